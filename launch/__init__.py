@@ -1,0 +1,1 @@
+"""The `maintlog` command: the only place with flags or printing."""

@@ -1,0 +1,19 @@
+"""Maintenance dispatch and routing in JAX.
+
+Importing this package loads nothing heavy and changes no global setting. The domains,
+`maintlog.dispatch` and `maintlog.routing`, are imported on first use.
+"""
+
+import importlib
+from types import ModuleType
+
+from maintlog.core.errors import DivergedError, InputError
+from maintlog.runtime import configure
+
+__all__ = ["DivergedError", "InputError", "configure"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("dispatch", "routing"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

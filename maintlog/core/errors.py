@@ -1,0 +1,15 @@
+"""The errors that maintlog raises on purpose."""
+
+
+class InputError(ValueError):
+    """A file, setting or argument cannot be used. The message names it and the cause."""
+
+
+class DivergedError(ArithmeticError):
+    """Training met a loss or a weight that is not finite."""
+
+
+def check_range(name: str, value: float, least: float, most: float) -> None:
+    """Refuses an argument outside `least` to `most`, and NaN."""
+    if not least <= value <= most:
+        raise InputError(f"{name} must be from {least:,} to {most:,}, not {value:,}")

@@ -1,0 +1,153 @@
+"""Plays many episodes of a policy, in blocks split over the devices, summing as it goes."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from maintlog.core import mesh, rollout
+from maintlog.core.environment import Environment, Instances, PyTree
+from maintlog.core.keys import fold_rows, seed_key
+from maintlog.core.policy import Policy
+
+Score: TypeAlias = Callable[[rollout.Transition, Array], PyTree]
+"""`(transition, period) -> [B, ...]` arrays, which are summed over the periods."""
+OnProgress: TypeAlias = Callable[[float, dict[str, float]], None]
+"""Is told the fraction done, and the latest metrics if there are any."""
+
+_CHUNK_SECONDS = 0.5
+
+
+class Played(NamedTuple):
+    """`totals` and `kept` are NumPy arrays with a row for each episode."""
+
+    totals: PyTree
+    kept: PyTree
+    steps_per_second: float
+
+
+def play(
+    env: Environment,
+    policy: Policy,
+    instances: Instances,
+    *,
+    episodes: int,
+    steps: int,
+    seed: int,
+    block: int,
+    score: Score = lambda transition, period: transition.step.reward,
+    keep: Callable[[PyTree], PyTree] = lambda state: (),
+    on_progress: OnProgress | None = None,
+) -> Played:
+    """Plays `steps` periods of each episode. No trajectory is stored.
+
+    An episode's luck depends on `seed` and its number alone: not on the policy, the block size
+    or the devices.
+
+    Args:
+        env: Its episodes must not terminate before `steps`.
+        policy: What acts.
+        instances: Shared, or one row for each episode.
+        episodes: How many to play.
+        steps: Periods in each.
+        seed: Decides the luck.
+        block: The most episodes that a CPU core plays at a time. A GPU takes 64 times as many.
+        score: What to sum.
+        keep: What to return of each batch of last states.
+        on_progress: Is called about twice a second.
+    """
+    devices = min(jax.device_count(), episodes)
+    blocks = -(-episodes // (devices * block * (1 if jax.default_backend() == "cpu" else 64)))
+    size = devices * -(-episodes // (devices * blocks))
+    grid, layout = mesh.make_mesh(devices), mesh.COPIED if instances.axis is None else mesh.SPLIT
+
+    def start(
+        weights: PyTree, instances: Instances, key: Array, numbers: Array
+    ) -> tuple[Instances, PyTree]:
+        acting, keys = policy.with_weights(weights), fold_rows(key, numbers)
+        context = rollout.prepare(env, acting, instances)
+        first = rollout.begin(
+            env, acting, instances, context, rollout.reset(env, instances, keys), keys
+        )
+        shapes = jax.eval_shape(period, weights, instances, context, first, jnp.int32(0))[1]
+        return context, (first, jax.tree.map(jnp.zeros_like, shapes))
+
+    @jax.jit  # Traced once, for its shapes and for the loop.
+    def period(
+        weights: PyTree,
+        instances: Instances,
+        context: Instances,
+        playing: rollout.Episodes,
+        number: Array,
+    ) -> PyTree:
+        playing, transition = rollout.advance(
+            env, policy.with_weights(weights), instances, context, playing, number
+        )
+        return playing, score(transition, number)
+
+    def run(
+        weights: PyTree,
+        instances: Instances,
+        context: Instances,
+        carry: PyTree,
+        begin: Array,
+        end: Array,
+    ) -> PyTree:
+        def body(number: Array, carry: PyTree) -> PyTree:
+            playing, scores = period(weights, instances, context, carry[0], number)
+            return playing, jax.tree.map(jnp.add, carry[1], scores)
+
+        return jax.lax.fori_loop(begin, end, body, carry)
+
+    starter = mesh.sharded(
+        start, grid, (mesh.COPIED, layout, mesh.COPIED, mesh.SPLIT), (layout, mesh.SPLIT)
+    )
+    runner = mesh.sharded(
+        run,
+        grid,
+        (mesh.COPIED, layout, layout, mesh.SPLIT, mesh.COPIED, mesh.COPIED),
+        mesh.SPLIT,
+        donate=(3,),
+    )
+    weights, key = mesh.place((policy.weights, seed_key(seed)), grid, mesh.COPIED)
+
+    def arguments(first: int) -> tuple[PyTree, Instances, Array, np.ndarray]:
+        # The last block is filled up with repeats of the last episode.
+        numbers = np.minimum(np.arange(first, first + size, dtype=np.int32), episodes - 1)
+        chosen = (
+            instances
+            if instances.axis is None
+            else jax.tree.map(lambda rows: rows[numbers], instances)
+        )
+        return weights, mesh.place(chosen, grid, layout), key, numbers
+
+    given = arguments(0)
+    starter = starter.lower(*given).compile()
+    runner = runner.lower(*given[:2], *starter.out_info, np.int32(0), np.int32(0)).compile()
+    results, stride, started = [], 1, time.perf_counter()
+    for first in range(0, episodes, size):
+        given, done = arguments(first), 0
+        context, carry = starter(*given)
+        while done < steps:
+            ticked, count = time.perf_counter(), min(stride, steps - done)
+            carry = jax.block_until_ready(
+                runner(*given[:2], context, carry, np.int32(done), np.int32(done + count))
+            )
+            stride, done = (
+                max(1, int(_CHUNK_SECONDS * count / (time.perf_counter() - ticked))),
+                done + count,
+            )
+            if on_progress:
+                on_progress((first + min(size, episodes - first) * done / steps) / episodes, {})
+        results.append(jax.device_get((carry[1], keep(carry[0].state))))
+    totals, kept = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *results)
+    return Played(totals, kept, episodes * steps / (time.perf_counter() - started))
+
+
+def part_of(on_progress: OnProgress | None, index: int, count: int) -> OnProgress | None:
+    """Reports the progress of job `index` as that of `count` equal jobs."""
+    return on_progress and (lambda done, metrics: on_progress((index + done) / count, metrics))

@@ -1,0 +1,63 @@
+"""What the training loop asks of a learner."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+from jax import Array
+
+from maintlog.core.environment import PyTree
+from maintlog.core.mesh import COPIED, SPLIT
+
+
+class LearnerState(NamedTuple):
+    """Everything that training needs to go on.
+
+    Attributes:
+        weights: What inference needs.
+        shared: What else all devices hold alike, such as the optimiser.
+        rows: What is split over devices on its leading axis, such as environments and replay.
+    """
+
+    weights: PyTree
+    shared: PyTree
+    rows: PyTree
+
+
+LAYOUT = LearnerState(COPIED, COPIED, SPLIT)
+
+Metrics: TypeAlias = dict[str, Array]
+"""Scalars, one of them `loss`."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """Two pure functions, which run inside `mesh.sharded` on each device's share of the rows.
+
+    Attributes:
+        init: `(weights, key) -> state`.
+        update: `(state, key, progress) -> (state, metrics)`, with `progress` from 0 to 1.
+        samples: The samples that one update takes, on all devices together.
+        devices: How many devices share the rows.
+    """
+
+    init: Callable[[PyTree, Array], LearnerState]
+    update: Callable[[LearnerState, Array, Array], tuple[LearnerState, Metrics]]
+    samples: int
+    devices: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Phase:
+    """A stretch of a run with one compiled update. Weights carry over from phase to phase.
+
+    Attributes:
+        learner: What runs.
+        share: The fraction of the run's budget that it gets.
+        span: The progress that the learner is told, at the start and at the end. A phase that
+            starts past 0 takes over the whole state of the one before, in place of `init`.
+    """
+
+    learner: Learner
+    share: float = 1.0
+    span: tuple[float, float] = (0.0, 1.0)

@@ -1,0 +1,175 @@
+"""The training loop: jitted chunks of updates, until a budget of samples or minutes is spent."""
+
+import dataclasses
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from maintlog.core import mesh
+from maintlog.core.environment import PyTree
+from maintlog.core.errors import DivergedError, InputError, check_range
+from maintlog.core.learner import LAYOUT, Learner, LearnerState, Metrics, Phase
+
+_CHUNK_SECONDS = 0.5
+_MOST_UPDATES = 2**31 - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """How long to train: by `samples`, which repeats exactly, or by `minutes`."""
+
+    samples: int | None = None
+    minutes: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.samples is None) == (self.minutes is None):
+            raise InputError("give a budget of samples or of minutes, not both")
+        if self.samples is not None:
+            check_range("samples", self.samples, 1, 10**13)
+        if self.minutes is not None:
+            check_range("minutes", self.minutes, 0.001, 10**6)
+
+    @property
+    def total(self) -> float:
+        """The budget in its own unit, samples or seconds."""
+        return self.samples if self.minutes is None else 60 * self.minutes  # type: ignore[return-value]
+
+    def spent(self, clock: "Clock") -> float:
+        """What `clock` has used, in the same unit."""
+        return clock.samples if self.minutes is None else clock.seconds
+
+
+@dataclasses.dataclass(frozen=True)
+class Clock:
+    """How far a run has come. `seconds` leaves out `compile_seconds`."""
+
+    samples: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    phase: int = 0
+
+
+class Report(NamedTuple):
+    """The run after a chunk. The next chunk reuses the buffers of `state`."""
+
+    clock: Clock
+    state: LearnerState
+    metrics: dict[str, float]
+    progress: float
+
+
+def state_shapes(learner: Learner, weights: PyTree, key: Array) -> LearnerState:
+    """The shapes and types of a learner's state, without making one."""
+    return jax.eval_shape(_initialiser(learner), weights, key)
+
+
+def train(
+    phases: Sequence[Phase], start: PyTree | LearnerState, key: Array, budget: Budget, clock: Clock
+) -> Iterator[Report]:
+    """Trains from `start`: weights, or the state that was saved with `clock`.
+
+    Keys and schedules depend on the number of the update alone. So under a budget of samples
+    the result is the same wherever the chunks end, and wherever a run was stopped and resumed.
+
+    Raises:
+        DivergedError: In place of the report of a chunk whose loss or weights are not finite.
+    """
+    init_key, update_key = jax.random.split(key)
+    shares = list(itertools.accumulate((phase.share for phase in phases), initial=0.0))
+    edges = [round(budget.total * (share / shares[-1]), 4) for share in shares]
+    state = start
+    for number, phase in list(enumerate(phases))[clock.phase :]:
+        end, length = edges[number + 1], edges[number + 1] - edges[number]
+        if budget.spent(clock) >= end:
+            continue
+        started = time.perf_counter()
+        learner, (low, high) = phase.learner, phase.span
+        if isinstance(state, LearnerState) and (low > 0 or number == clock.phase):
+            state = mesh.place(state, mesh.make_mesh(learner.devices), LAYOUT)
+        else:
+            weights = state.weights if isinstance(state, LearnerState) else state
+            state = _initialiser(learner)(
+                jax.device_get(weights), jax.random.fold_in(init_key, number)
+            )
+        chunk = _chunk(learner, high).lower(state, update_key, *_counts(0, 0, 0, 0.0)).compile()
+        ticked = time.perf_counter()
+        clock = dataclasses.replace(
+            clock, phase=number, compile_seconds=clock.compile_seconds + ticked - started
+        )
+        pace = math.inf
+        while (remaining := end - budget.spent(clock)) > 0:
+            cost = learner.samples if budget.minutes is None else min(pace, remaining)
+            left = min(math.ceil(remaining / cost), _MOST_UPDATES)
+            count = max(1, min(left, int(_CHUNK_SECONDS / pace)))
+            started = time.perf_counter()
+            state, metrics, finite = chunk(
+                state,
+                update_key,
+                *_counts(clock.updates, count, left, (high - low) * cost / length),
+            )
+            if not finite:
+                raise DivergedError(
+                    f"the loss or a weight is not finite by update {clock.updates + count:,}"
+                )
+            now = time.perf_counter()
+            pace = (now - started) / count
+            clock = dataclasses.replace(
+                clock,
+                samples=clock.samples + count * learner.samples,
+                updates=clock.updates + count,
+                seconds=clock.seconds + now - ticked,
+            )
+            ticked = now
+            means = {name: float(value) for name, value in metrics.items()}
+            yield Report(clock, state, means, min(1.0, budget.spent(clock) / budget.total))
+
+
+def _counts(first: int, count: int, left: int, rate: float) -> tuple[Any, ...]:
+    return np.uint32(first % 2**32), np.int32(count), np.int32(left), np.float32(rate)
+
+
+def _initialiser(learner: Learner) -> Callable[[PyTree, Array], LearnerState]:
+    return mesh.sharded(learner.init, mesh.make_mesh(learner.devices), mesh.COPIED, LAYOUT)
+
+
+def _chunk(learner: Learner, high: float) -> Any:
+    """`count` updates, of the `left` that remain before the progress reaches `high`."""
+    update = jax.jit(learner.update)  # Traced once, for its shapes and for the loop.
+
+    def run(
+        state: LearnerState, key: Array, first: Array, count: Array, left: Array, rate: Array
+    ) -> tuple[LearnerState, Metrics, Array]:
+        def one(index: Array, state: LearnerState) -> tuple[LearnerState, Metrics]:
+            progress = jnp.clip(high - (left - index) * rate, 0.0, 1.0)
+            return update(
+                state, jax.random.fold_in(key, first + index.astype(first.dtype)), progress
+            )
+
+        def body(index: Array, carry: tuple[LearnerState, Metrics]) -> tuple[LearnerState, Metrics]:
+            state, metrics = one(index, carry[0])
+            return state, jax.tree.map(lambda mean, value: mean + value / count, carry[1], metrics)
+
+        zeros = {name: jnp.zeros(()) for name in jax.eval_shape(one, count, state)[1]}
+        state, metrics = jax.lax.fori_loop(0, count, body, (state, zeros))
+        metrics = mesh.average(metrics)
+        finite = [
+            jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((metrics["loss"], state.weights))
+        ]
+        return state, metrics, jnp.stack(finite).all()
+
+    copied = mesh.COPIED
+    return mesh.sharded(
+        run,
+        mesh.make_mesh(learner.devices),
+        (LAYOUT, *[copied] * 5),
+        (LAYOUT, copied, copied),
+        donate=(0,),
+    )

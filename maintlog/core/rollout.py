@@ -1,0 +1,130 @@
+"""Runs a batch of episodes of any environment under any policy."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.core.environment import Environment, Instances, Level, PyTree, Step
+from maintlog.core.keys import fold_each
+from maintlog.core.policy import Policy
+
+_RESET, _NOISE, _POLICY = range(3)
+
+
+class Episodes(NamedTuple):
+    """A batch of `B` episodes under way.
+
+    The environment and the policy draw from separate keys, folded with the period, so all
+    policies meet the same luck.
+    """
+
+    state: PyTree
+    memory: PyTree
+    noise_keys: Array
+    policy_keys: Array
+
+
+class Transition(NamedTuple):
+    """One period of a batch: what was seen, what was done, the memory after, and the outcome."""
+
+    observation: PyTree
+    action: Array
+    memory: PyTree
+    step: Step
+
+
+Record: TypeAlias = Callable[[Transition], PyTree]
+
+
+def reset(env: Environment, instances: Instances, keys: Array) -> PyTree:
+    """First states, one for each of `keys`."""
+    return instances.map(env.reset, fold_each(keys, _RESET))
+
+
+def observe(env: Environment, instances: Instances, state: PyTree, level: Level) -> PyTree:
+    """Observations of a batch of states."""
+    return instances.map(lambda params, one: env.observe(params, one, level), state)
+
+
+def prepare(env: Environment, policy: Policy, instances: Instances) -> Instances:
+    """The policy's context, from what its level reveals of each instance."""
+    revealed = instances.apply(lambda params: env.reveal(params, policy.level))
+    return contextualise(policy, revealed)
+
+
+def contextualise(policy: Policy, revealed: Instances) -> Instances:
+    """Calls the policy's `prepare` on a batch."""
+    bound = functools.partial(policy.prepare, policy.weights)
+    return (
+        Instances(bound(revealed.params), revealed.axis)
+        if policy.batched
+        else revealed.apply(bound)
+    )
+
+
+def begin(
+    env: Environment,
+    policy: Policy,
+    instances: Instances,
+    context: Instances,
+    state: PyTree,
+    keys: Array,
+) -> Episodes:
+    """Episodes that go on from `state`, with fresh memory."""
+    memory = call(policy, policy.start, context, observe(env, instances, state, policy.level))
+    return Episodes(state, memory, fold_each(keys, _NOISE), fold_each(keys, _POLICY))
+
+
+def advance(
+    env: Environment,
+    policy: Policy,
+    instances: Instances,
+    context: Instances,
+    episodes: Episodes,
+    period: Array,
+) -> tuple[Episodes, Transition]:
+    """Plays one period."""
+    observation = observe(env, instances, episodes.state, policy.level)
+    keys = fold_each(episodes.policy_keys, period)
+    action, memory = call(policy, policy.act, context, episodes.memory, observation, keys)
+    step = instances.map(env.step, episodes.state, action, fold_each(episodes.noise_keys, period))
+    return episodes._replace(state=step.state, memory=memory), Transition(
+        observation, action, memory, step
+    )
+
+
+def rollout(
+    env: Environment,
+    policy: Policy,
+    instances: Instances,
+    state: PyTree,
+    keys: Array,
+    steps: int,
+    record: Record = lambda transition: transition,
+) -> tuple[PyTree, PyTree]:
+    """Plays `steps` periods from a batch of states. Nothing is reset on the way.
+
+    Returns:
+        The last states, and `record` of each transition, stacked to `[steps, B, ...]`.
+    """
+    context = prepare(env, policy, instances)
+
+    def body(episodes: Episodes, period: Array) -> tuple[Episodes, PyTree]:
+        episodes, transition = advance(env, policy, instances, context, episodes, period)
+        return episodes, record(transition)
+
+    first = begin(env, policy, instances, context, state, keys)
+    last, records = jax.lax.scan(body, first, jnp.arange(steps))
+    return last.state, records
+
+
+def call(
+    policy: Policy, function: Callable[..., PyTree], context: Instances, *rows: PyTree
+) -> PyTree:
+    """Calls the policy's `start` or `act` on a batch."""
+    bound = functools.partial(function, policy.weights)
+    return bound(context.params, *rows) if policy.batched else context.map(bound, *rows)

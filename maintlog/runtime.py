@@ -1,0 +1,42 @@
+"""Process-wide settings, which only a program's entry point should apply."""
+
+import ctypes
+import os
+import platform
+
+_XLA_FLAGS = (
+    # Compiles a small loop into one native function, in place of a dispatch for each operation.
+    # A higher threshold takes in loops with matrix products, which then run 50 times slower.
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=32768",
+    "--xla_cpu_prefer_vector_width=512",
+    # Devices that wait 40 s for each other would abort the process, as after Ctrl-Z.
+    "--xla_cpu_collective_call_terminate_timeout_seconds=100000000",
+)
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def configure() -> None:
+    """Applies the command's speed settings. Call it before JAX first computes anything.
+
+    Each CPU core becomes a device, compiled programs are cached on disk, and freed memory is
+    kept for reuse. `XLA_FLAGS`, `JAX_NUM_CPU_DEVICES` and `JAX_COMPILATION_CACHE_DIR` prevail
+    where they are set.
+    """
+    import jax
+    import platformdirs
+
+    given = os.environ.get("XLA_FLAGS", "")
+    ours = [flag for flag in _XLA_FLAGS if flag.partition("=")[0] not in given]
+    os.environ["XLA_FLAGS"] = " ".join([*ours, given]).strip()
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in given:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        jax.config.update("jax_num_cpu_devices", cores or 1)
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("maintlog"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    if platform.libc_ver()[0] == "glibc":
+        # By default each large buffer is unmapped after use, and page-faulted in again.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

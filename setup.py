@@ -1,0 +1,48 @@
+"""Packaging. `launch/` and `configs/` are installed inside the `maintlog` package."""
+
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="maintlog",
+    version="0.1.0",
+    description="Maintenance dispatch and routing in JAX",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[*find_packages(include=["maintlog*"]), "maintlog.launch", "maintlog.configs"],
+    package_dir={"maintlog.launch": "launch", "maintlog.configs": "configs"},
+    package_data={
+        "maintlog": ["py.typed"],
+        "maintlog.configs": ["*/*.toml"],
+        "maintlog.dispatch": ["weights/**/*"],
+        "maintlog.routing": ["weights/**/*"],
+    },
+    entry_points={"console_scripts": ["maintlog = maintlog.launch.main:run"]},
+    install_requires=[
+        "absl-py>=2.3",
+        "annotated-types>=0.7",
+        "charset-normalizer>=3.4",
+        "chex>=0.1.92",
+        "filelock>=3.16",
+        "flax>=0.12.8",
+        "jax>=0.10.2",
+        "matplotlib>=3.9",
+        "numpy>=2.0",
+        "optax>=0.2.9",
+        "orbax-checkpoint>=0.12.13",
+        "platformdirs>=4.3",
+        "pydantic>=2.10",
+        "python-calamine>=0.12",
+        "rich>=13.9",
+        "rlax>=0.1.9",
+        "scipy>=1.14",
+        "tomli-w>=1.2",
+        "xlsxwriter>=3.2",
+    ],
+    extras_require={
+        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
+        "benchmarks": ["gymnasium", "sb3-contrib", "torch"],
+    },
+)

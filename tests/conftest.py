@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+import maintlog
+
+ROOT = Path(__file__).parents[1]
+
+# Two devices on any machine, so that every test also tests the mesh.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "jax"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+maintlog.configure()
+
+hypothesis.settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("MAINTLOG_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the reference data is absent; set MAINTLOG_DATA")
+    return folder
