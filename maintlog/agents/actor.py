@@ -1,0 +1,95 @@
+"""A stochastic policy that can account for its choices, as gradient learners need."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.core.environment import Level, PyTree
+from maintlog.core.keys import fold_each
+from maintlog.core.policy import Policy, Prepare, Start, keep_params, no_memory
+
+# Its exponential is exactly 0, and unlike -inf it keeps entropies and gradients finite.
+MASKED = -1e9
+
+
+class Decision(NamedTuple):
+    """`action` is `[B, stages]`. The rest are `[B]`, with the stages' terms summed."""
+
+    action: Array
+    log_prob: Array
+    entropy: Array
+    value: Array
+
+
+Decide: TypeAlias = Callable[
+    [PyTree, PyTree, PyTree, PyTree, Array, Array | None], tuple[Decision, PyTree]
+]
+"""`(weights, context, memory, observation, keys, forced) -> (decision, memory)` on a batch.
+
+Where `forced` is given, it is the action, and nothing is sampled.
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Actor:
+    """The functions of a batched `Policy`, with `decide` in place of `act`, and no weights yet."""
+
+    decide: Decide
+    prepare: Prepare = keep_params
+    start: Start = no_memory
+    level: Level = Level.OBSERVED
+
+    def policy(self, name: str, weights: PyTree) -> Policy:
+        """The policy that samples from this actor."""
+
+        def act(
+            weights: PyTree, context: PyTree, memory: PyTree, observation: PyTree, keys: Array
+        ) -> tuple[Array, PyTree]:
+            decision, memory = self.decide(weights, context, memory, observation, keys, None)
+            return decision.action, memory
+
+        return Policy(name, act, self.prepare, self.start, weights, self.level, batched=True)
+
+
+def pick(
+    logits: Array, mask: Array, key: Array, forced: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """One pick of one episode, its log-probability, and the entropy. Masked picks never occur."""
+    log_probs = jax.nn.log_softmax(jnp.where(mask, logits, MASKED))
+    chosen = jax.random.categorical(key, log_probs) if forced is None else forced
+    return (
+        chosen,
+        jnp.sum(log_probs * jax.nn.one_hot(chosen, len(logits))),
+        -jnp.sum(jnp.exp(log_probs) * log_probs),
+    )
+
+
+def pick_stages(
+    stages: int,
+    logits: Callable[[Array, int], Array],
+    mask: Callable[[Array, int], Array],
+    keys: Array,
+    forced: Array | None,
+    value: Array,
+) -> Decision:
+    """Samples an action stage by stage (equation 5.13).
+
+    `logits` and `mask` map the picks so far, `[B, stages]`, and the stage to `[B, choices]`.
+    """
+    picks = jnp.zeros((len(keys), stages), jnp.int32) if forced is None else forced
+    log_prob = entropy = jnp.zeros(len(keys))
+    for stage in range(stages):
+        given = None if forced is None else forced[:, stage]
+        chosen, *terms = jax.vmap(pick)(
+            logits(picks, stage), mask(picks, stage), fold_each(keys, stage), given
+        )
+        picks, log_prob, entropy = (
+            picks.at[:, stage].set(chosen),
+            log_prob + terms[0],
+            entropy + terms[1],
+        )
+    return Decision(picks, log_prob, entropy, value)

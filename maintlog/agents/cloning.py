@@ -1,0 +1,49 @@
+"""Behaviour cloning (thesis equation 6.11), on demonstrations made as they are needed."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.agents.actor import Decision
+from maintlog.agents.optimiser import Adam
+from maintlog.agents.windows import Task, window_learner
+from maintlog.core import mesh
+from maintlog.core.environment import Step
+from maintlog.core.learner import Metrics, Phase
+from maintlog.core.policy import Policy
+from maintlog.core.settings import Fraction, Settings, Size
+
+
+@dataclasses.dataclass(frozen=True)
+class Cloning(Settings):
+    """Settings of the cloning phase.
+
+    Attributes:
+        share: The fraction of the run's budget spent on cloning.
+        batch: Episodes that the teacher plays side by side.
+        window: Steps of each that make one update.
+        adam: The optimiser.
+    """
+
+    share: Fraction = 0.0
+    batch: Size = 128
+    window: Size = 4
+    adam: Adam = Adam()
+
+
+def cloning(task: Task, teacher: Policy, config: Cloning) -> Phase:
+    """Maximises the likelihood of the teacher's actions.
+
+    A negative pick stands for something that only the teacher can do, such as a restart. It is
+    played, but not learned.
+    """
+
+    def loss(decisions: Decision, steps: Step, progress: Array) -> tuple[Array, Metrics]:
+        learned = jnp.all(decisions.action >= 0, axis=-1)
+        count = jnp.maximum(mesh.average(learned.sum(dtype=float)), 1e-6)
+        return -jnp.sum(decisions.log_prob * learned) / count, {"entropy": decisions.entropy.mean()}
+
+    return Phase(
+        window_learner(task, loss, config.adam, config.batch, config.window, teacher), config.share
+    )
