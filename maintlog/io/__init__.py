@@ -1,0 +1,1 @@
+"""Configs, tables, run directories and checkpoints."""

@@ -1,0 +1,82 @@
+"""Orbax checkpoints of host arrays, with a digest that shows any damage."""
+
+import hashlib
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from maintlog.core.environment import PyTree
+from maintlog.core.errors import InputError
+
+
+def save(path: Path, parts: dict[str, PyTree], facts: dict[str, Any]) -> None:
+    """Writes trees that can be loaded one by one, and JSON `facts`. `path` appears only whole."""
+    from orbax.checkpoint import v1 as ocp
+
+    arrays = {
+        name: flat for name, tree in parts.items() if (flat := _flatten(jax.device_get(tree)))
+    }
+    digests = {name: _digest(flat, facts) for name, flat in arrays.items()}
+    try:
+        ocp.save_checkpointables(
+            path.resolve(), arrays, custom_metadata={"facts": facts, "digests": digests}
+        )
+    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
+        raise OSError(f"{path}: the checkpoint could not be written: {error}") from error
+
+
+def load(
+    path: Path, names: tuple[str, ...]
+) -> tuple[dict[str, dict[str, np.ndarray]], dict[str, Any]]:
+    """The named parts, each as arrays by their path in the tree, and the facts."""
+    from orbax.checkpoint import v1 as ocp
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            stored: Any = ocp.checkpointables_metadata(path.resolve())
+            facts, digests = stored.custom_metadata["facts"], stored.custom_metadata["digests"]
+            wanted: Any = {name: stored.metadata[name] for name in names if name in digests}
+            parts: Any = ocp.load_checkpointables(path.resolve(), wanted)
+        intact = all(_digest(parts[name], facts) == digests[name] for name in wanted)
+    except Exception as error:  # Orbax and TensorStore have no error type of their own for damage.
+        raise InputError(f"{path}: the checkpoint is damaged: it cannot be read") from error
+    if not intact:
+        raise InputError(f"{path}: the checkpoint is damaged: its content has changed")
+    return {name: parts.get(name, {}) for name in names}, facts
+
+
+def fill(template: PyTree, arrays: dict[str, np.ndarray], origin: Path) -> PyTree:
+    """`arrays` in the structure and types of `template`, whose shapes they must have."""
+    wanted = _flatten(template)
+    for name in sorted(wanted.keys() | arrays.keys()):
+        saved, needed = (
+            f"shape {side[name].shape}" if name in side else "nothing" for side in (arrays, wanted)
+        )
+        if saved != needed:
+            raise InputError(
+                f"{origin}: the checkpoint does not fit this model: "
+                f"{name} holds {saved}, not {needed}"
+            )
+    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+
+
+def _flatten(tree: PyTree) -> dict[str, Any]:
+    """The leaves by their paths, such as `params.encoder.embed.kernel`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=".") or "array": leaf
+        for path, leaf in leaves
+    }
+
+
+def _digest(arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> str:
+    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())
+        digest.update(arrays[name].tobytes())
+    return digest.hexdigest()

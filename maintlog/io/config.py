@@ -1,0 +1,102 @@
+"""TOML presets and files, `--set` overrides, and their validation."""
+
+import functools
+import tomllib
+from collections.abc import Callable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from maintlog.core.errors import InputError
+from maintlog.core.settings import Settings
+from maintlog.io.files import PathLike, read_text
+
+Config = TypeVar("Config")
+
+_MOST_MEGABYTES = 20
+
+_adapter: Callable[[Any], pydantic.TypeAdapter] = functools.cache(pydantic.TypeAdapter)
+
+
+def presets(domain: str) -> list[str]:
+    """The names of a domain's presets."""
+    folder = resources.files("maintlog.configs") / domain
+    return sorted(file.name.removesuffix(".toml") for file in folder.iterdir())
+
+
+def read_config(
+    domain: str, source: PathLike | Settings, overrides: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], str]:
+    """The values of a preset, a TOML file or a config, with `{"a.b": value}` overrides.
+
+    Returns:
+        The values, not yet validated, and what to call them in a message.
+    """
+    if isinstance(source, Settings):
+        values, origin = as_dict(source), "the config"
+    elif (origin := str(source)) in presets(domain):
+        values = tomllib.loads(
+            (resources.files("maintlog.configs") / domain / f"{origin}.toml").read_text("utf-8")
+        )
+    elif Path(origin).exists():
+        values = read_toml(origin)
+    else:
+        raise InputError(
+            f"{origin}: no such file or preset; the presets are {', '.join(presets(domain))}"
+        )
+    for name, value in (overrides or {}).items():
+        *parents, last = name.split(".")
+        table = values
+        for parent in parents:
+            table = table.setdefault(parent, {})
+            if not isinstance(table, dict):
+                raise InputError(f"{origin}: {name}: unknown key")
+        table[last] = value
+    return values, origin
+
+
+def read_toml(path: PathLike) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, _MOST_MEGABYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """Splits `a.b=value`. The value is TOML, where a bare word is a string."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: expected KEY=VALUE")
+    try:
+        return name.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name.strip(), value.strip()
+
+
+def validate(kind: type[Config], values: Any, origin: PathLike) -> Config:
+    """Builds the dataclass `kind`, or names the keys at fault."""
+    try:
+        return _adapter(kind).validate_python(values)
+    except pydantic.ValidationError as error:
+        faults = [_describe(fault) for fault in error.errors()]
+        more = [f"and {len(faults) - 3:,} more"] if len(faults) > 3 else []
+        raise InputError(f"{origin}: {'; '.join(faults[:3] + more)}") from None
+
+
+def as_dict(config: Any) -> dict[str, Any]:
+    """A config as plain data, as TOML and JSON hold it."""
+    return _adapter(type(config)).dump_python(config, mode="json", exclude_none=True)
+
+
+def _describe(fault: Any) -> str:
+    key = "".join(
+        f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]
+    ).lstrip(".")
+    cause = {"unexpected_keyword_argument": "unknown key", "missing": "missing"}.get(fault["type"])
+    if cause is None:
+        cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if isinstance(fault["input"], int | float | str):
+            cause += f", not {fault['input']!r}"
+    return f"{key}: {cause}" if key else cause

@@ -1,0 +1,59 @@
+"""Reading and writing whole files."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TypeAlias
+
+import charset_normalizer
+
+from maintlog.core.errors import InputError
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike, most_megabytes: int) -> bytes:
+    """The file's content, unless it is larger than the limit."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(most_megabytes * 10**6 + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if len(data) > most_megabytes * 10**6:
+        raise InputError(f"{path}: larger than the limit of {most_megabytes:,} MB")
+    return data
+
+
+def decode(data: bytes, path: PathLike) -> str:
+    """Text in UTF-8, UTF-16 or Windows-1252."""
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
+    if match is None:
+        raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
+    return str(match)
+
+
+def read_text(path: PathLike, most_megabytes: int) -> str:
+    return decode(read_bytes(path, most_megabytes), path)
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yields a file to write, which becomes `path` only once the block has succeeded."""
+    target = Path(path)
+    draft = target.with_name(f".{os.getpid()}.draft.{target.name}")
+    try:
+        yield draft
+        draft.replace(target)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")

@@ -1,0 +1,242 @@
+"""Run directories: what was trained, on what, and its checkpoints.
+
+run.json         format version, domain, problem, seed, budget, package versions
+config.toml      the resolved config
+metrics.jsonl    one line for each chunk of updates
+checkpoints/N/   Orbax checkpoints, after N updates
+"""
+
+import contextlib
+import dataclasses
+import json
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import flax.linen as nn
+import numpy as np
+import tomli_w
+
+from maintlog.core.environment import PyTree
+from maintlog.core.errors import InputError
+from maintlog.core.loop import Budget, Clock
+from maintlog.io import checkpoint
+from maintlog.io.config import Config, as_dict, read_toml, validate
+from maintlog.io.files import PathLike, read_text, write_text
+
+FORMAT = 1
+
+_PACKAGES = ("maintlog", "jax", "flax", "optax", "rlax", "orbax-checkpoint", "numpy")
+_KEPT_CHECKPOINTS = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Identity:
+    """With the config, what makes two runs the same run.
+
+    Attributes:
+        domain: `dispatch` or `routing`.
+        problem: What the domain needs to tell this problem from another.
+        module: The name and fields of a researcher's own module; empty for a built-in one.
+        start_from: The run whose weights this one began with, if any.
+    """
+
+    domain: str
+    problem: dict[str, Any]
+    seed: int = 0
+    budget: Budget | None = None
+    module: str = ""
+    start_from: str = ""
+
+
+def describe_module(module: nn.Module | None) -> str:
+    """A module's class and its plain fields: what must agree for weights to mean the same."""
+    if module is None:
+        return ""
+    values = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
+    plain = {
+        name: value
+        for name, value in values.items()
+        if name not in ("parent", "name") and _is_plain(value)
+    }
+    fields = ", ".join(f"{name}={value!r}" for name, value in plain.items())
+    return f"{type(module).__name__}({fields})"
+
+
+class Run:
+    """A run directory that exists."""
+
+    def __init__(self, path: PathLike, domain: str | None = None) -> None:
+        self.path = Path(path)
+        file = self.path / "run.json"
+        if not file.is_file():
+            raise InputError(f"{path}: not a run directory: it has no run.json")
+        try:
+            manifest = dict(json.loads(read_text(file, 50)))
+        except (json.JSONDecodeError, TypeError, ValueError) as error:
+            raise InputError(f"{file}: damaged: {error}") from error
+        if manifest.get("format") != FORMAT:
+            raise InputError(
+                f"{file}: format {manifest.get('format')}; this release reads format {FORMAT}"
+            )
+        self.identity = validate(Identity, manifest, file)
+        if domain not in (None, self.identity.domain):
+            raise InputError(
+                f"{path}: a checkpoint of another problem: {self.identity.domain}, not {domain}"
+            )
+
+    def config(self, kind: type[Config]) -> Config:
+        return validate(kind, read_toml(self.path / "config.toml"), self.path / "config.toml")
+
+    def check_module(self, module: nn.Module | None) -> None:
+        """Refuses any module but the one that was trained. Code is never loaded from a run."""
+        trained, given = self.identity.module, describe_module(module)
+        if trained and not given:
+            raise InputError(
+                f"{self.path}: trained with the module {trained}; restore it in Python with module="
+            )
+        if trained != given:
+            raise InputError(
+                f"{self.path}: trained with {trained or 'the built-in network'}, not {given}"
+            )
+
+    def checkpoints(self) -> list[Path]:
+        """The finished checkpoints, oldest first."""
+        found = [path for path in (self.path / "checkpoints").glob("*") if path.name.isdecimal()]
+        return sorted(found, key=lambda path: int(path.name))
+
+    def is_empty(self) -> bool:
+        log = self.path / "metrics.jsonl"
+        return not self.checkpoints() and not (log.exists() and log.stat().st_size)
+
+    def load(self, *names: str) -> tuple[dict[str, dict[str, np.ndarray]], Clock]:
+        """Parts of the newest checkpoint."""
+        if not (found := self.checkpoints()):
+            raise InputError(f"{self.path}: the run has no checkpoint")
+        try:
+            parts, facts = checkpoint.load(found[-1], names)
+        except InputError as error:
+            raise InputError(
+                f"{error}{'; delete it to use the one before' * (len(found) > 1)}"
+            ) from error
+        return parts, validate(Clock, facts, found[-1])
+
+    def weights(self, template: PyTree) -> PyTree:
+        """The newest weights, in the form of `template`."""
+        return checkpoint.fill(template, self.load("weights")[0]["weights"], self.path)
+
+    def save(self, parts: dict[str, PyTree], clock: Clock) -> None:
+        """Adds a checkpoint, then clears out old ones and what a killed save has left."""
+        folder = self.path / "checkpoints"
+        checkpoint.save(folder / str(clock.updates), parts, dataclasses.asdict(clock))
+        for path in self.checkpoints()[:-_KEPT_CHECKPOINTS]:
+            path.rename(f"{path}.old")
+        for path in [*folder.glob("*.old"), *folder.glob("*.orbax-checkpoint-tmp*")]:
+            shutil.rmtree(path)
+
+    def log(self, row: dict[str, Any]) -> None:
+        with open(self.path / "metrics.jsonl", "a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
+
+    def rewind_log(self, clock: Clock) -> None:
+        """Drops the metrics of updates that the checkpoint does not hold, and a torn last line."""
+        file, kept = self.path / "metrics.jsonl", []
+        for line in file.read_bytes().splitlines() if file.exists() else []:
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                if json.loads(line)["updates"] <= clock.updates:
+                    kept.append(line.decode() + "\n")
+        write_text(file, "".join(kept))
+
+
+@contextlib.contextmanager
+def claim(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
+    """Holds a directory for one run: a new or empty one, or one that this same run has used."""
+    folder = Path(path)
+    manifest, settings = folder / "run.json", folder / "config.toml"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not manifest.exists() and any(
+            not file.name.startswith(".") for file in folder.iterdir()
+        ):
+            raise InputError(f"{path}: not empty, and not a run directory")
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"{path}: another process is training in this directory") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be used as a run directory: {error.strerror}") from error
+    with lock:
+        # A run that stopped before its first update holds nothing to keep.
+        if not manifest.exists() or Run(folder).is_empty():
+            versions = {name: metadata.version(name) for name in _PACKAGES}
+            versions["python"] = platform.python_version()
+            described = {"format": FORMAT, **as_dict(identity), "versions": versions}
+            write_text(manifest, json.dumps(described, indent=1) + "\n")
+            write_text(settings, tomli_w.dumps(as_dict(config)))
+        run = Run(folder, identity.domain)
+        _check_same(path, as_dict(run.identity), as_dict(identity))
+        _check_same(path, read_toml(settings), as_dict(config))
+        yield run
+
+
+def export(source: PathLike, target: PathLike) -> None:
+    """Copies a run's newest weights, in float16, into a new directory for inference only."""
+    run, folder = Run(source), Path(target)
+    if folder.exists():
+        raise InputError(f"{target}: already exists")
+    parts, clock = run.load("weights")
+
+    def halve(array: np.ndarray) -> np.ndarray:
+        fits = array.dtype == np.float32 and np.all(np.abs(array) <= np.finfo(np.float16).max)
+        return array.astype(np.float16) if fits else array
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (draft := Path(scratch, "run")).mkdir()
+        for name in ("run.json", "config.toml"):
+            shutil.copy(run.path / name, draft)
+        Run(draft).save(
+            {"weights": {name: halve(array) for name, array in parts["weights"].items()}}, clock
+        )
+        for marker in draft.glob("checkpoints/*/commit_success.txt"):
+            marker.write_text("")  # Orbax puts the absolute path there, which is not for sharing.
+        draft.rename(folder)
+
+
+def first_difference(old: Any, new: Any, key: str = "") -> str | None:
+    """Words for the first place where two pieces of plain data differ."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        pairs = [(f"{key}.{name}".lstrip("."), old.get(name), new.get(name)) for name in old | new]
+    elif isinstance(old, list) and isinstance(new, list):
+        if len(old) != len(new):
+            return f"{key} had {len(old)} entries, not {len(new)}"
+        pairs = [
+            (f"{key}[{index}]", *pair) for index, pair in enumerate(zip(old, new, strict=True))
+        ]
+    else:
+        return None if old == new else f"{key} was {_show(old)}, not {_show(new)}"
+    return next((first_difference(a, b, name) for name, a, b in pairs if a != b), None)
+
+
+def _show(value: Any) -> str:
+    return "unset" if value in (None, "") else repr(value)
+
+
+def _check_same(path: PathLike, old: dict[str, Any], new: dict[str, Any]) -> None:
+    if difference := first_difference(old, new):
+        raise InputError(
+            f"{path}: holds a run with a different config: {difference}. "
+            "Use a new --workdir; --start-from begins with another run's weights"
+        )
+
+
+def _is_plain(value: Any) -> bool:
+    return (
+        all(map(_is_plain, value))
+        if isinstance(value, tuple | list)
+        else isinstance(value, int | float | str | None)
+    )

@@ -1,0 +1,105 @@
+"""Runs the training loop in a run directory: resumes, logs and saves."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax import Array
+
+from maintlog.core import loop
+from maintlog.core.environment import PyTree
+from maintlog.core.errors import DivergedError, InputError
+from maintlog.core.evaluator import OnProgress
+from maintlog.core.keys import seed_key
+from maintlog.core.learner import LearnerState, Phase
+from maintlog.io import checkpoint
+from maintlog.io.files import PathLike
+from maintlog.io.run import Identity, Run, claim
+
+SAVE_SECONDS = 20.0
+
+_WEIGHTS = 2  # The loop splits the root key into streams 0 and 1.
+
+
+@dataclasses.dataclass(frozen=True)
+class Trained:
+    """Totals of a run, over all its resumptions. `seconds` leaves out `compile_seconds`."""
+
+    workdir: str
+    samples: int
+    updates: int
+    seconds: float
+    compile_seconds: float
+
+
+def choose_budget(samples: int | None, minutes: float | None, default_samples: int) -> loop.Budget:
+    """The budget that was asked for, or else the config's."""
+    return loop.Budget(default_samples if samples is None and minutes is None else samples, minutes)
+
+
+def starting_weights(
+    initialise: Callable[[Array], PyTree], seed: int, earlier: PathLike | None
+) -> PyTree:
+    """Fresh weights, or an earlier run's, which must have the same shapes."""
+    key = jax.random.fold_in(seed_key(seed), _WEIGHTS)
+    if earlier is None:
+        return jax.device_get(jax.jit(initialise)(key))
+    return Run(earlier).weights(jax.eval_shape(initialise, key))
+
+
+def train_in(
+    workdir: PathLike,
+    identity: Identity,
+    config: Any,
+    phases: Sequence[Phase],
+    weights: PyTree,
+    save_seconds: float = SAVE_SECONDS,
+    on_progress: OnProgress | None = None,
+) -> Trained:
+    """Trains from `weights`, or from the directory's newest checkpoint, to the end of the budget.
+
+    A checkpoint is saved after the first chunk, then every `save_seconds`, and at the end.
+    """
+    key, budget = seed_key(identity.seed), identity.budget
+    assert budget is not None
+    with claim(workdir, identity, config) as run:
+        start, clock = weights, loop.Clock()
+        if run.checkpoints():
+            start, clock = _resume(run, phases, weights, key)
+        run.rewind_log(clock)
+        saved_at = -math.inf
+        try:
+            for clock, state, metrics, progress in loop.train(phases, start, key, budget, clock):  # noqa: B020
+                run.log({**dataclasses.asdict(clock), **metrics})
+                if progress >= 1 or clock.seconds - saved_at >= save_seconds:
+                    run.save(state._asdict(), clock)
+                    saved_at = clock.seconds
+                if on_progress:
+                    on_progress(progress, metrics)
+        except DivergedError as error:
+            kept = run.checkpoints()
+            outcome = (
+                f"the last good checkpoint is {kept[-1]}"
+                if kept
+                else "there was no good state to save"
+            )
+            raise DivergedError(
+                f"{workdir}: {error}; {outcome}. Try a lower learning rate"
+            ) from None
+    return Trained(str(workdir), clock.samples, clock.updates, clock.seconds, clock.compile_seconds)
+
+
+def _resume(
+    run: Run, phases: Sequence[Phase], weights: PyTree, key: Array
+) -> tuple[LearnerState, loop.Clock]:
+    parts, clock = run.load(*LearnerState._fields)
+    if not parts["shared"] and not parts["rows"]:
+        raise InputError(
+            f"{run.path}: exported weights cannot be resumed; use a new --workdir with --start-from"
+        )
+    shapes = loop.state_shapes(phases[clock.phase].learner, weights, key)
+    return LearnerState(
+        *(checkpoint.fill(tree, parts[name], run.path) for name, tree in shapes._asdict().items())
+    ), clock

@@ -1,0 +1,113 @@
+import contextlib
+import csv
+
+import numpy as np
+import pytest
+import xlsxwriter
+from hypothesis import given
+from hypothesis import strategies as st
+
+from maintlog import InputError
+from maintlog.io import numerals
+from maintlog.io.files import replacing
+from maintlog.io.output import write_table
+from maintlog.io.tables import read_table
+
+CLEAN = "id,x,y\n007,1.5,2\nPompe à café,-0.25,1200\n"
+SAVED = {
+    "clean": CLEAN.encode(),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
+    "Windows-1252 and CRLF": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "carriage returns": CLEAN.replace("\n", "\r").encode(),
+    "decimal commas": "sep=;\nid;x;y\n007;1,5;2\nPompe à café;-0,25;1.200\n".encode(),
+    "quoted": '"id","x","y"\n"007","1.5","2"\n"Pompe à café","-0.25","1,200"'.encode(),
+    "title and gaps": b"Stops, by x\n\n,,\n ID , X (km), y ,\n\n007, 1.5, 2,\n,,\n"
+    + "Pompe à café,-0.25,1200\n\n".encode(),
+    "more columns": 'y|note|Name|x\n2|"two\nlines"|007|1.5\n1.2e3||Pompe à café|-.25\n'.encode(),
+}
+
+
+def read(path, most_rows=10):
+    table = read_table(path, {"id": ("name",), "x": (), "y": ()}, ("id", "x", "y"), most_rows)
+    return table.ids("id"), table.numbers("x", "y").tolist()
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_of_saving_reads_the_same(tmp_path, form):
+    (file := tmp_path / "stops.csv").write_bytes(SAVED[form])
+    assert read(file) == (["007", "Pompe à café"], [[1.5, 2], [-0.25, 1200]])
+
+
+def test_a_workbook_is_searched_for_its_table(tmp_path):
+    with xlsxwriter.Workbook(file := tmp_path / "stops.xlsx") as book:
+        book.add_worksheet().write(0, 0, "Notes")
+        sheet = book.add_worksheet()
+        for number, row in enumerate(
+            [["Stops"], [], ["ID", "x", "y"], ["007", 1.234, 2], [12, 5, 6]]
+        ):
+            sheet.write_row(number + 1, 1, row)
+    assert read(file) == (["007", "12"], [[1.234, 2], [5, 6]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no header row"),
+        ("id,x\na,1", "missing: y"),
+        ("id,x,y\n", "no rows"),
+        ("id,x,y,X\na,1,2,3", "line 1: two columns are named"),
+        ("id,x,y\na,1,5,2,5", "line 2: more cells"),
+        ("id,x,y\n\na,1,2\nb,3", "line 4: y is empty"),
+        ("id,x,y\na,1,2\na,3,4", "line 3: id 'a' is also on line 2"),
+        ("id,x,y\na,nan,2", "line 2: x is not a number"),
+        ("id;x;y\na;1.234;2", "line 2: x is ambiguous"),
+        ('id,x,y\na,"1,234",2', "line 2: x is ambiguous"),
+        ("id;x;y\na;1,5;2.5", "another decimal mark"),
+        ('id,x,y,note\na,1,2,"open\nb,3,4,\n', "line 2: a quotation mark"),
+        ('id,x,y,note\na,1,2,"open\nb,3,4,', "line 2: a quotation mark"),
+        ("id,x,y\n" + "".join(f"{row},1,2\n" for row in range(11)), "limit of 10 rows"),
+    ],
+)
+def test_a_faulty_table_is_refused_with_its_cause(tmp_path, text, message):
+    (file := tmp_path / "stops.csv").write_text(text)
+    with pytest.raises(InputError, match=rf"stops\.csv: .*{message}"):
+        read(file)
+
+
+@given(
+    st.binary(max_size=40) | st.text('idxy,;"\n\r\t 1.\0', max_size=40).map(str.encode),
+    st.sampled_from([".csv", ".xlsx"]),
+)
+def test_any_bytes_give_a_table_or_a_refusal(tmp_path_factory, content, suffix):
+    for head in (b"", b"id,x,y\n"):
+        (file := tmp_path_factory.getbasetemp() / f"fuzz{suffix}").write_bytes(head + content)
+        with contextlib.suppress(InputError):
+            ids, numbers = read(file)
+            assert len(ids) == len(numbers) > 0
+
+
+@given(
+    st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=5),
+    st.sampled_from([".,", ",.", ", ", ".'"]),
+)
+def test_grouped_numbers_are_read_in_any_locale(cents, marks):
+    cells = [f"{cent / 100:,.2f}".translate(str.maketrans(".,", marks)) for cent in cents]
+    np.testing.assert_array_equal(numerals.parse(cells, ";"), np.array(cents) / 100)
+
+
+def test_written_text_stays_text(tmp_path):
+    rows = [["=1+1", 1.5, 2], ["{=A1}", -3, 4], ["007", 0, 0]]
+    write_table(tmp_path / "out.xlsx", ["id", "x", "y"], rows)
+    assert read(tmp_path / "out.xlsx") == ([row[0] for row in rows], [row[1:] for row in rows])
+    write_table(tmp_path / "out.csv", ["id", "x", "y"], rows)
+    written = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert written[1:3] == [["'=1+1", "1.5", "2"], ["{=A1}", "-3", "4"]]
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (file := tmp_path / "out.csv").write_text("old")
+    with pytest.raises(InputError, match="No space"), replacing(file) as draft:  # noqa: PT012
+        draft.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "old")]
