@@ -1,0 +1,78 @@
+"""Trains a 2-opt policy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from maintlog.agents.cloning import cloning
+from maintlog.agents.policy_gradient import policy_gradient
+from maintlog.agents.windows import Task
+from maintlog.core.evaluator import OnProgress
+from maintlog.core.learner import Phase
+from maintlog.io.config import read_config, validate
+from maintlog.io.files import PathLike
+from maintlog.io.run import Identity, describe_module
+from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
+from maintlog.routing.actors import initial_weights, make_actor
+from maintlog.routing.config import RoutingConfig
+from maintlog.routing.environment import Instance, TwoOpt
+from maintlog.routing.experts import expert
+from maintlog.routing.policies import SHIPPED
+
+
+def train(
+    workdir: PathLike,
+    config: RoutingConfig | PathLike = "tsp20",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    samples: int | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    module: nn.Module | None = None,
+    start_from: PathLike | None = None,
+    save_seconds: float = SAVE_SECONDS,
+    on_progress: OnProgress | None = None,
+) -> Trained:
+    """Trains in `workdir`, or resumes the same run there.
+
+    Args:
+        workdir: The run directory.
+        config: A preset's name, a TOML file or a config.
+        overrides: Changes to it, such as `{"cloning.share": 0.5}`.
+        samples: A budget of moves, over all instances. By default the config's.
+        minutes: A budget of training time instead.
+        seed: Decides the first weights, the instances and the moves.
+        module: Your own network in place of the thesis's; see `actors.make_actor`.
+        start_from: A run directory, or `paper`, whose weights training starts from.
+        save_seconds: Training time between checkpoints.
+        on_progress: Is called after each chunk of updates.
+    """
+    settings = validate(RoutingConfig, *read_config("routing", config, overrides))
+    budget = choose_budget(samples, minutes, settings.samples)
+    identity = Identity(
+        "routing", {"kind": "tsp"}, seed, budget, describe_module(module), str(start_from or "")
+    )
+    network = module or settings.model.build()
+    weights = starting_weights(
+        lambda key: initial_weights(network, settings.nodes, key),
+        seed,
+        SHIPPED.get(start_from, start_from) if start_from else None,
+    )
+    return train_in(
+        workdir, identity, settings, _phases(settings, network), weights, save_seconds, on_progress
+    )
+
+
+def _phases(config: RoutingConfig, network: nn.Module) -> list[Phase]:
+    env = TwoOpt(config.horizon)
+    task = Task(
+        make_actor(network, env),
+        env,
+        lambda key: Instance(jax.random.uniform(key, (config.nodes, 2))),
+    )
+    return [
+        cloning(task, expert(f"{config.expert}-restarts", env), config.cloning),
+        *policy_gradient(task, config.policy_gradient, 1 - config.cloning.share),
+    ]
