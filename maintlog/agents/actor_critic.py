@@ -25,14 +25,17 @@ class ActorCritic(Settings):
         window: Steps of each that make one update.
         discount: Per step.
         trace: The λ of generalised advantage estimation.
+        centre: Whether to take the mean error out of the rewards, which spares the critic learning
+            a large constant. For episodes that share one instance.
         entropy_weight: The weight of the entropy bonus at the start.
         entropy_decay: The fraction of it that is left at the end; it falls geometrically.
     """
 
     batch: Size = 64
     window: Size = 32
-    discount: Fraction = 0.95
-    trace: Fraction = 0.8
+    discount: Fraction = 0.98
+    trace: Fraction = 0.7
+    centre: bool = False
     entropy_weight: NonNegative = 0.01
     entropy_decay: Fraction = 0.1
     adam: Adam = Adam()
@@ -47,8 +50,10 @@ def actor_critic(task: Task, config: ActorCritic) -> Learner:
 
     def loss(decisions: Decision, steps: Step, progress: Array) -> tuple[Array, Metrics]:
         values = jax.lax.stop_gradient(decisions.value)
+        discounts = config.discount * ~steps.terminated[:-1]
+        offset = mesh.average(jnp.mean(steps.reward[:-1] + discounts * values[1:] - values[:-1]))
         advantages = jax.vmap(rlax.truncated_generalized_advantage_estimation, (1, 1, None, 1), 1)(
-            steps.reward[:-1], config.discount * ~steps.terminated[:-1], config.trace, values
+            steps.reward[:-1] - config.centre * offset, discounts, config.trace, values
         )
         # States of large value have noisy returns, and would drown the rest. A weight that
         # depends on the state alone leaves the best action in each state as it is.

@@ -1,9 +1,11 @@
 """What the training loop asks of a learner."""
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
+import jax
 from jax import Array
 
 from maintlog.core.environment import PyTree
@@ -61,3 +63,26 @@ class Phase:
     learner: Learner
     share: float = 1.0
     span: tuple[float, float] = (0.0, 1.0)
+
+
+def interleave(learners: Sequence[Learner]) -> Learner:
+    """Learners that take turns in each update, with one set of weights and one `shared` state."""
+
+    def init(weights: PyTree, key: Array) -> LearnerState:
+        states = [
+            one.init(weights, jax.random.fold_in(key, turn)) for turn, one in enumerate(learners)
+        ]
+        return states[0]._replace(rows=[state.rows for state in states])
+
+    def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
+        rows, metrics = list(state.rows), []
+        for turn, one in enumerate(learners):
+            state, own = one.update(
+                state._replace(rows=rows[turn]), jax.random.fold_in(key, turn), progress
+            )
+            rows[turn] = state.rows
+            metrics.append(own)
+        return state._replace(rows=rows), jax.tree.map(lambda *all: sum(all) / len(all), *metrics)
+
+    devices = math.gcd(*(one.devices for one in learners))
+    return Learner(init, update, sum(one.samples for one in learners), devices)

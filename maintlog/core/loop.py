@@ -92,7 +92,8 @@ def train(
             continue
         started = time.perf_counter()
         learner, (low, high) = phase.learner, phase.span
-        if isinstance(state, LearnerState) and (low > 0 or number == clock.phase):
+        carries_on = all(later.span[0] > 0 for later in phases[clock.phase + 1 : number + 1])
+        if isinstance(state, LearnerState) and carries_on:
             state = mesh.place(state, mesh.make_mesh(learner.devices), LAYOUT)
         else:
             weights = state.weights if isinstance(state, LearnerState) else state

@@ -100,3 +100,22 @@ def _describe(fault: Any) -> str:
         if isinstance(fault["input"], int | float | str):
             cause += f", not {fault['input']!r}"
     return f"{key}: {cause}" if key else cause
+
+
+def first_difference(old: Any, new: Any, key: str = "") -> str | None:
+    """Words for the first place where two pieces of plain data differ."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        pairs = [(f"{key}.{name}".lstrip("."), old.get(name), new.get(name)) for name in old | new]
+    elif isinstance(old, list) and isinstance(new, list):
+        if len(old) != len(new):
+            return f"{key} had {len(old)} entries, not {len(new)}"
+        pairs = [
+            (f"{key}[{index}]", *pair) for index, pair in enumerate(zip(old, new, strict=True))
+        ]
+    else:
+        return None if old == new else f"{key} was {_show(old)}, not {_show(new)}"
+    return next((first_difference(a, b, name) for name, a, b in pairs if a != b), None)
+
+
+def _show(value: Any) -> str:
+    return "unset" if value in (None, "") else repr(value)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeAlias
@@ -26,13 +27,13 @@ def read_bytes(path: PathLike, most_megabytes: int) -> bytes:
 
 
 def decode(data: bytes, path: PathLike) -> str:
-    """Text in UTF-8, UTF-16 or Windows-1252."""
+    """Text in UTF-8, UTF-16 or Windows-1252, with accents composed so that names match."""
     match = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
     if match is None:
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
-    return str(match)
+    return unicodedata.normalize("NFC", str(match))
 
 
 def read_text(path: PathLike, most_megabytes: int) -> str:

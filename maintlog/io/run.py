@@ -9,29 +9,22 @@ checkpoints/N/   Orbax checkpoints, after N updates
 import contextlib
 import dataclasses
 import json
-import platform
 import shutil
-import tempfile
-from collections.abc import Iterator
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 import flax.linen as nn
 import numpy as np
-import tomli_w
 
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.loop import Budget, Clock
 from maintlog.io import checkpoint
-from maintlog.io.config import Config, as_dict, read_toml, validate
+from maintlog.io.config import Config, read_toml, validate
 from maintlog.io.files import PathLike, read_text, write_text
 
 FORMAT = 1
 
-_PACKAGES = ("maintlog", "jax", "flax", "optax", "rlax", "orbax-checkpoint", "numpy")
 _KEPT_CHECKPOINTS = 2
 
 
@@ -151,87 +144,6 @@ class Run:
                 if json.loads(line)["updates"] <= clock.updates:
                     kept.append(line.decode() + "\n")
         write_text(file, "".join(kept))
-
-
-@contextlib.contextmanager
-def claim(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
-    """Holds a directory for one run: a new or empty one, or one that this same run has used."""
-    folder = Path(path)
-    manifest, settings = folder / "run.json", folder / "config.toml"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not manifest.exists() and any(
-            not file.name.startswith(".") for file in folder.iterdir()
-        ):
-            raise InputError(f"{path}: not empty, and not a run directory")
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"{path}: another process is training in this directory") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot be used as a run directory: {error.strerror}") from error
-    with lock:
-        # A run that stopped before its first update holds nothing to keep.
-        if not manifest.exists() or Run(folder).is_empty():
-            versions = {name: metadata.version(name) for name in _PACKAGES}
-            versions["python"] = platform.python_version()
-            described = {"format": FORMAT, **as_dict(identity), "versions": versions}
-            write_text(manifest, json.dumps(described, indent=1) + "\n")
-            write_text(settings, tomli_w.dumps(as_dict(config)))
-        run = Run(folder, identity.domain)
-        _check_same(path, as_dict(run.identity), as_dict(identity))
-        _check_same(path, read_toml(settings), as_dict(config))
-        yield run
-
-
-def export(source: PathLike, target: PathLike) -> None:
-    """Copies a run's newest weights, in float16, into a new directory for inference only."""
-    run, folder = Run(source), Path(target)
-    if folder.exists():
-        raise InputError(f"{target}: already exists")
-    parts, clock = run.load("weights")
-
-    def halve(array: np.ndarray) -> np.ndarray:
-        fits = array.dtype == np.float32 and np.all(np.abs(array) <= np.finfo(np.float16).max)
-        return array.astype(np.float16) if fits else array
-
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        (draft := Path(scratch, "run")).mkdir()
-        for name in ("run.json", "config.toml"):
-            shutil.copy(run.path / name, draft)
-        Run(draft).save(
-            {"weights": {name: halve(array) for name, array in parts["weights"].items()}}, clock
-        )
-        for marker in draft.glob("checkpoints/*/commit_success.txt"):
-            marker.write_text("")  # Orbax puts the absolute path there, which is not for sharing.
-        draft.rename(folder)
-
-
-def first_difference(old: Any, new: Any, key: str = "") -> str | None:
-    """Words for the first place where two pieces of plain data differ."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        pairs = [(f"{key}.{name}".lstrip("."), old.get(name), new.get(name)) for name in old | new]
-    elif isinstance(old, list) and isinstance(new, list):
-        if len(old) != len(new):
-            return f"{key} had {len(old)} entries, not {len(new)}"
-        pairs = [
-            (f"{key}[{index}]", *pair) for index, pair in enumerate(zip(old, new, strict=True))
-        ]
-    else:
-        return None if old == new else f"{key} was {_show(old)}, not {_show(new)}"
-    return next((first_difference(a, b, name) for name, a, b in pairs if a != b), None)
-
-
-def _show(value: Any) -> str:
-    return "unset" if value in (None, "") else repr(value)
-
-
-def _check_same(path: PathLike, old: dict[str, Any], new: dict[str, Any]) -> None:
-    if difference := first_difference(old, new):
-        raise InputError(
-            f"{path}: holds a run with a different config: {difference}. "
-            "Use a new --workdir; --start-from begins with another run's weights"
-        )
 
 
 def _is_plain(value: Any) -> bool:

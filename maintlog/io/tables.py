@@ -20,6 +20,7 @@ Line: TypeAlias = tuple[int, list[str]]
 
 _SEPARATORS = ",;\t|"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 _MOST_TITLE_ROWS = 100
 _MOST_MEGABYTES = 200
 
@@ -197,4 +198,8 @@ def _table(
             raise InputError(f"{path}: more than the limit of {most_rows:,} rows")
     if not rows:
         raise InputError(f"{path}: no rows under the header on line {head[0]}")
+    if _plain(label := next(filter(None, rows[-1]))) in _TOTALS:
+        raise InputError(
+            f"{path}: line {lines[-1]}: {label!r} looks like a row of totals; remove it"
+        )
     return Table(path, header, columns, rows, lines, separator)

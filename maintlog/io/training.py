@@ -15,8 +15,9 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.core.keys import seed_key
 from maintlog.core.learner import LearnerState, Phase
 from maintlog.io import checkpoint
+from maintlog.io.claim import claim
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, Run, claim
+from maintlog.io.run import Identity, Run
 
 SAVE_SECONDS = 20.0
 
@@ -32,6 +33,12 @@ class Trained:
     updates: int
     seconds: float
     compile_seconds: float
+
+    @staticmethod
+    def of(workdir: PathLike, clock: loop.Clock) -> "Trained":
+        return Trained(
+            str(workdir), clock.samples, clock.updates, clock.seconds, clock.compile_seconds
+        )
 
 
 def choose_budget(samples: int | None, minutes: float | None, default_samples: int) -> loop.Budget:
@@ -88,7 +95,7 @@ def train_in(
             raise DivergedError(
                 f"{workdir}: {error}; {outcome}. Try a lower learning rate"
             ) from None
-    return Trained(str(workdir), clock.samples, clock.updates, clock.seconds, clock.compile_seconds)
+    return Trained.of(workdir, clock)
 
 
 def _resume(

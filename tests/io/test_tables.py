@@ -1,5 +1,6 @@
 import contextlib
 import csv
+import unicodedata
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from maintlog.io.tables import read_table
 CLEAN = "id,x,y\n007,1.5,2\nPompe à café,-0.25,1200\n"
 SAVED = {
     "clean": CLEAN.encode(),
+    "separate accents": unicodedata.normalize("NFD", CLEAN).encode(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "Windows-1252 and CRLF": CLEAN.replace("\n", "\r\n").encode("cp1252"),
@@ -60,6 +62,7 @@ def test_a_workbook_is_searched_for_its_table(tmp_path):
         ("id,x,y\na,1,5,2,5", "line 2: more cells"),
         ("id,x,y\n\na,1,2\nb,3", "line 4: y is empty"),
         ("id,x,y\na,1,2\na,3,4", "line 3: id 'a' is also on line 2"),
+        ("id,x,y\na,1,2\nTotal:,1,2", "line 3: .* row of totals"),
         ("id,x,y\na,nan,2", "line 2: x is not a number"),
         ("id;x;y\na;1.234;2", "line 2: x is ambiguous"),
         ('id,x,y\na,"1,234",2', "line 2: x is ambiguous"),

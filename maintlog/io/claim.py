@@ -1,0 +1,57 @@
+"""Gives a directory to one run, and to no other."""
+
+import contextlib
+import json
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+import tomli_w
+
+from maintlog.core.errors import InputError
+from maintlog.io.config import as_dict, first_difference, read_toml
+from maintlog.io.files import PathLike, write_text
+from maintlog.io.run import FORMAT, Identity, Run
+
+_PACKAGES = ("maintlog", "jax", "flax", "optax", "rlax", "orbax-checkpoint", "numpy")
+
+
+@contextlib.contextmanager
+def claim(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
+    """Holds a directory for one run: a new or empty one, or one that this same run has used."""
+    folder = Path(path)
+    manifest, settings = folder / "run.json", folder / "config.toml"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not manifest.exists() and any(
+            not file.name.startswith(".") for file in folder.iterdir()
+        ):
+            raise InputError(f"{path}: not empty, and not a run directory")
+        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"{path}: another process is training in this directory") from error
+    except OSError as error:
+        raise InputError(f"{path}: cannot be used as a run directory: {error.strerror}") from error
+    with lock:
+        # A run that stopped before its first update holds nothing to keep.
+        if not manifest.exists() or Run(folder).is_empty():
+            versions = {name: metadata.version(name) for name in _PACKAGES}
+            versions["python"] = platform.python_version()
+            described = {"format": FORMAT, **as_dict(identity), "versions": versions}
+            write_text(manifest, json.dumps(described, indent=1) + "\n")
+            write_text(settings, tomli_w.dumps(as_dict(config)))
+        run = Run(folder, identity.domain)
+        _check_same(path, as_dict(run.identity), as_dict(identity))
+        _check_same(path, read_toml(settings), as_dict(config))
+        yield run
+
+
+def _check_same(path: PathLike, old: dict[str, Any], new: dict[str, Any]) -> None:
+    if difference := first_difference(old, new):
+        raise InputError(
+            f"{path}: holds a run with a different config: {difference}. "
+            "Use a new --workdir; --start-from begins with another run's weights"
+        )
