@@ -1,0 +1,159 @@
+"""A network of assets as users describe it, with every check on it."""
+
+import dataclasses
+import functools
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge, Gt, Le, Len, MinLen
+from pydantic import Discriminator, Strict, Tag
+
+from maintlog.core.settings import Positive, Settings
+from maintlog.dispatch import sojourns
+from maintlog.dispatch.sojourns import Distribution
+
+MOST_ASSETS = 1_000
+
+_MOST_PERIODS = 100_000
+_EARTH_KM = 6371.0088
+
+Cost = Annotated[float, Strict(), Ge(0), Le(1e12)]
+Duration = Annotated[int, Ge(1), Le(_MOST_PERIODS)]
+Advance = Annotated[
+    Annotated[float, Strict(), Ge(0), Le(1), Tag("probability")]
+    | Annotated[Distribution, Tag("distribution")],
+    Discriminator(
+        lambda value: "distribution" if isinstance(value, dict | Distribution) else "probability"
+    ),
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Asset(Settings):
+    """One asset. State 0 is new, and state `len(advance)` is failed.
+
+    Attributes:
+        advance: For each state but the last, the chance per period of moving on, or the
+            distribution of the stay.
+        alert_state: Reaching this state raises the alert.
+        pm_cost: Of a preventive repair, which takes `pm_time` periods.
+        cm_cost: Of a corrective one, which takes `cm_time`.
+        downtime_cost: For each period spent failed or under repair.
+    """
+
+    name: Annotated[str, MinLen(1)]
+    advance: Annotated[tuple[Advance, ...], Len(2, 100)]
+    pm_cost: Cost
+    cm_cost: Cost
+    downtime_cost: Cost
+    alert_state: int = 1
+    pm_time: Duration = 1
+    cm_time: Duration = 1
+    x: float | None = None
+    y: float | None = None
+    lat: Annotated[float, Ge(-90), Le(90)] | None = None
+    lon: Annotated[float, Ge(-180), Le(360)] | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.alert_state < len(self.advance):
+            raise ValueError(
+                f"alert_state of {self.name!r} must be from 1 to {len(self.advance) - 1}, "
+                "between new and failed"
+            )
+
+    def hidden_stays(self) -> list[np.ndarray]:
+        """The hazards of each state before failure."""
+        return [sojourns.hazards(sojourn) for sojourn in self.advance]
+
+    def observed_stays(self) -> list[np.ndarray]:
+        """The hazards of being healthy, and of being in alert."""
+        hidden = self.hidden_stays()
+        return [
+            sojourns.in_series(hidden[: self.alert_state]),
+            sojourns.in_series(hidden[self.alert_state :]),
+        ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Network(Settings):
+    """Assets, the travel between them, and the engineers.
+
+    Attributes:
+        travel: `[from][to]`, in whole periods. Or give `speed`, and each asset's coordinates.
+        speed: Distance per period: km for `lat` and `lon`. Travel is rounded up.
+        start: Where the engineers begin: one asset's name for all, or one each. By default the
+            first asset.
+        travel_cost: For each period that an engineer spends travelling.
+    """
+
+    assets: Annotated[tuple[Asset, ...], Len(1, MOST_ASSETS)]
+    travel: tuple[tuple[Annotated[int, Ge(0), Le(_MOST_PERIODS)], ...], ...] | None = None
+    speed: Positive | None = None
+    discount: Annotated[float, Gt(0), Le(0.9999)] = 0.99
+    engineers: Annotated[int, Ge(1), Le(MOST_ASSETS)] = 1
+    start: tuple[str, ...] = ()
+    travel_cost: Cost = 0.0
+
+    def __post_init__(self) -> None:
+        if len(self.positions) < len(self.assets):
+            twice = next(
+                name for index, name in enumerate(self.names) if self.positions[name] != index
+            )
+            raise ValueError(f"two assets are named {twice!r}")
+        if len(self.start) not in (0, 1, self.engineers):
+            raise ValueError(f"start names {len(self.start)} assets for {self.engineers} engineers")
+        if unknown := [name for name in self.start if name not in self.positions]:
+            raise ValueError(f"start: unknown asset {unknown[0]!r}")
+        if (self.travel is None) == (self.speed is None):
+            raise ValueError("give either a travel matrix, or a speed and each asset's coordinates")
+        if (away := np.flatnonzero(self.travel_times.diagonal())).size:
+            raise ValueError(
+                f"travel[{away[0]}][{away[0]}] must be 0: it is from an asset to itself"
+            )
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [asset.name for asset in self.assets]
+
+    @functools.cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    @functools.cached_property
+    def travel_times(self) -> np.ndarray:
+        """`int32[from, to]`. A move takes at least the period in which it is made."""
+        count = len(self.assets)
+        if self.travel is None:
+            # Rounding first keeps 0.3 / 0.1 from becoming 4 periods.
+            periods = np.ceil((self._distances() / self.speed).round(9))
+            if not periods.max() <= _MOST_PERIODS:
+                raise ValueError(
+                    f"at this speed a journey passes the limit of {_MOST_PERIODS:,} periods"
+                )
+        else:
+            if len(self.travel) != count:
+                raise ValueError(f"travel has {len(self.travel)} rows for {count} assets")
+            if ragged := [row for row in range(count) if len(self.travel[row]) != count]:
+                raise ValueError(
+                    f"travel is ragged: travel[{ragged[0]}] has {len(self.travel[ragged[0]])} "
+                    f"entries for {count} assets"
+                )
+            periods = np.array(self.travel)
+        return np.maximum(periods, 1 - np.eye(count)).astype(np.int32)
+
+    def _distances(self) -> np.ndarray:
+        axes = ("lat", "lon") if self.assets[0].lat is not None else ("x", "y")
+        for asset in self.assets:
+            if any(getattr(asset, axis) is None for axis in axes):
+                raise ValueError(
+                    f"asset {asset.name!r} needs {' and '.join(axes)} to go with speed"
+                )
+        a, b = (np.array([getattr(asset, axis) for asset in self.assets]) for axis in axes)
+        if axes[0] == "x":
+            return np.hypot(a[:, None] - a, b[:, None] - b)
+        a, b = np.radians(a), np.radians(b)
+        chord = (
+            np.sin((a[:, None] - a) / 2) ** 2
+            + np.outer(np.cos(a), np.cos(a)) * np.sin((b[:, None] - b) / 2) ** 2
+        )
+        return 2 * _EARTH_KM * np.arcsin(np.sqrt(chord.clip(0, 1)))

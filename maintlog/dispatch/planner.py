@@ -1,0 +1,92 @@
+"""The planner: a learned policy whose weights serve any network and any crew."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from annotated_types import Ge, Le, MinLen
+from jax import Array
+
+from maintlog.agents.actor_critic import ActorCritic, actor_critic
+from maintlog.core.environment import PyTree
+from maintlog.core.learner import Phase, interleave
+from maintlog.core.policy import Policy
+from maintlog.core.settings import Count, Settings, Size
+from maintlog.dispatch.environment import Maintenance, Params, make_params
+from maintlog.dispatch.network import Network
+from maintlog.dispatch.outlook import look_ahead
+from maintlog.dispatch.planner_actor import planner_actor
+from maintlog.dispatch.planner_inputs import Briefing, brief, make_inputs
+from maintlog.dispatch.planner_network import PlannerNetwork
+from maintlog.dispatch.planner_task import general_task, network_task
+from maintlog.dispatch.presets import PRESETS, preset
+
+SHIPPED = Path(__file__).parent / "weights" / "planner"
+
+_Assets = Annotated[int, Ge(3), Le(200)]
+_Crew = Annotated[int, Ge(1), Le(20)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Planning(Settings):
+    """The config of `method = "planner"`.
+
+    Attributes:
+        samples: The budget where none is given. A sample is one period of one episode.
+        horizon: Periods in a training episode.
+        fresh: Whether to start from random weights, in place of the shipped ones.
+        width: Of the network's layers. Any but the shipped width needs `fresh`.
+        generated: For training on generated networks, groups that take turns, each as its most
+            assets, its most engineers and its batch. Small networks teach the most per second.
+        networks: How many are generated for each group.
+    """
+
+    method: Literal["planner"] = "planner"
+    samples: Count = 5_000_000
+    horizon: Count = 320
+    fresh: bool = False
+    width: Annotated[int, Ge(2), Le(1024)] = 48
+    generated: Annotated[tuple[tuple[_Assets, _Crew, Size], ...], MinLen(1)] = (
+        (7, 1, 48),
+        (16, 1, 80),
+        (32, 3, 16),
+    )
+    networks: Size = 1024
+    learner: ActorCritic = ActorCritic()
+
+    def module(self) -> nn.Module:
+        return PlannerNetwork(self.width)
+
+    def initial_weights(self, network: Network | None, module: nn.Module, key: Array) -> PyTree:
+        params = jax.tree.map(jnp.asarray, make_params(preset(PRESETS[0])))
+        inputs = jax.eval_shape(
+            lambda: make_inputs(
+                brief(params, 32), Maintenance().reset(params, key).full, jnp.int32(0)
+            )
+        )
+        return module.init(key, jax.tree.map(lambda leaf: jnp.zeros_like(leaf)[None], inputs))
+
+    def policy(self, name: str, network: Network, module: nn.Module, weights: PyTree) -> Policy:
+        horizon = look_ahead(network)
+
+        def prepare(weights: PyTree, params: Params) -> Briefing:
+            return brief(params, horizon)
+
+        return dataclasses.replace(planner_actor(module, sample=False), prepare=prepare).policy(
+            name, weights
+        )
+
+    def phases(self, network: Network | None, module: nn.Module) -> list[Phase]:
+        if network is not None:
+            return [Phase(actor_critic(network_task(module, self.horizon, network), self.learner))]
+        learners = [
+            actor_critic(
+                general_task(module, self.horizon, self.networks, assets, engineers),
+                dataclasses.replace(self.learner, batch=batch),
+            )
+            for assets, engineers, batch in self.generated
+        ]
+        return [Phase(interleave(learners))]

@@ -1,0 +1,60 @@
+"""The planner's decisions: engineers choose in turn, each scored by the same network."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.agents.actor import Actor, Decision, pick
+from maintlog.core.environment import Instances, Level, PyTree
+from maintlog.core.keys import fold_each
+from maintlog.dispatch.environment import Observation, after_pick, allowed
+from maintlog.dispatch.planner_inputs import Briefing, make_inputs
+
+
+def planner_actor(module: nn.Module, *, sample: bool) -> Actor:
+    """Its context is a `Briefing`, shared or batched. Without `sample` it takes the best picks."""
+    # Computing these small layers again is cheaper than storing them for the gradient.
+    apply: PyTree = jax.checkpoint(module.apply, prevent_cse=False)
+
+    def decide(
+        weights: PyTree,
+        briefing: Briefing,
+        memory: PyTree,
+        observation: Observation,
+        keys: Array,
+        forced: Array | None,
+    ) -> tuple[Decision, PyTree]:
+        briefings = Instances(briefing, 0 if briefing.unit.ndim else None)
+
+        def turn(seen: Observation, engineer: Array) -> tuple[Observation, PyTree]:
+            inputs = briefings.map(lambda briefing, one: make_inputs(briefing, one, engineer), seen)
+            logits = apply(weights, inputs)[0]
+            mask = jax.vmap(allowed, (0, None))(seen, engineer) & jnp.pad(
+                inputs.present, ((0, 0), (0, 1)), constant_values=True
+            )
+            given = None if sample else jnp.argmax(jnp.where(mask, logits, -jnp.inf), axis=1)
+            terms = jax.vmap(pick)(
+                logits,
+                mask,
+                fold_each(keys, engineer),
+                given if forced is None else forced[:, engineer],
+            )
+            return briefings.map(
+                lambda briefing, one, chosen: after_pick(briefing.params, one, engineer, chosen),
+                seen,
+                terms[0],
+            ), terms
+
+        _, (picks, log_probs, entropies) = jax.lax.scan(
+            turn, observation, jnp.arange(observation.busy.shape[1])
+        )
+        value = apply(
+            weights,
+            briefings.map(
+                lambda briefing, one: make_inputs(briefing, one, jnp.int32(0)), observation
+            ),
+        )[1]
+        return Decision(picks.T, log_probs.sum(axis=0), entropies.sum(axis=0), value), memory
+
+    return Actor(decide, level=Level.MODEL)

@@ -1,0 +1,232 @@
+"""What the planner's network is shown: a row for each asset, from one engineer's point of view.
+
+Of an asset's condition it knows only the chance of failing in each coming period, as an
+`Outlook`. No input grows with the number of assets or engineers, and costs are in a unit that
+the network sets, so one set of weights serves any network.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from maintlog.dispatch.degradation import FAILED, REPAIRING
+from maintlog.dispatch.environment import Observation, Params
+from maintlog.dispatch.outlook import Outlook, at, make_outlook
+from maintlog.dispatch.stakes import Stakes
+
+ABSENT = 10**8
+"""An engineer who is busy for this long is not on the crew."""
+
+_MOST_URGENT, _MOST_ORDERED = 6, 3
+_MOST_ANCHORS = 40
+
+
+class Briefing(NamedTuple):
+    """What is worked out once for a network.
+
+    Attributes:
+        outlook: With costs in `unit`.
+        profile: `[M, C, features]`, a summary of each condition.
+        unit: A typical cost of a period's delay.
+        exposure: `[M]`, how much it matters to be near each asset in the long run.
+        workload: `[M]`, the share of an engineer's time that keeping each asset going takes.
+        present: `bool[M]`, whether an asset has any cost. Others are never visited.
+        anchors: `[M, A]`, the travel to a sample of assets, which stand for all in `exposure`.
+    """
+
+    params: Params
+    outlook: Outlook
+    profile: Array
+    unit: Array
+    exposure: Array
+    workload: Array
+    present: Array
+    anchors: Array
+
+
+class Inputs(NamedTuple):
+    """One decision.
+
+    Attributes:
+        rows: `[M, features]`.
+        crew: `[features]`, on the workload.
+        here: `bool[M]`, where the engineer stands.
+        present: `bool[M]`, the assets that count.
+        sizes: `[M, 2]`, the costs at stake now and in the long run, for the critic.
+    """
+
+    rows: Array
+    crew: Array
+    here: Array
+    present: Array
+    sizes: Array
+
+
+def brief(params: Params, horizon: int) -> Briefing:
+    stakes = Stakes.of(params)
+    new = params.degradation.values(stakes)[:, 0]
+    renew, failed = stakes.renewals(new)
+    penalty, idle = failed - renew, stakes.downtime - (1 - stakes.discount) * failed
+    weight = jnp.maximum(penalty, 0) / 8 + idle
+    unit = jnp.maximum(weight @ weight / (weight.sum() + 1e-30), 1e-20)
+    risk, late, early = make_outlook(stakes, params.degradation.forecasts(horizon), new)
+    outlook = Outlook(risk, late / unit, early / unit)
+    present = params.pm_cost + params.cm_cost + params.downtime_cost > 0
+    failure_rate = risk[:, 0, -1] / jnp.sum(1 - risk[:, 0], axis=1)
+    workload = failure_rate * (
+        present @ params.travel / jnp.maximum(present.sum() - 1, 1) + params.pm_time
+    )
+    fixed = [
+        *map(
+            _cost, (penalty / unit / 4, idle / unit, workload, idle / unit / (16 * workload + 0.1))
+        ),
+        *map(_time, (params.pm_time, params.cm_time)),
+        risk[:, 0, 8],
+    ]
+    columns = [
+        *(risk[..., ahead] for ahead in (0, 1, 3, 8, 32)),
+        *(_cost(outlook.late[..., ahead] / ahead**0.5) for ahead in (1, 2, 4, 8, 16, 32)),
+        *(_cost(outlook.early[..., ahead]) for ahead in (0, 2, 6)),
+        *(jnp.broadcast_to(column[:, None], risk.shape[:2]) for column in fixed),
+    ]
+    exposure, anchors = weight / unit * risk[:, 0, -1], params.travel[:, _anchors(len(new))]
+    return Briefing(
+        params, outlook, jnp.stack(columns, -1), unit, exposure, workload, present, anchors
+    )
+
+
+def make_inputs(briefing: Briefing, seen: Observation, engineer: Array) -> Inputs:
+    """For the engineer about to choose, once those before have."""
+    params, outlook = briefing.params, briefing.outlook
+    assets, here = jnp.arange(len(seen.status)), seen.location[engineer]
+    conditions = params.degradation.conditions(seen.status, seen.periods)
+    never = outlook.late.shape[-1] - 1
+
+    def late(periods: Array) -> Array:
+        return at(outlook.late, assets, conditions, periods)
+
+    # When this engineer could be at each asset, and when the nearest other could.
+    others = jnp.arange(len(seen.busy)) != engineer
+    arrivals = seen.busy[:, None] + params.travel[seen.location]
+    mine, theirs = (
+        arrivals[engineer],
+        jnp.min(jnp.where(others[:, None], arrivals, never), axis=0, initial=never),
+    )
+    attended = jnp.any(
+        (seen.location[:, None] == assets) & (others & (seen.busy < ABSENT))[:, None], axis=0
+    )
+    risk, on_arrival, theirs_late = (
+        at(outlook.risk, assets, conditions, mine),
+        late(mine),
+        late(theirs),
+    )
+    work = jnp.where(risk > 0.5, params.cm_time, params.pm_time)
+    pressing = late(jnp.minimum(mine, theirs) + 6) - late(jnp.minimum(mine, theirs))
+
+    # What going to each asset does to the most urgent others, who then wait for whoever is first.
+    _, urgent = jax.lax.top_k(
+        pressing * (1 - attended / 2) / (4 + mine), min(_MOST_URGENT, len(assets))
+    )
+    onward = params.travel[:, urgent].T
+
+    def delay(leaving: Array, slack: int) -> Array:
+        reached = jnp.minimum(leaving + onward, theirs[urgent, None] + slack) + slack // 2
+        costs = at(outlook.late, urgent[:, None], conditions[urgent, None], reached)
+        floor = at(
+            outlook.late,
+            urgent,
+            conditions[urgent],
+            jnp.minimum(mine, theirs + slack)[urgent] + slack // 2,
+        )
+        return jnp.sum((costs - floor[:, None]) * (urgent[:, None] != assets), axis=0)
+
+    def queue(leaving: Array, served: bool) -> Array:
+        """The lateness of the most urgent few, when visited from each asset in their best order."""
+        orders = urgent[
+            np.array(list(itertools.permutations(range(min(_MOST_ORDERED, len(assets)))))).T
+        ]
+        place, time, total = assets[None], leaving[None], jnp.zeros(())
+        for visit in orders[..., None]:
+            wanted = (pressing[visit] > 0.02) & ~(served & (visit == assets))
+            reached = time + params.travel[place, visit]
+            cost = at(
+                outlook.late, visit, conditions[visit], jnp.minimum(reached, theirs[visit] + 2)
+            )
+            total += wanted * cost
+            time, place = (
+                jnp.where(wanted, reached + work[visit], time),
+                jnp.where(wanted, visit, place),
+            )
+        return total.min(axis=0) + served * on_arrival
+
+    visited, repaired = queue(jnp.maximum(mine, 1), False), queue(mine + work, True)
+    best = jnp.min(jnp.where(briefing.present, jnp.minimum(visited, repaired), visited[here]))
+
+    # How far the crew would then be from the alerts to come.
+    anchors = _anchors(len(assets))
+    shares = briefing.exposure[anchors] / (briefing.exposure[anchors].sum() + 1e-9)
+    reach = jnp.minimum(briefing.anchors, theirs[anchors]) @ shares
+
+    costs = [
+        on_arrival,
+        late(mine + 1) - on_arrival,
+        late(mine + 3) - on_arrival,
+        at(outlook.early, assets, conditions, mine),
+        theirs_late - on_arrival,
+        late(theirs + 3) - theirs_late,
+        visited - best,
+        repaired - best,
+        repaired - visited + at(outlook.early, assets, conditions, mine),
+        reach - reach[here],
+        params.travel_cost * params.travel[here] / briefing.unit,
+        *(
+            delay(leaving, slack)
+            for leaving in (jnp.maximum(mine, 1), mine + work)
+            for slack in (0, 4)
+        ),
+    ]
+    flags = [
+        risk,
+        assets == here,
+        attended,
+        seen.status == REPAIRING,
+        _time(mine),
+        _time(theirs),
+        _time(theirs - mine),
+    ]
+    rows = jnp.concatenate(
+        [briefing.profile[assets, conditions], _cost(jnp.stack(costs, -1)), jnp.stack(flags, -1)],
+        -1,
+    )
+    crew = jnp.sum(seen.busy < ABSENT)
+    totals = [
+        pressing.sum() / 4,
+        jnp.sum(seen.status == FAILED),
+        jnp.sum(rows[:, 3] * briefing.present),
+        briefing.exposure.sum() / 4,
+        briefing.workload @ (seen.status != FAILED),
+        best,
+    ]
+    summary = jnp.stack(
+        [*(_cost(total / crew / 2) for total in totals), 1 / crew, jnp.sum(seen.busy == 0) / crew]
+    )
+    sizes = jnp.stack([jnp.minimum(on_arrival, theirs_late) + pressing / 2, briefing.exposure], -1)
+    return Inputs(rows, summary, assets == here, briefing.present | (assets == here), sizes)
+
+
+def _anchors(count: int) -> np.ndarray:
+    """A fixed sample, which keeps a decision's work in proportion to the number of assets."""
+    return np.sort(np.random.RandomState(0).permutation(count)[:_MOST_ANCHORS])
+
+
+def _cost(cost: Array) -> Array:
+    """Keeps small costs apart, and large ones in range."""
+    return 4 * cost * jax.lax.rsqrt(1 + 16 * jnp.abs(cost))
+
+
+def _time(periods: Array) -> Array:
+    return 2 * periods / (jnp.abs(periods) + 4)

@@ -1,0 +1,99 @@
+"""What the planner is trained on: the environment, rewarded by regret in place of cost."""
+
+import dataclasses
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.agents.windows import Task
+from maintlog.core.environment import Level, Step
+from maintlog.dispatch import generator
+from maintlog.dispatch.environment import (
+    Maintenance,
+    Observation,
+    Params,
+    State,
+    make_params,
+)
+from maintlog.dispatch.network import Network
+from maintlog.dispatch.outlook import look_ahead
+from maintlog.dispatch.planner_actor import planner_actor
+from maintlog.dispatch.planner_inputs import ABSENT, Briefing, brief
+from maintlog.dispatch.regret import Regrets, make_regrets, regret
+
+
+class _Lesson(NamedTuple):
+    """A network with its tables, and how many of its engineers are on the crew."""
+
+    briefing: Briefing
+    regrets: Regrets
+    crew: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class _RegretMaintenance:
+    env: Maintenance
+
+    def reset(self, params: _Lesson, key: Array) -> State:
+        state = self.env.reset(params.briefing.params, key)
+        seen = state.full
+        # Those not on the crew spend the episode repairing the last asset, which is padding.
+        absent = jnp.arange(len(seen.busy)) >= params.crew
+        location = jnp.where(absent, len(seen.status) - 1, seen.location)
+        return state._replace(
+            full=seen._replace(location=location, busy=2 * ABSENT * absent, repairing=absent)
+        )
+
+    def step(self, params: _Lesson, state: State, action: Array, key: Array) -> Step:
+        step = self.env.step(params.briefing.params, state, action, key)
+        return step._replace(
+            reward=-regret(params.briefing.params, params.regrets, state.full, step.info)
+            / params.briefing.unit
+        )
+
+    def observe(self, params: _Lesson, state: State, level: Level) -> Observation:
+        return self.env.observe(params.briefing.params, state, level)
+
+    def reveal(self, params: _Lesson, level: Level) -> Briefing:
+        return params.briefing
+
+    def stages(self, params: _Lesson) -> int:
+        return self.env.stages(params.briefing.params)
+
+    def mask(
+        self, params: _Lesson, observation: Observation, picks: Array, stage: int | Array
+    ) -> Array:
+        return self.env.mask(params.briefing.params, observation, picks, stage)
+
+
+def network_task(module: nn.Module, horizon: int, network: Network) -> Task:
+    lesson = jax.jit(_lesson, static_argnums=2)(
+        make_params(network), network.engineers, look_ahead(network)
+    )
+    return Task(
+        planner_actor(module, sample=True),
+        _RegretMaintenance(Maintenance(horizon)),
+        params=jax.device_get(lesson),
+    )
+
+
+def general_task(
+    module: nn.Module, horizon: int, networks: int, assets: int, engineers: int
+) -> Task:
+    pool = generator.random_pool(networks, assets, engineers)
+
+    def generate(key: Array) -> _Lesson:
+        index = jax.random.randint(key, (), 0, networks)
+        params, crew = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], pool)
+        return _lesson(params, crew, 32)
+
+    return Task(
+        planner_actor(module, sample=True), _RegretMaintenance(Maintenance(horizon)), generate
+    )
+
+
+def _lesson(params: Params, crew: Array, look_ahead: int) -> _Lesson:
+    return _Lesson(brief(params, look_ahead), make_regrets(params), crew)

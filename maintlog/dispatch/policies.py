@@ -1,0 +1,79 @@
+"""Policies by name, and from run directories."""
+
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+
+from maintlog.core.errors import InputError
+from maintlog.core.keys import seed_key
+from maintlog.core.policy import Policy
+from maintlog.dispatch.exact_table import Exact
+from maintlog.dispatch.heuristics import ranking_policy
+from maintlog.dispatch.network import Network
+from maintlog.dispatch.network_files import load_network
+from maintlog.dispatch.planner import SHIPPED, Planning
+from maintlog.dispatch.q_learning import QLearning
+from maintlog.dispatch.tmh import tmh_policy
+from maintlog.io.config import as_dict, first_difference, read_toml, validate
+from maintlog.io.files import PathLike
+from maintlog.io.run import Run
+
+DEFAULT_POLICIES = ("planner", "tmh", "greedy", "reactive")
+
+_METHODS: dict[str, type] = {"planner": Planning, "qrdqn": QLearning, "exact": Exact}
+
+
+def method_config(values: dict[str, Any], origin: PathLike) -> Any:
+    """The config of whichever `method` the values name."""
+    if (method := str(values.get("method", "planner"))) not in _METHODS:
+        raise InputError(f"{origin}: method: should be 'planner' or 'qrdqn', not {method!r}")
+    return validate(_METHODS[method], values, origin)
+
+
+def describe_problem(network: Network | None) -> dict[str, Any]:
+    """What a run directory records of its network."""
+    return {"generated": True} if network is None else as_dict(network)
+
+
+def restore(
+    workdir: PathLike, network: Network | PathLike, module: nn.Module | None = None
+) -> Policy:
+    """The policy of a run directory, for `network`. Give `module` if the run had its own.
+
+    A planner serves any network. Other policies serve the one they were made for, wherever its
+    engineer starts.
+    """
+    network, run = (
+        load_network(network),
+        Run(SHIPPED if workdir == "planner" else workdir, "dispatch"),
+    )
+    run.check_module(module)
+    config = method_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
+    if not isinstance(config, Planning):
+        saved, given = (
+            {**problem, "start": []}
+            for problem in (run.identity.problem, describe_problem(network))
+        )
+        if difference := first_difference(saved, given):
+            raise InputError(f"{workdir}: a checkpoint of another problem: {difference}")
+    module = module or config.module()
+    shapes = jax.eval_shape(lambda: config.initial_weights(network, module, seed_key(0)))
+    return config.policy(str(workdir), network, module, run.weights(shapes))
+
+
+def load_policy(source: Policy | PathLike, network: Network | PathLike) -> Policy:
+    """A policy as it is, by its built-in name, or from a run directory."""
+    if isinstance(source, Policy):
+        return source
+    kind = source.partition(":")[0] if isinstance(source, str) else None
+    if kind in ("greedy", "reactive"):
+        return ranking_policy(str(source))
+    if kind == "tmh":
+        return tmh_policy(str(source), load_network(network))
+    if source == "planner" or Path(source).exists():
+        return restore(source, network)
+    raise InputError(
+        f"{source}: no such run directory or policy; the policies are {', '.join(DEFAULT_POLICIES)}"
+    )

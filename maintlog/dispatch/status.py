@@ -1,0 +1,83 @@
+"""The present state of a network, from a planner's table."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+
+from maintlog.core.errors import InputError
+from maintlog.dispatch.degradation import ALERT, HEALTHY, STATUSES
+from maintlog.dispatch.network import MOST_ASSETS, Network
+from maintlog.io.files import PathLike
+from maintlog.io.tables import read_table
+
+Status: TypeAlias = Mapping[str, tuple[str, int]]
+"""Each asset's name, with its status and the periods that it has been in it."""
+
+_MOST_PERIODS = 10**9
+
+
+def read_status(path: PathLike, network: Network) -> Status:
+    """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
+    table = read_table(
+        path,
+        {"asset": ("id", "name"), "status": ("state",), "periods": ("age",)},
+        ("asset", "status", "periods"),
+        MOST_ASSETS,
+    )
+    names, status = table.ids("asset"), {}
+    rows = zip(
+        names,
+        table.text("status"),
+        table.numbers("periods", labels=names, blank=np.nan)[:, 0],
+        strict=True,
+    )
+    for row, (name, word, periods) in enumerate(rows):
+        if np.isnan(periods) and word.casefold() == STATUSES[ALERT]:
+            raise table.refuse(row, f"periods of {name!r} is empty; an alert needs its age")
+        if fault := _fault(network, name, word, np.nan_to_num(periods)):
+            raise table.refuse(row, fault)
+        status[name] = word, int(np.nan_to_num(periods))
+    return status
+
+
+def status_arrays(status: Status | PathLike, network: Network) -> tuple[np.ndarray, np.ndarray]:
+    """`int32[M]` statuses and periods. Every asset must be listed: none is taken to be healthy."""
+    origin = "the status"
+    if not isinstance(status, Mapping):
+        origin, status = str(status), read_status(status, network)
+    codes, ages = (
+        np.full(len(network.assets), HEALTHY, np.int32),
+        np.zeros(len(network.assets), np.int32),
+    )
+    for name, (word, periods) in status.items():
+        if fault := _fault(network, name, word, periods):
+            raise InputError(f"{origin}: {fault}")
+        codes[network.positions[name]], ages[network.positions[name]] = (
+            STATUSES.index(word.casefold()),
+            periods,
+        )
+    if missing := [name for name in network.names if name not in status]:
+        raise InputError(f"{origin}: no status for {_some(missing)}; list every asset")
+    return codes, ages
+
+
+def unknown_asset(network: Network, name: str) -> str:
+    return f"unknown asset {name!r}; the network has {_some(network.names)}"
+
+
+def _fault(network: Network, name: str, word: str, periods: float) -> str | None:
+    if name not in network.positions:
+        return unknown_asset(network, name)
+    if word.casefold() not in STATUSES:
+        return f"status of {name!r} must be one of {', '.join(STATUSES)}, not {word!r}"
+    if not 0 <= periods <= _MOST_PERIODS or periods % 1:
+        return (
+            f"periods of {name!r} must be a whole number "
+            f"from 0 to {_MOST_PERIODS:,}, not {periods:g}"
+        )
+    return None
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -1,0 +1,100 @@
+"""The travelling maintainer heuristic (thesis section 7.4.2)."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from maintlog.core.environment import Level, PyTree
+from maintlog.core.errors import InputError
+from maintlog.core.policy import Policy
+from maintlog.dispatch.degradation import ALERT, FAILED
+from maintlog.dispatch.environment import Observation, Params, in_turn
+from maintlog.dispatch.heuristics import unclaimed
+from maintlog.dispatch.network import Network
+from maintlog.dispatch.outlook import Outlook, at, look_ahead, make_outlook
+from maintlog.dispatch.stakes import Stakes
+
+_LEVELS = {"tmh": Level.MODEL, "tmh:l2": Level.MODEL, "tmh:l1": Level.MOMENTS}
+_MOST_PERMUTED = 4
+_URGENCY_PERIODS = 8
+
+
+def tmh_policy(name: str, network: Network) -> Policy:
+    """Tries every order of visiting the four most urgent assets, and starts the cheapest.
+
+    An asset's deadline is its expected failure at `tmh:L1`. At `tmh` (L2) it is the best age to
+    repair that asset alone, and passing it costs what it is expected to. A repair is put off for
+    as long as waiting a period is cheaper for the whole schedule.
+    """
+    if (level := _LEVELS.get(name.lower())) is None:
+        raise InputError(f"{name}: the heuristic's forms are tmh:L1 and tmh:L2")
+    horizon = look_ahead(network)
+
+    def prepare(weights: PyTree, params: Params) -> tuple[Params, Outlook]:
+        stakes = Stakes.of(params)
+        if level == Level.MODEL:
+            return params, make_outlook(
+                stakes,
+                params.degradation.forecasts(horizon),
+                params.degradation.values(stakes)[:, 0],
+            )
+        # Condition c is a certain failure c periods from now.
+        certain = jnp.triu(jnp.ones((len(params.travel), horizon + 1, horizon + 1)))
+        return params, make_outlook(stakes, certain, jnp.zeros(len(params.travel)))
+
+    def act(
+        weights: PyTree,
+        context: tuple[Params, Outlook],
+        memory: PyTree,
+        observation: Observation,
+        key: Array,
+    ) -> tuple[Array, PyTree]:
+        params, outlook = context
+        if level == Level.MODEL:
+            conditions = params.degradation.conditions(observation.status, observation.periods)
+        else:
+            left = jnp.clip(
+                jnp.round(params.degradation.mean) - observation.periods + 1, 1, horizon
+            )
+            conditions = jnp.where(observation.status == FAILED, 0, left.astype(jnp.int32))
+        return in_turn(
+            params, observation, functools.partial(_choose, params, outlook, conditions)
+        )[0], memory
+
+    return Policy(name, act, prepare, level=level)
+
+
+def _choose(
+    params: Params, outlook: Outlook, conditions: Array, seen: Observation, engineer: Array
+) -> Array:
+    assets, here = jnp.arange(len(seen.status)), seen.location[engineer]
+    away = params.travel[here]
+    loss = at(outlook.late, assets, conditions, away + _URGENCY_PERIODS) - at(
+        outlook.late, assets, conditions, away
+    )
+    due = ((seen.status == ALERT) | (seen.status == FAILED)) & unclaimed(seen, engineer)
+    size = min(_MOST_PERMUTED, len(assets))
+    _, urgent = jax.lax.top_k(jnp.where(due, (jnp.maximum(loss, 0) + 1e-9) / (1 + away), -1), size)
+    visits = urgent[np.array(list(itertools.permutations(range(size)))).T]
+
+    # `tight` is the lateness of each order without a pause, and `paused` with one period's.
+    place, time, tight, paused = here, jnp.int32(0), jnp.float32(0), jnp.float32(0)
+    for asset in visits:
+        time += due[asset] * params.travel[place, asset]
+        tight += due[asset] * at(outlook.late, asset, conditions[asset], time)
+        paused += due[asset] * at(outlook.late, asset, conditions[asset], time + 1)
+        failed = at(outlook.risk, asset, conditions[asset], time) > 0.5
+        time += due[asset] * jnp.where(failed, params.cm_time[asset], params.pm_time[asset])
+        place = jnp.where(due[asset], asset, place)
+    first = visits[0]
+    now = tight + at(outlook.early, here, conditions[here], 0)
+    # Of equal orders the first wins, and that starts with the most urgent asset.
+    best = jnp.argmin(
+        jnp.where(due[first], jnp.where(first == here, jnp.minimum(now, paused), tight), jnp.inf)
+    )
+    repair = (first == here) & (now <= paused)
+    return jnp.where(due.any(), jnp.where(repair, len(assets), first)[best], here)

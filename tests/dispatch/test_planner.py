@@ -1,0 +1,68 @@
+import dataclasses
+
+import pytest
+
+from maintlog import dispatch
+
+HEURISTICS = ["tmh", "greedy", "reactive"]
+
+
+def test_the_shipped_planner_is_near_the_optimum_of_four_machines():
+    (result,) = dispatch.evaluate("M4-Q2Q3-C3", ["planner"], episodes=256, bound=True)
+    assert 0.99 < result.refined_cost / 103.139 < 1.02
+
+
+def test_the_shipped_planner_beats_the_heuristics_on_a_network_it_never_saw(data):
+    planner, *others = dispatch.evaluate(
+        data / "dispatch" / "hospitals-35.toml", ["planner", *HEURISTICS], episodes=32, bound=True
+    )
+    assert planner.lower_bound == pytest.approx(316.8, abs=0.1)
+    assert all(planner.refined_cost + planner.refined_ci95 < other.refined_cost for other in others)
+
+
+def test_a_trained_planner_serves_other_assets_and_crews(root, tmp_path):
+    network = dispatch.load_network(root / "examples" / "plant.toml")
+    small = {"learner.batch": 16, "width": 16}
+    dispatch.train(network, tmp_path, "planner-general", small, samples=300_000)
+    trained, greedy = dispatch.evaluate(network, [tmp_path, "greedy"], episodes=256, bound=True)
+    assert trained.refined_cost < greedy.refined_cost
+    fewer = dataclasses.replace(
+        network, assets=network.assets[1:], travel=((0, 2), (2, 0)), engineers=2
+    )
+    orders = dispatch.next_orders(
+        fewer, dict.fromkeys(fewer.names, ("failed", 1)), tmp_path, at=fewer.names
+    )
+    assert [(order.action, order.asset) for order in orders] == [
+        ("repair", "chiller"),
+        ("repair", "crane"),
+    ]
+
+
+def test_training_on_generated_networks_starts_from_the_shipped_weights(tmp_path):
+    dispatch.train(
+        None,
+        tmp_path,
+        overrides={"networks": 4, "generated": [[4, 1, 2], [6, 3, 2]], "learner.window": 4},
+        samples=16,
+    )
+    shipped, trained = (
+        dispatch.restore(source, "M1-Q1-C1").weights["params"]["_Tower_0"]["Dense_0"]["kernel"]
+        for source in ("planner", tmp_path)
+    )
+    assert 0 < abs(trained - shipped).max() < 3e-3
+
+
+def test_orders_do_not_depend_on_the_currency():
+    network = dispatch.load_network("M6-Q2Q3Q4-C")
+    costs = ("pm_cost", "cm_cost", "downtime_cost")
+    assets = tuple(
+        dataclasses.replace(asset, **{name: 4096 * getattr(asset, name) for name in costs})
+        for asset in network.assets
+    )
+    dearer = dataclasses.replace(network, assets=assets)
+    for age in range(12):
+        status = {
+            name: ("alert", (age + 3 * place) % 7) if (age >> place % 4) & 1 else ("healthy", 1)
+            for place, name in enumerate(network.names)
+        }
+        assert dispatch.next_orders(dearer, status) == dispatch.next_orders(network, status)
