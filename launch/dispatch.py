@@ -1,0 +1,185 @@
+"""`maintlog dispatch`."""
+
+import argparse
+import dataclasses
+from typing import Any
+
+import maintlog
+
+from . import display, options
+
+_POLICIES = (
+    "planner, tmh, tmh:L1, greedy or reactive, the last two also with rankings, as in greedy:TFC"
+)
+
+COMPARISON = (
+    "policy",
+    "engineers",
+    "cost",
+    "ci95",
+    "difference",
+    "difference_ci95",
+    "cost_p95",
+    "steps_per_second",
+)
+_BREAKDOWN = (
+    "policy",
+    "engineers",
+    "preventive",
+    "corrective",
+    "downtime",
+    "travel",
+    "availability",
+    "utilisation",
+)
+_BOUND = ("policy", "engineers", "lower_bound", "refined_cost", "refined_ci95")
+
+
+def register(commands: options.Commands) -> None:
+    group = options.group(commands, "dispatch", "Whom to send to which asset, and when.")
+
+    parser = _command(group, "solve", solve)
+    parser.add_argument(
+        "--information",
+        choices=("alerts", "full"),
+        default="alerts",
+        help="what the policy sees; default: alerts",
+    )
+    options.workdir(parser)
+
+    parser = _command(group, "train", train)
+    options.training(parser, "planner, planner-general, qrdqn or qrdqn-paper", "planner")
+
+    parser = _command(group, "evaluate", evaluate, crews=True)
+    options.policies(parser, _POLICIES, "planner tmh greedy reactive")
+    parser.add_argument(
+        "--episodes", type=options.whole_number, metavar="N", help="default: up to 10,000, by size"
+    )
+    parser.add_argument(
+        "--bound",
+        action="store_true",
+        help="add the lower bound, and a closer estimate of each cost",
+    )
+    options.outputs(parser)
+
+    parser = _command(group, "next", next_orders)
+    parser.add_argument("status", metavar="STATUS", help="a table of asset, status and periods")
+    parser.add_argument(
+        "--policy", default="planner", help=f"a run directory, or {_POLICIES}; default: planner"
+    )
+    parser.add_argument(
+        "--at", action="append", metavar="ASSET", help="where an engineer is; once for each"
+    )
+    parser.add_argument(
+        "--busy",
+        action="append",
+        type=engineer_periods,
+        default=[],
+        metavar="ENGINEER=PERIODS",
+        help="as in 2=3: engineer 2 is free, at their --at asset, in 3 periods; repeatable",
+    )
+    options.outputs(parser, plot=False)
+
+
+def solve(args: argparse.Namespace) -> None:
+    """Compute the optimal policy of a small network with one engineer, and save it."""
+    network, workdir = _network(args), options.run_directory(args, args.network, args.information)
+    with display.progress("solving") as progress:
+        solved = maintlog.dispatch.solve(
+            network, workdir, information=args.information, on_progress=progress
+        )
+    display.show(
+        args,
+        dataclasses.asdict(solved),
+        (),
+        ("workdir", "information", "cost", "states", "seconds"),
+    )
+
+
+def train(args: argparse.Namespace) -> None:
+    """Train a policy for a network, or resume its training. NETWORK may be `generated`."""
+    network = None if args.network == "generated" else _network(args)
+    workdir = options.run_directory(args, args.network, args.config)
+    with display.progress("training") as progress:
+        trained = maintlog.dispatch.train(
+            network, workdir, **options.training_arguments(args), on_progress=progress
+        )
+    display.show(args, dataclasses.asdict(trained))
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    """Compare policies, or crew sizes, on the same simulated luck."""
+    options.protect(args, args.network)
+    network, policies = _network(args), args.policy or maintlog.dispatch.DEFAULT_POLICIES
+    with display.progress("evaluating") as progress:
+        results = maintlog.dispatch.evaluate(
+            network,
+            policies,
+            episodes=args.episodes,
+            engineers=args.crews,
+            bound=args.bound,
+            seed=args.seed,
+            on_progress=progress,
+        )
+        if args.plot:
+            maintlog.dispatch.plot_results(args.plot, network, policies, results, seed=args.seed)
+    rows = [dataclasses.asdict(result) for result in results]
+    display.report(args, "results", rows, COMPARISON, _BREAKDOWN, *[_BOUND] * args.bound)
+
+
+def next_orders(args: argparse.Namespace) -> None:
+    """Say what each engineer should do now."""
+    options.protect(args, args.network, args.status)
+    orders = maintlog.dispatch.next_orders(
+        _network(args), args.status, args.policy, at=args.at, busy=dict(args.busy), seed=args.seed
+    )
+    display.report(args, "orders", [dataclasses.asdict(order) for order in orders])
+
+
+def engineer_periods(text: str) -> tuple[int, int]:
+    engineer, equals, periods = text.partition("=")
+    return int(engineer), int(periods) if equals else 1
+
+
+def _command(
+    group: options.Commands, name: str, function: Any, crews: bool = False
+) -> argparse.ArgumentParser:
+    parser = options.command(group, name, function)
+    parser.add_argument(
+        "network",
+        metavar="NETWORK",
+        help="a preset such as M4-Q2Q3-C1, a TOML file or a table of assets",
+    )
+    parser.set_defaults(engineers=None)
+    if crews:
+        parser.add_argument(
+            "--engineers",
+            dest="crews",
+            type=int,
+            nargs="+",
+            action="extend",
+            metavar="K",
+            help="crew sizes to compare",
+        )
+    else:
+        parser.add_argument("--engineers", type=int, metavar="K", help="default: the network's")
+    parser.add_argument(
+        "--speed", type=float, metavar="V", help="distance per period, for assets with coordinates"
+    )
+    parser.add_argument(
+        "--discount", type=float, metavar="G", help="per period; default: the network's, or 0.99"
+    )
+    parser.add_argument(
+        "--travel-cost",
+        type=float,
+        metavar="C",
+        help="per period of travel; default: the network's, or 0",
+    )
+    return parser
+
+
+def _network(args: argparse.Namespace) -> Any:
+    changes = {
+        name: getattr(args, name) for name in ("engineers", "speed", "discount", "travel_cost")
+    }
+    return maintlog.dispatch.load_network(args.network, **changes)

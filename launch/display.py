@@ -1,0 +1,100 @@
+"""What a command shows: results on standard output, progress on standard error."""
+
+import argparse
+import contextlib
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+_LOG_SECONDS = 10
+
+
+@contextlib.contextmanager
+def progress(label: str) -> Iterator[Callable[[float, dict[str, float]], None]]:
+    """A bar on a terminal; anywhere else, a line every ten seconds."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console, logged = Console(stderr=True, markup=False, highlight=False), time.monotonic()
+    text = [
+        bars.TextColumn(f"{{task.{field}}}", markup=False)
+        for field in ("description", "fields[note]")
+    ]
+    columns = (
+        text[0],
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        text[1],
+    )
+    bar = bars.Progress(*columns, console=console, transient=True, refresh_per_second=2)
+    task = bar.add_task(label, total=None, note="compiling")
+
+    def update(done: float, metrics: dict[str, float]) -> None:
+        nonlocal logged
+        note = "  ".join(
+            f"{name} {metrics[name]:.4g}" for name in ("loss", "reward") if name in metrics
+        )
+        bar.update(task, total=1, completed=done, note=note)
+        if not console.is_terminal and time.monotonic() - logged >= _LOG_SECONDS:
+            console.print(f"{label}: {done:.0%}  {note}".rstrip(), soft_wrap=True)
+            logged = time.monotonic()
+
+    with bar if console.is_terminal else contextlib.nullcontext():
+        yield update
+
+
+def report(
+    args: argparse.Namespace, key: str, rows: Sequence[dict[str, Any]], *tables: Sequence[str]
+) -> None:
+    """Writes `rows` to `--out`; prints them as JSON under `key`, or as `tables` of some columns."""
+    if args.out:
+        from maintlog.io.files import write_text
+        from maintlog.io.output import write_table
+
+        if Path(args.out).suffix.lower() == ".json":
+            write_text(args.out, json.dumps({key: rows}, indent=1) + "\n")
+        else:
+            write_table(args.out, list(rows[0]), [list(row.values()) for row in rows])
+    show(args, {key: rows}, rows, *tables)
+
+
+def show(
+    args: argparse.Namespace,
+    result: dict[str, Any],
+    rows: Sequence[dict[str, Any]] = (),
+    *tables: Sequence[str],
+) -> None:
+    """Prints `result` as JSON, or else `rows`, which by default are `result` itself."""
+    if args.json:
+        print(json.dumps(result))
+        return
+    rows = rows or [result]
+    print("\n\n".join(_table(rows, columns) for columns in tables or [list(rows[0])]))
+
+
+def _table(rows: Sequence[dict[str, Any]], names: Sequence[str]) -> str:
+    """Aligned text, never cut to the terminal's width. Empty columns are left out."""
+    columns = []
+    for name in names:
+        if values := [row[name] for row in rows if row[name] is not None]:
+            cells = [name.replace("_", " "), *(_cell(row[name]) for row in rows)]
+            align = str.ljust if isinstance(values[0], str | list) else str.rjust
+            columns.append([align(cell, max(map(len, cells))) for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return (
+            f"{value:,.0f}"
+            if abs(value) >= 1e4
+            else f"{value:,.3f}"
+            if abs(value) >= 0.01
+            else f"{value:.2g}"
+        )
+    if isinstance(value, list):
+        return " ".join(_cell(part) if isinstance(part, list) else str(part) for part in value)
+    return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
