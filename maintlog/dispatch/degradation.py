@@ -49,8 +49,8 @@ class Degradation(Protocol):
     def conditions(self, status: Array, periods: Array) -> Array:
         """`int32[M]`: which of `C` conditions each asset is seen to be in."""
 
-    def forecasts(self, periods: int) -> Array:
-        """`[M, C, periods + 1]`: the chance of being failed 0, 1, ... periods on, if left alone."""
+    def forecasts(self, count: int, stride: int = 1) -> Array:
+        """`[M, C, count + 1]`: the chance of being failed 0, 1, ... strides on, if left alone."""
 
     def values(self, stakes: Stakes) -> Array:
         """`[M, C]`: each asset's least expected cost with an engineer of its own. New is 0."""
@@ -131,23 +131,23 @@ class HiddenChain(NamedTuple):
             axis=1,
         )
 
-    def forecasts(self, periods: int) -> Array:
+    def forecasts(self, count: int, stride: int = 1) -> Array:
         working = jnp.zeros(
             (len(self.hazards), self.healthy_hazards.shape[1] + self.alert_hazards.shape[1])
         )
-        if working.size * periods > _MOST_FORECASTS:
+        if working.size * count > _MOST_FORECASTS:
             raise InputError(
                 "assets, their ages and the periods ahead multiply to more than the limit of "
                 f"{_MOST_FORECASTS:,} forecasts; use a longer period"
             )
         now = jnp.pad(working, ((0, 0), (0, 1)), constant_values=1)
-        return jnp.moveaxis(
-            jax.lax.scan(lambda failed, _: (self.expect(failed), failed), now, length=periods + 1)[
-                1
-            ],
-            0,
-            -1,
-        )
+
+        def further(failed: Array, _: None) -> tuple[Array, Array]:
+            return jax.lax.fori_loop(
+                0, stride, lambda _, sooner: self.expect(sooner), failed
+            ), failed
+
+        return jnp.moveaxis(jax.lax.scan(further, now, length=count + 1)[1], 0, -1)
 
     def values(self, stakes: Stakes) -> Array:
         def given(new: Array) -> Array:

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.dispatch.network import Network
 from maintlog.dispatch.stakes import Stakes
 
 
@@ -22,14 +21,6 @@ class Outlook(NamedTuple):
     risk: Array
     late: Array
     early: Array
-
-
-def look_ahead(network: Network) -> int:
-    """`H`: periods enough for two journeys and two repairs, within limits."""
-    longest = int(network.travel_times.max()) + max(
-        max(asset.pm_time, asset.cm_time) for asset in network.assets
-    )
-    return min(max(32, 2 * longest), 256)
 
 
 def make_outlook(stakes: Stakes, forecasts: Array, new: Array) -> Outlook:

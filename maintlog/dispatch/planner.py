@@ -17,14 +17,15 @@ from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Settings, Size
 from maintlog.dispatch.environment import Maintenance, Params, make_params
 from maintlog.dispatch.network import Network
-from maintlog.dispatch.outlook import look_ahead
 from maintlog.dispatch.planner_actor import planner_actor
-from maintlog.dispatch.planner_inputs import Briefing, brief, make_inputs
+from maintlog.dispatch.planner_inputs import Briefing, brief, choose_stride, make_inputs
 from maintlog.dispatch.planner_network import PlannerNetwork
 from maintlog.dispatch.planner_task import general_task, network_task
 from maintlog.dispatch.presets import PRESETS, preset
 
 SHIPPED = Path(__file__).parent / "weights" / "planner"
+
+_MOST_STRETCH = 8
 
 _Assets = Annotated[int, Ge(3), Le(200)]
 _Crew = Annotated[int, Ge(1), Le(20)]
@@ -33,6 +34,9 @@ _Crew = Annotated[int, Ge(1), Le(20)]
 @dataclasses.dataclass(frozen=True)
 class Planning(Settings):
     """The config of `method = "planner"`.
+
+    Where the planner takes several periods for one, the horizon and the learner's window, discount
+    and trace are stretched to match.
 
     Attributes:
         samples: The budget where none is given. A sample is one period of one episode.
@@ -63,17 +67,15 @@ class Planning(Settings):
     def initial_weights(self, network: Network | None, module: nn.Module, key: Array) -> PyTree:
         params = jax.tree.map(jnp.asarray, make_params(preset(PRESETS[0])))
         inputs = jax.eval_shape(
-            lambda: make_inputs(
-                brief(params, 32), Maintenance().reset(params, key).full, jnp.int32(0)
-            )
+            lambda: make_inputs(brief(params), Maintenance().reset(params, key).full, jnp.int32(0))
         )
         return module.init(key, jax.tree.map(lambda leaf: jnp.zeros_like(leaf)[None], inputs))
 
     def policy(self, name: str, network: Network, module: nn.Module, weights: PyTree) -> Policy:
-        horizon = look_ahead(network)
+        stride = choose_stride(make_params(network))
 
         def prepare(weights: PyTree, params: Params) -> Briefing:
-            return brief(params, horizon)
+            return brief(params, stride)
 
         return dataclasses.replace(planner_actor(module, sample=False), prepare=prepare).policy(
             name, weights
@@ -81,7 +83,21 @@ class Planning(Settings):
 
     def phases(self, network: Network | None, module: nn.Module) -> list[Phase]:
         if network is not None:
-            return [Phase(actor_critic(network_task(module, self.horizon, network), self.learner))]
+            params, plain = make_params(network), self.learner
+            stride = choose_stride(params)
+            learner = dataclasses.replace(
+                plain,
+                window=plain.window * min(stride, _MOST_STRETCH),
+                discount=plain.discount ** (1 / stride),
+                trace=plain.trace ** (1 / stride),
+            )
+            return [
+                Phase(
+                    actor_critic(
+                        network_task(module, self.horizon * stride, params, stride), learner
+                    )
+                )
+            ]
         learners = [
             actor_critic(
                 general_task(module, self.horizon, self.networks, assets, engineers),

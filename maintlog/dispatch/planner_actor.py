@@ -41,7 +41,7 @@ def planner_actor(module: nn.Module, *, sample: bool) -> Actor:
                 given if forced is None else forced[:, engineer],
             )
             return briefings.map(
-                lambda briefing, one, chosen: after_pick(briefing.params, one, engineer, chosen),
+                lambda briefing, one, chosen: after_pick(briefing.exact, one, engineer, chosen),
                 seen,
                 terms[0],
             ), terms

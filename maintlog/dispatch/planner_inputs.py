@@ -6,6 +6,7 @@ the network sets, so one set of weights serves any network.
 """
 
 import itertools
+import math
 from typing import NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from jax import Array
 from maintlog.dispatch.degradation import FAILED, REPAIRING
 from maintlog.dispatch.environment import Observation, Params
 from maintlog.dispatch.outlook import Outlook, at, make_outlook
+from maintlog.dispatch.sojourns import MOST_AGES
 from maintlog.dispatch.stakes import Stakes
 
 ABSENT = 10**8
@@ -23,12 +25,15 @@ ABSENT = 10**8
 
 _MOST_URGENT, _MOST_ORDERED = 6, 3
 _MOST_ANCHORS = 40
+_LOOK_AHEAD = 32
 
 
 class Briefing(NamedTuple):
     """What is worked out once for a network.
 
     Attributes:
+        exact: The network.
+        params: The same, with times in strides of `stride` periods, as all that follows has.
         outlook: With costs in `unit`.
         profile: `[M, C, features]`, a summary of each condition.
         unit: A typical cost of a period's delay.
@@ -38,7 +43,9 @@ class Briefing(NamedTuple):
         anchors: `[M, A]`, the travel to a sample of assets, which stand for all in `exposure`.
     """
 
+    exact: Params
     params: Params
+    stride: Array
     outlook: Outlook
     profile: Array
     unit: Array
@@ -66,14 +73,30 @@ class Inputs(NamedTuple):
     sizes: Array
 
 
-def brief(params: Params, horizon: int) -> Briefing:
-    stakes = Stakes.of(params)
-    new = params.degradation.values(stakes)[:, 0]
+def choose_stride(params: Params) -> int:
+    """How many periods the planner takes for one, to bring times into the range it has learned."""
+    warning = np.minimum(np.median(params.degradation.residual.mean), MOST_AGES)
+    return math.ceil(
+        max(np.percentile(params.travel, 90) / 12, np.median(params.cm_time) / 6, warning / 40)
+    )
+
+
+def brief(exact: Params, stride: int = 1) -> Briefing:
+    stakes = Stakes.of(exact)
+    new = exact.degradation.values(stakes)[:, 0]
+    discount = exact.discount**stride
+    stakes = stakes._replace(
+        discount=discount, downtime=stakes.downtime * ((1 - discount) / (1 - exact.discount))
+    )
+    times = {
+        name: _strides(getattr(exact, name), stride) for name in ("travel", "pm_time", "cm_time")
+    }
+    params = exact._replace(**times, travel_cost=stride * exact.travel_cost)
     renew, failed = stakes.renewals(new)
     penalty, idle = failed - renew, stakes.downtime - (1 - stakes.discount) * failed
     weight = jnp.maximum(penalty, 0) / 8 + idle
     unit = jnp.maximum(weight @ weight / (weight.sum() + 1e-30), 1e-20)
-    risk, late, early = make_outlook(stakes, params.degradation.forecasts(horizon), new)
+    risk, late, early = make_outlook(stakes, params.degradation.forecasts(_LOOK_AHEAD, stride), new)
     outlook = Outlook(risk, late / unit, early / unit)
     present = params.pm_cost + params.cm_cost + params.downtime_cost > 0
     failure_rate = risk[:, 0, -1] / jnp.sum(1 - risk[:, 0], axis=1)
@@ -95,7 +118,16 @@ def brief(params: Params, horizon: int) -> Briefing:
     ]
     exposure, anchors = weight / unit * risk[:, 0, -1], params.travel[:, _anchors(len(new))]
     return Briefing(
-        params, outlook, jnp.stack(columns, -1), unit, exposure, workload, present, anchors
+        exact,
+        params,
+        jnp.int32(stride),
+        outlook,
+        jnp.stack(columns, -1),
+        unit,
+        exposure,
+        workload,
+        present,
+        anchors,
     )
 
 
@@ -111,7 +143,7 @@ def make_inputs(briefing: Briefing, seen: Observation, engineer: Array) -> Input
 
     # When this engineer could be at each asset, and when the nearest other could.
     others = jnp.arange(len(seen.busy)) != engineer
-    arrivals = seen.busy[:, None] + params.travel[seen.location]
+    arrivals = _strides(seen.busy, briefing.stride)[:, None] + params.travel[seen.location]
     mine, theirs = (
         arrivals[engineer],
         jnp.min(jnp.where(others[:, None], arrivals, never), axis=0, initial=never),
@@ -216,6 +248,11 @@ def make_inputs(briefing: Briefing, seen: Observation, engineer: Array) -> Input
     )
     sizes = jnp.stack([jnp.minimum(on_arrival, theirs_late) + pressing / 2, briefing.exposure], -1)
     return Inputs(rows, summary, assets == here, briefing.present | (assets == here), sizes)
+
+
+def _strides(periods: Array, stride: Array | int) -> Array:
+    """Rounds to whole strides, but never to none."""
+    return jnp.maximum((periods + stride // 2) // stride, periods > 0)
 
 
 def _anchors(count: int) -> np.ndarray:

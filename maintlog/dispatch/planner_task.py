@@ -16,10 +16,7 @@ from maintlog.dispatch.environment import (
     Observation,
     Params,
     State,
-    make_params,
 )
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.outlook import look_ahead
 from maintlog.dispatch.planner_actor import planner_actor
 from maintlog.dispatch.planner_inputs import ABSENT, Briefing, brief
 from maintlog.dispatch.regret import Regrets, make_regrets, regret
@@ -38,7 +35,7 @@ class _RegretMaintenance:
     env: Maintenance
 
     def reset(self, params: _Lesson, key: Array) -> State:
-        state = self.env.reset(params.briefing.params, key)
+        state = self.env.reset(params.briefing.exact, key)
         seen = state.full
         # Those not on the crew spend the episode repairing the last asset, which is padding.
         absent = jnp.arange(len(seen.busy)) >= params.crew
@@ -48,31 +45,29 @@ class _RegretMaintenance:
         )
 
     def step(self, params: _Lesson, state: State, action: Array, key: Array) -> Step:
-        step = self.env.step(params.briefing.params, state, action, key)
+        step = self.env.step(params.briefing.exact, state, action, key)
         return step._replace(
-            reward=-regret(params.briefing.params, params.regrets, state.full, step.info)
+            reward=-regret(params.briefing.exact, params.regrets, state.full, step.info)
             / params.briefing.unit
         )
 
     def observe(self, params: _Lesson, state: State, level: Level) -> Observation:
-        return self.env.observe(params.briefing.params, state, level)
+        return self.env.observe(params.briefing.exact, state, level)
 
     def reveal(self, params: _Lesson, level: Level) -> Briefing:
         return params.briefing
 
     def stages(self, params: _Lesson) -> int:
-        return self.env.stages(params.briefing.params)
+        return self.env.stages(params.briefing.exact)
 
     def mask(
         self, params: _Lesson, observation: Observation, picks: Array, stage: int | Array
     ) -> Array:
-        return self.env.mask(params.briefing.params, observation, picks, stage)
+        return self.env.mask(params.briefing.exact, observation, picks, stage)
 
 
-def network_task(module: nn.Module, horizon: int, network: Network) -> Task:
-    lesson = jax.jit(_lesson, static_argnums=2)(
-        make_params(network), network.engineers, look_ahead(network)
-    )
+def network_task(module: nn.Module, horizon: int, params: Params, stride: int) -> Task:
+    lesson = jax.jit(_lesson, static_argnums=2)(params, len(params.start), stride)
     return Task(
         planner_actor(module, sample=True),
         _RegretMaintenance(Maintenance(horizon)),
@@ -88,12 +83,12 @@ def general_task(
     def generate(key: Array) -> _Lesson:
         index = jax.random.randint(key, (), 0, networks)
         params, crew = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], pool)
-        return _lesson(params, crew, 32)
+        return _lesson(params, crew, 1)
 
     return Task(
         planner_actor(module, sample=True), _RegretMaintenance(Maintenance(horizon)), generate
     )
 
 
-def _lesson(params: Params, crew: Array, look_ahead: int) -> _Lesson:
-    return _Lesson(brief(params, look_ahead), make_regrets(params), crew)
+def _lesson(params: Params, crew: Array, stride: int) -> _Lesson:
+    return _Lesson(brief(params, stride), make_regrets(params), crew)

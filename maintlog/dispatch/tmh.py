@@ -15,7 +15,7 @@ from maintlog.dispatch.degradation import ALERT, FAILED
 from maintlog.dispatch.environment import Observation, Params, in_turn
 from maintlog.dispatch.heuristics import unclaimed
 from maintlog.dispatch.network import Network
-from maintlog.dispatch.outlook import Outlook, at, look_ahead, make_outlook
+from maintlog.dispatch.outlook import Outlook, at, make_outlook
 from maintlog.dispatch.stakes import Stakes
 
 _LEVELS = {"tmh": Level.MODEL, "tmh:l2": Level.MODEL, "tmh:l1": Level.MOMENTS}
@@ -32,7 +32,7 @@ def tmh_policy(name: str, network: Network) -> Policy:
     """
     if (level := _LEVELS.get(name.lower())) is None:
         raise InputError(f"{name}: the heuristic's forms are tmh:L1 and tmh:L2")
-    horizon = look_ahead(network)
+    horizon = _look_ahead(network)
 
     def prepare(weights: PyTree, params: Params) -> tuple[Params, Outlook]:
         stakes = Stakes.of(params)
@@ -98,3 +98,11 @@ def _choose(
     )
     repair = (first == here) & (now <= paused)
     return jnp.where(due.any(), jnp.where(repair, len(assets), first)[best], here)
+
+
+def _look_ahead(network: Network) -> int:
+    """`H`: periods enough for two journeys and two repairs, within limits."""
+    longest = int(network.travel_times.max()) + max(
+        max(asset.pm_time, asset.cm_time) for asset in network.assets
+    )
+    return min(max(32, 2 * longest), 256)

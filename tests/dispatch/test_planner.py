@@ -66,3 +66,13 @@ def test_orders_do_not_depend_on_the_currency():
             for place, name in enumerate(network.names)
         }
         assert dispatch.next_orders(dearer, status) == dispatch.next_orders(network, status)
+
+
+def test_the_planner_copes_with_periods_twenty_times_finer_than_it_has_seen():
+    assets = tuple(
+        dispatch.Asset(str(x), (0.001, 0.01, 0.01, 0.01), 3, 15, 0.1, 1, 20, 60, x=x, y=x % 2)
+        for x in range(5)
+    )
+    network = dispatch.Network(assets, speed=0.05, discount=0.999)
+    planner, greedy = dispatch.evaluate(network, ["planner", "greedy"], episodes=24, bound=True)
+    assert planner.refined_cost < 1.05 * greedy.refined_cost
