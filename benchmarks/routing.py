@@ -1,15 +1,16 @@
 """The dual-encoder network beside plain eager PyTorch, in float32, as instance-steps a second.
 
-maintlog starts from the shipped weights, since its work depends on how often the best tour
-improves. It plays whole episodes of 200 moves, and the first 200 moves are its slowest.
+maintlog encodes the best tour only when it improves, so its speed depends on the search. It is
+timed on the thesis's test of 1,000 moves and on a whole training episode from random weights, and
+also where the best tour improves most often: in a trained policy's first 200 moves.
 """
 
 import tempfile
 
 from sides import compare, training_rate
 
-# Nodes, batch, window.
-TRAINING = ((20, 256, 8), (100, 64, 4))
+SIZES = {20: 8, 100: 4}  # Nodes, and the thesis's first window for them.
+BATCH = 256
 
 
 def ours():
@@ -17,23 +18,18 @@ def ours():
 
     maintlog.configure()
     rates = {}
-    for nodes, batch, window in TRAINING:
-        (result,) = maintlog.routing.evaluate(f"tsp{nodes}", ["paper"], steps=200, first=batch * 2)
-        rates[f"inference, {nodes} nodes"] = result.steps_per_second
-        overrides = {
-            "policy_gradient.batch": batch,
-            "policy_gradient.windows": [[0, window]],
-            "policy_gradient.adam.learning_rate": 1e-4,
-        }
-        with tempfile.TemporaryDirectory() as workdir:
-            maintlog.routing.train(
-                workdir,
-                f"tsp{nodes}-paper",
-                overrides,
-                samples=batch * (200 + 2 * window),
-                start_from="paper",
-            )
-            rates[f"training, {nodes} nodes"] = training_rate(workdir)
+    for nodes, window in SIZES.items():
+        for steps in (1000, 200):
+            (result,) = maintlog.routing.evaluate(f"tsp{nodes}", ["paper"], steps=steps, first=128)
+            rates[f"{nodes} nodes, inference, {steps} moves"] = result.steps_per_second
+        overrides = {"policy_gradient.batch": BATCH, "policy_gradient.windows": [[0, window]]}
+        for start in (None, "paper"):
+            with tempfile.TemporaryDirectory() as workdir:
+                samples = BATCH * (200 + 2 * window)
+                maintlog.routing.train(
+                    workdir, f"tsp{nodes}-paper", overrides, samples=samples, start_from=start
+                )
+                rates[f"{nodes} nodes, training, from {start or 'random'}"] = training_rate(workdir)
     return rates
 
 
@@ -41,11 +37,13 @@ def peer():
     import torch_two_opt
 
     rates = {}
-    for nodes, batch, window in TRAINING:
-        rates[f"inference, {nodes} nodes"] = max(
-            torch_two_opt.inference_rate(nodes, size, 1.5) for size in (64, 256)
-        )
-        rates[f"training, {nodes} nodes"] = torch_two_opt.training_rate(nodes, batch, window, 4)
+    for nodes, window in SIZES.items():
+        inference = max(torch_two_opt.inference_rate(nodes, size, 1.5) for size in (64, BATCH))
+        training = torch_two_opt.training_rate(nodes, BATCH, window, 4)
+        rates |= {f"{nodes} nodes, inference, {steps} moves": inference for steps in (1000, 200)}
+        rates |= {
+            f"{nodes} nodes, training, from {start}": training for start in ("random", "paper")
+        }
     return rates
 
 

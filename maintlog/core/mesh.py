@@ -17,6 +17,13 @@ AXIS = "batch"
 SPLIT = PartitionSpec(AXIS)
 COPIED = PartitionSpec()
 
+_CPU_OPTIONS = {
+    # XLA's own loops beat its library's for the short reductions of these programs.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    # Their operations are too small to gain from being split among threads.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+}
+
 
 def make_mesh(devices: int) -> Mesh:
     """A mesh over the first `devices` devices."""
@@ -40,16 +47,12 @@ def sharded(
 
     Inside it a gradient is that of the device's own loss; `average` joins them.
     """
-    # On a CPU, XLA's own loops beat its library's for the short reductions of these programs.
-    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-    if mesh.size > 1:  # The cores are all busy, so splitting an operation among them only costs.
-        options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
     return jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False),
         in_shardings=_shardings(mesh, in_specs),
         out_shardings=_shardings(mesh, out_specs),
         donate_argnums=donate,
-        compiler_options=options,
+        compiler_options=_CPU_OPTIONS,
     )
 
 

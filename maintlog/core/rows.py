@@ -13,7 +13,8 @@ from maintlog.core.environment import PyTree
 RowFunction: TypeAlias = Callable[[PyTree, Array], Array]
 """`(weights, inputs[B, ...]) -> outputs[B, ...]`, each row independent of the others."""
 
-_BLOCK = 8
+# Large blocks make efficient matrix products; small ones waste little on the last few rows.
+_LARGE, _SMALL = 32, 8
 
 
 def select_rows(chosen: Array, new: PyTree, old: PyTree) -> PyTree:
@@ -57,13 +58,17 @@ def refresh_rows(
 
 def _over_blocks(chosen: Array, body: Callable[[PyTree, Array], PyTree], carry: PyTree) -> PyTree:
     """Folds `body` over blocks of the chosen rows' indices, padded with an index out of range."""
-    batch = len(chosen)
-    size = min(_BLOCK, batch)
-    (rows,) = jnp.nonzero(chosen, size=-(-batch // size) * size, fill_value=batch)
-    blocks = rows.reshape(-1, size)
-    return jax.lax.fori_loop(
-        0, -(-chosen.sum() // size), lambda block, carry: body(carry, blocks[block]), carry
-    )
+    batch, count, done = len(chosen), chosen.sum(), jnp.int32(0)
+    (rows,) = jnp.nonzero(chosen, size=batch + _SMALL, fill_value=batch)
+    for size in [_LARGE] * (batch >= 2 * _LARGE) + [min(_SMALL, batch)]:
+        # Small blocks take all that is left; a large one must be nearly full.
+        blocks = (count - done + min(size, _SMALL) - 1) // size
+
+        def block(index: Array, carry: PyTree, size: int = size, done: Array = done) -> PyTree:
+            return body(carry, jax.lax.dynamic_slice_in_dim(rows, done + index * size, size))
+
+        carry, done = jax.lax.fori_loop(0, blocks, block, carry), done + blocks * size
+    return carry
 
 
 def _forward(

@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-from scipy.special import stdtrit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +24,8 @@ class Comparison:
 
 def interval(values: np.ndarray) -> tuple[float, float | None]:
     """The mean of independent `values`, and the half-width of its 95% Student interval."""
+    from scipy.special import stdtrit  # Slow to import.
+
     values, count = np.asarray(values, np.float64), len(values)
     if count < 2:
         return float(values.mean()), None

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -115,9 +116,10 @@ def _adviser(
             "solve with --information alerts"
         )
     revealed = Instances(Maintenance().reveal(params, policy.level), None)
-    context = _quick_jit(
-        lambda weights, revealed: rollout.contextualise(policy.with_weights(weights), revealed)
-    )(policy.weights, revealed)
+
+    @_quick_jit
+    def prepare(weights: PyTree, revealed: Instances) -> Instances:
+        return rollout.contextualise(policy.with_weights(weights), revealed)
 
     @_quick_jit
     def advise(
@@ -132,4 +134,11 @@ def _adviser(
         action, after = in_turn(params, seen, lambda _, engineer: action[engineer])
         return action, after.busy
 
-    return functools.partial(advise, *jax.device_put((policy.weights, params)), context)
+    weights, params = jax.device_put((policy.weights, params))
+    assets, crew = np.zeros(len(network.assets), np.int32), np.zeros(network.engineers, np.int32)
+    blank = Observation._make([assets, assets, crew, crew, crew > 0, None])
+    preparing = prepare.lower(weights, revealed)
+    with ThreadPoolExecutor(1) as pool:  # The two compilations are most of a first call's time.
+        prepared = pool.submit(preparing.compile)
+        adviser = advise.lower(weights, params, preparing.out_info, blank, seed_key(0)).compile()
+    return functools.partial(adviser, weights, params, prepared.result()(weights, revealed))

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 from annotated_types import Ge, Le, MinLen
 from jax import Array
 
@@ -15,13 +13,12 @@ from maintlog.core.environment import PyTree
 from maintlog.core.learner import Phase, interleave
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Settings, Size
-from maintlog.dispatch.environment import Maintenance, Params, make_params
+from maintlog.dispatch.environment import Params, make_params
 from maintlog.dispatch.network import Network
 from maintlog.dispatch.planner_actor import planner_actor
-from maintlog.dispatch.planner_inputs import Briefing, brief, choose_stride, make_inputs
+from maintlog.dispatch.planner_inputs import Briefing, blank_inputs, brief, choose_stride
 from maintlog.dispatch.planner_network import PlannerNetwork
 from maintlog.dispatch.planner_task import general_task, network_task
-from maintlog.dispatch.presets import PRESETS, preset
 
 SHIPPED = Path(__file__).parent / "weights" / "planner"
 
@@ -65,11 +62,7 @@ class Planning(Settings):
         return PlannerNetwork(self.width)
 
     def initial_weights(self, network: Network | None, module: nn.Module, key: Array) -> PyTree:
-        params = jax.tree.map(jnp.asarray, make_params(preset(PRESETS[0])))
-        inputs = jax.eval_shape(
-            lambda: make_inputs(brief(params), Maintenance().reset(params, key).full, jnp.int32(0))
-        )
-        return module.init(key, jax.tree.map(lambda leaf: jnp.zeros_like(leaf)[None], inputs))
+        return module.init(key, blank_inputs())
 
     def policy(self, name: str, network: Network, module: nn.Module, weights: PyTree) -> Policy:
         stride = choose_stride(make_params(network))
@@ -77,7 +70,7 @@ class Planning(Settings):
         def prepare(weights: PyTree, params: Params) -> Briefing:
             return brief(params, stride)
 
-        return dataclasses.replace(planner_actor(module, sample=False), prepare=prepare).policy(
+        return dataclasses.replace(planner_actor(module, learning=False), prepare=prepare).policy(
             name, weights
         )
 

@@ -9,11 +9,11 @@ from maintlog.agents.actor import Actor, Decision, pick
 from maintlog.core.environment import Instances, Level, PyTree
 from maintlog.core.keys import fold_each
 from maintlog.dispatch.environment import Observation, after_pick, allowed
-from maintlog.dispatch.planner_inputs import Briefing, make_inputs
+from maintlog.dispatch.planner_inputs import Briefing, Inputs, make_inputs
 
 
-def planner_actor(module: nn.Module, *, sample: bool) -> Actor:
-    """Its context is a `Briefing`, shared or batched. Without `sample` it takes the best picks."""
+def planner_actor(module: nn.Module, *, learning: bool) -> Actor:
+    """Its context is a `Briefing`, shared or batched. Unless `learning`, it picks the best."""
     # Computing these small layers again is cheaper than storing them for the gradient.
     apply: PyTree = jax.checkpoint(module.apply, prevent_cse=False)
 
@@ -27,13 +27,16 @@ def planner_actor(module: nn.Module, *, sample: bool) -> Actor:
     ) -> tuple[Decision, PyTree]:
         briefings = Instances(briefing, 0 if briefing.unit.ndim else None)
 
+        def inputs_of(seen: Observation, engineer: Array) -> Inputs:
+            return briefings.map(lambda briefing, one: make_inputs(briefing, one, engineer), seen)
+
         def turn(seen: Observation, engineer: Array) -> tuple[Observation, PyTree]:
-            inputs = briefings.map(lambda briefing, one: make_inputs(briefing, one, engineer), seen)
+            inputs = inputs_of(seen, engineer)
             logits = apply(weights, inputs)[0]
             mask = jax.vmap(allowed, (0, None))(seen, engineer) & jnp.pad(
                 inputs.present, ((0, 0), (0, 1)), constant_values=True
             )
-            given = None if sample else jnp.argmax(jnp.where(mask, logits, -jnp.inf), axis=1)
+            given = None if learning else jnp.argmax(jnp.where(mask, logits, -jnp.inf), axis=1)
             terms = jax.vmap(pick)(
                 logits,
                 mask,
@@ -49,12 +52,9 @@ def planner_actor(module: nn.Module, *, sample: bool) -> Actor:
         _, (picks, log_probs, entropies) = jax.lax.scan(
             turn, observation, jnp.arange(observation.busy.shape[1])
         )
-        value = apply(
-            weights,
-            briefings.map(
-                lambda briefing, one: make_inputs(briefing, one, jnp.int32(0)), observation
-            ),
-        )[1]
+        value = jnp.zeros(len(keys))
+        if learning:
+            value = apply(weights, inputs_of(observation, jnp.int32(0)))[1]
         return Decision(picks.T, log_probs.sum(axis=0), entropies.sum(axis=0), value), memory
 
     return Actor(decide, level=Level.MODEL)

@@ -73,6 +73,12 @@ class Inputs(NamedTuple):
     sizes: Array
 
 
+def blank_inputs() -> Inputs:
+    """A batch of one decision on one asset, for making weights."""
+    flags = jnp.zeros((1, 1), bool)
+    return Inputs(jnp.zeros((1, 1, 43)), jnp.zeros((1, 8)), flags, flags, jnp.zeros((1, 1, 2)))
+
+
 def choose_stride(params: Params) -> int:
     """How many periods the planner takes for one, to bring times into the range it has learned."""
     warning = np.minimum(np.median(params.degradation.residual.mean), MOST_AGES)

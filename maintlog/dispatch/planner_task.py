@@ -69,7 +69,7 @@ class _RegretMaintenance:
 def network_task(module: nn.Module, horizon: int, params: Params, stride: int) -> Task:
     lesson = jax.jit(_lesson, static_argnums=2)(params, len(params.start), stride)
     return Task(
-        planner_actor(module, sample=True),
+        planner_actor(module, learning=True),
         _RegretMaintenance(Maintenance(horizon)),
         params=jax.device_get(lesson),
     )
@@ -86,7 +86,7 @@ def general_task(
         return _lesson(params, crew, 1)
 
     return Task(
-        planner_actor(module, sample=True), _RegretMaintenance(Maintenance(horizon)), generate
+        planner_actor(module, learning=True), _RegretMaintenance(Maintenance(horizon)), generate
     )
 
 

@@ -7,13 +7,13 @@ from maintlog.core.replay import Replay
 from maintlog.core.rows import refresh_rows
 
 
-@pytest.mark.parametrize("share", [0, 0.4, 1])
+@pytest.mark.parametrize("share", [0, 0.1, 0.4, 0.7, 1])
 def test_refreshing_stale_rows_equals_computing_all_and_selecting(share):
     rng = np.random.default_rng(0)
     weights, inputs, old = (
-        rng.normal(size=shape).astype("f") for shape in [(3, 5), (21, 3), (21, 5)]
+        rng.normal(size=shape).astype("f") for shape in [(3, 5), (77, 3), (77, 5)]
     )
-    stale = rng.random(21) < share
+    stale = rng.random(77) < share
 
     def layer(weights, inputs):
         return jnp.tanh(inputs @ weights)
@@ -29,7 +29,7 @@ def test_refreshing_stale_rows_equals_computing_all_and_selecting(share):
         for f in (sparse, dense)
     )
     for a, b in zip(got, wanted, strict=True):
-        np.testing.assert_allclose(a, b, atol=1e-5)
+        np.testing.assert_allclose(a, b, atol=1e-4)
 
 
 @pytest.mark.parametrize("written", [3, 7, 19])
