@@ -20,7 +20,7 @@ def ours():
     (result,) = maintlog.dispatch.evaluate(NETWORK, ["greedy"], episodes=65_536)
     with tempfile.TemporaryDirectory() as workdir:
         maintlog.dispatch.train(NETWORK, workdir, "qrdqn-paper", samples=20_000)
-        return {SIMULATION: result.steps_per_second, UPDATES: training_rate(workdir)}
+        return {SIMULATION: result.steps_per_second, UPDATES: training_rate(workdir, 200)}
 
 
 def peer():

@@ -11,6 +11,7 @@ from sides import compare, training_rate
 
 SIZES = {20: 8, 100: 4}  # Nodes, and the thesis's first window for them.
 BATCH = 256
+WARM_UP = 10  # Updates, in which the heap grows to its size.
 
 
 def ours():
@@ -25,11 +26,13 @@ def ours():
         overrides = {"policy_gradient.batch": BATCH, "policy_gradient.windows": [[0, window]]}
         for start in (None, "paper"):
             with tempfile.TemporaryDirectory() as workdir:
-                samples = BATCH * (200 + 2 * window)
+                samples = BATCH * (200 + WARM_UP * window)
                 maintlog.routing.train(
                     workdir, f"tsp{nodes}-paper", overrides, samples=samples, start_from=start
                 )
-                rates[f"{nodes} nodes, training, from {start or 'random'}"] = training_rate(workdir)
+                rates[f"{nodes} nodes, training, from {start or 'random'}"] = training_rate(
+                    workdir, WARM_UP
+                )
     return rates
 
 

@@ -41,8 +41,8 @@ def compare(script, ours, peer):
         print(f"{case:40}{mine:14,.0f}{theirs:12,.0f}{mine / theirs:9.1f}")
 
 
-def training_rate(workdir):
-    """Samples a second in a run directory, after the first two chunks, with checkpoints."""
+def training_rate(workdir, warm_up):
+    """Samples a second in a run directory, checkpoints included, after `warm_up` updates."""
     with open(os.path.join(workdir, "metrics.jsonl")) as file:
-        _, first, *_, last = map(json.loads, file)
+        first, *_, last = (row for row in map(json.loads, file) if row["updates"] >= warm_up)
     return (last["samples"] - first["samples"]) / (last["seconds"] - first["seconds"])
