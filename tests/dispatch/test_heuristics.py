@@ -67,8 +67,8 @@ def test_engineers_share_the_work_and_a_busy_one_keeps_their_asset(policy):
     status = dict.fromkeys(ALERTS, ("failed", 1)) | {"base": ("healthy", 0)}
     orders = targets(policy, status, at=["base", "near", "dear"], busy={3: 1})
     assert orders[1:] == [("repair", "near"), ("wait", "dear")]
-    assert orders[0][0] == "travel"
-    assert policy == "planner" or orders[0][1] == "soon"
+    # The planner sees that the others, once free, will reach the last asset first.
+    assert orders[0] == (("wait", "base") if policy == "planner" else ("travel", "soon"))
 
 
 def test_tmh_at_l1_waits_for_the_expected_failure():
