@@ -11,7 +11,7 @@ _TABLES = [
     {
         "table": "7.2",
         "title": "Costs of the dispatch policies on the 16 networks",
-        "run_time": "3 minutes",
+        "run_time": "a few minutes",
     }
 ]
 

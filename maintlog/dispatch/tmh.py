@@ -19,12 +19,12 @@ from maintlog.dispatch.outlook import Outlook, at, make_outlook
 from maintlog.dispatch.stakes import Stakes
 
 _LEVELS = {"tmh": Level.MODEL, "tmh:l2": Level.MODEL, "tmh:l1": Level.MOMENTS}
-_MOST_PERMUTED = 4
+_MOST_PERMUTED = 5
 _URGENCY_PERIODS = 8
 
 
 def tmh_policy(name: str, network: Network) -> Policy:
-    """Tries every order of visiting the four most urgent assets, and starts the cheapest.
+    """Tries every order of visiting the five most urgent assets, and starts the cheapest.
 
     An asset's deadline is its expected failure at `tmh:L1`. At `tmh` (L2) it is the best age to
     repair that asset alone, and passing it costs what it is expected to. A repair is put off for

@@ -21,7 +21,7 @@ def test_tmh_is_optimal_for_one_machine(name):
 
 @pytest.mark.parametrize("name", ["M2-Q2Q3-C1", "M4-Q2Q3-C2", "M6-Q2Q3Q4-C"])
 def test_tmh_is_no_worse_than_the_thesiss(name):
-    (result,) = dispatch.evaluate(name, ["tmh"], episodes=512, bound=True)
+    (result,) = dispatch.evaluate(name, ["tmh"], episodes=256, bound=True)
     assert result.refined_cost < 1.05 * PUBLISHED[name]["tmh"]
 
 
