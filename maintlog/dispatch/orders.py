@@ -25,7 +25,10 @@ from maintlog.dispatch.status import Status, status_arrays, unknown_asset
 from maintlog.io.files import PathLike
 
 # One decision takes far less time to run than to compile well.
-_quick_jit: Any = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+_QUICK = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):  # Its older code generator is the quicker; later it is gone.
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
+_quick_jit: Any = functools.partial(jax.jit, compiler_options=_QUICK)
 
 
 @dataclasses.dataclass(frozen=True)
