@@ -84,10 +84,7 @@ def make_params(network: Network) -> Params:
         network.travel_times,
         *(column(name, np.float32) for name in ("pm_cost", "cm_cost", "downtime_cost")),
         *(column(name, np.int32) for name in ("pm_time", "cm_time")),
-        np.resize(
-            np.array([network.positions[name] for name in network.start] or [0], np.int32),
-            network.engineers,
-        ),
+        network.locations(),
         np.float32(network.travel_cost),
         np.float32(network.discount),
         hidden_chain(network.assets),

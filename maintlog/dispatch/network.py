@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Annotated
 
 import numpy as np
@@ -140,6 +141,11 @@ class Network(Settings):
                 )
             periods = np.array(self.travel)
         return np.maximum(periods, 1 - np.eye(count)).astype(np.int32)
+
+    def locations(self, at: Sequence[str] | None = None) -> np.ndarray:
+        """`int32[K]`: the index of each engineer's asset, by default where they start."""
+        places = [self.positions[name] for name in at or self.start] or [0]
+        return np.resize(np.array(places, np.int32), self.engineers)
 
     def _distances(self) -> np.ndarray:
         axes = ("lat", "lon") if self.assets[0].lat is not None else ("x", "y")

@@ -71,9 +71,7 @@ def next_orders(
     if at and len(at) != network.engineers:
         network = load_network(network, engineers=len(at))
     codes, periods = status_arrays(status, network)
-    location = np.resize(
-        [network.positions[name] for name in at or network.start] or [0], network.engineers
-    ).astype(np.int32)
+    location = network.locations(at)
     waits = np.zeros_like(location)
     for engineer, wait in (busy or {}).items():
         check_range("--busy: the engineer", engineer, 1, network.engineers)

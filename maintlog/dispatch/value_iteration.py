@@ -56,7 +56,7 @@ def value_iteration(
 ) -> Optimum:
     """Iterates until the bounds on the cost from the start have all but met."""
     sizes, gamma = tuple(sum(map(len, own)) + 1 for own in chains), network.discount
-    start = network.positions[network.start[0]] if network.start else 0
+    start = int(network.locations()[0])
     with jax.enable_x64(True):
         model = jax.device_put(_model(network, chains))
         values, first, iterations = jnp.zeros((len(sizes), math.prod(sizes))), None, 0
