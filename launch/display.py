@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -47,18 +48,39 @@ def progress(label: str) -> Iterator[Callable[[float, dict[str, float]], None]]:
 
 
 def report(
-    args: argparse.Namespace, key: str, rows: Sequence[dict[str, Any]], *tables: Sequence[str]
+    args: argparse.Namespace,
+    key: str,
+    rows: Sequence[dict[str, Any]],
+    *tables: Sequence[str],
+    summary: dict[str, Any] | None = None,
 ) -> None:
     """Writes `rows` to `--out`; prints them as JSON under `key`, or as `tables` of some columns."""
+    result = {key: rows, **(summary or {})}
+    write(args, result, rows)
+    show(args, result, rows, *tables)
+    if summary and not args.json:
+        print(f"\n{_cell(summary)}")
+
+
+def write(args: argparse.Namespace, result: dict[str, Any], rows: Sequence[dict[str, Any]]) -> None:
+    """Writes `--out`: `result` as JSON, or `rows` as a table."""
     if args.out:
         from maintlog.io.files import write_text
         from maintlog.io.output import write_table
 
         if Path(args.out).suffix.lower() == ".json":
-            write_text(args.out, json.dumps({key: rows}, indent=1) + "\n")
+            write_text(args.out, json.dumps(result, indent=1) + "\n")
         else:
-            write_table(args.out, list(rows[0]), [list(row.values()) for row in rows])
-    show(args, {key: rows}, rows, *tables)
+            cells = [
+                [_cell(v) if isinstance(v, dict | list) else v for v in row.values()]
+                for row in rows
+            ]
+            write_table(args.out, list(rows[0]), cells)
+
+
+def notes(lines: Sequence[str]) -> None:
+    for line in lines:
+        print(f"note: {line}", file=sys.stderr)
 
 
 def show(
@@ -81,7 +103,7 @@ def _table(rows: Sequence[dict[str, Any]], names: Sequence[str]) -> str:
     for name in names:
         if values := [row[name] for row in rows if row[name] is not None]:
             cells = [name.replace("_", " "), *(_cell(row[name]) for row in rows)]
-            align = str.ljust if isinstance(values[0], str | list) else str.rjust
+            align = str.ljust if isinstance(values[0], str | list | dict) else str.rjust
             columns.append([align(cell, max(map(len, cells))) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
@@ -95,6 +117,10 @@ def _cell(value: Any) -> str:
             if abs(value) >= 0.01
             else f"{value:.2g}"
         )
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_cell(part)}" for name, part in value.items())
     if isinstance(value, list):
         return " ".join(_cell(part) if isinstance(part, list) else str(part) for part in value)
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

@@ -10,17 +10,18 @@ from absl.flags import argparse_flags
 
 import maintlog
 
-from . import demo, dispatch, export, reproduce, route
+from . import demo, dispatch, export, reproduce, route, rul
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse_flags.ArgumentParser(
-        prog="maintlog", description="Decide whom to send where and when, and route them."
+        prog="maintlog",
+        description="Predict when assets fail, decide whom to send where and when, and route them.",
     )
     commands = parser.add_subparsers(
         title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
     )
-    for group in (demo, dispatch, route, reproduce, export):
+    for group in (demo, rul, dispatch, route, reproduce, export):
         group.register(commands)
     return parser.parse_args(argv[1:])
 

@@ -24,7 +24,7 @@ def command(
 ) -> argparse.ArgumentParser:
     """A command that runs `function`, whose docstring is its help."""
     parser = commands.add_parser(
-        name, help=function.__doc__, description=function.__doc__, allow_abbrev=False
+        name, help=function.__doc__, description=(function.__doc__ or "") % (), allow_abbrev=False
     )
     parser.set_defaults(command=function, out=None, plot=None)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
@@ -42,16 +42,21 @@ def outputs(
         help=f"write the result: {', '.join(suffixes)}",
     )
     if plot:
-        parser.add_argument(
-            "--plot", type=_target((".png", ".svg")), metavar="FILE", help="draw it: .png, .svg"
-        )
+        picture(parser, "--plot", "draw it")
 
 
-def protect(args: argparse.Namespace, *inputs: str) -> None:
+def picture(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
+    parser.add_argument(
+        flag, type=_target((".png", ".svg")), metavar="FILE", help=f"{summary}: .png, .svg"
+    )
+
+
+def protect(args: argparse.Namespace, *inputs: str | None) -> None:
     """Refuses to write over one of the command's inputs."""
     for target in filter(None, (args.out, args.plot)):
         if os.path.exists(target) and any(
-            os.path.exists(source) and os.path.samefile(source, target) for source in inputs
+            os.path.exists(source) and os.path.samefile(source, target)
+            for source in filter(None, inputs)
         ):
             raise InputError(f"{target}: is an input of this command; write to another file")
 
@@ -72,8 +77,10 @@ def workdir(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def training(parser: argparse.ArgumentParser, presets: str, default: str) -> None:
-    workdir(parser)
+def training(
+    parser: argparse.ArgumentParser, presets: str, default: str, kept: bool = True
+) -> None:
+    """With `kept`, the run has a directory."""
     parser.add_argument(
         "--config", default=default, metavar="PRESET|FILE", help=f"{presets}; default: {default}"
     )
@@ -97,14 +104,12 @@ def training(parser: argparse.ArgumentParser, presets: str, default: str) -> Non
         metavar="M",
         help="the budget as training time, without compilation",
     )
-    parser.add_argument("--start-from", metavar="DIR", help="begin with another run's weights")
-    parser.add_argument(
-        "--save-seconds",
-        type=float,
-        default=20,
-        metavar="S",
-        help="between checkpoints; default: 20",
-    )
+    if kept:
+        workdir(parser)
+        parser.add_argument("--start-from", metavar="DIR", help="begin with another run's weights")
+        parser.add_argument(
+            "--save-seconds", type=float, metavar="S", help="between checkpoints; default: 20"
+        )
 
 
 def training_arguments(args: argparse.Namespace) -> dict[str, Any]:
@@ -114,7 +119,7 @@ def training_arguments(args: argparse.Namespace) -> dict[str, Any]:
     plain = ("config", "samples", "minutes", "seed", "start_from", "save_seconds")
     return {
         "overrides": dict(map(parse_override, args.set)),
-        **{name: getattr(args, name) for name in plain},
+        **{name: value for name in plain if (value := getattr(args, name, None)) is not None},
     }
 
 

@@ -2,27 +2,40 @@
 
 import argparse
 import dataclasses
+from typing import Any
 
 import maintlog
 
 from . import display, options
 
-_POLICIES = "paper, best-improvement or first-improvement, the last two also with -restarts"
+_POLICIES = (
+    "light, light-untrained, paper, guided-local-search, best-improvement or first-improvement, "
+    "the last two also with -restarts"
+)
+_FLEET = ("depot", "capacity", "vehicles", "salesmen", "objective", "speed", "shift")
 
 
 def register(commands: options.Commands) -> None:
-    group = options.group(commands, "route", "Learned 2-opt for the travelling salesman problem.")
+    group = options.group(commands, "route", "Routes for your stops, and learned 2-opt.")
 
     parser = options.command(group, "train", train)
     options.training(
-        parser, "tspN, tspN-paper or tspN-cloning-paper, for N of 20, 50 or 100", "tsp20"
+        parser, "light, light-cvrp, or the thesis's network: tsp20, cvrp20-paper and more", "light"
     )
 
     parser = options.command(group, "evaluate", evaluate)
     parser.add_argument(
-        "instances", metavar="SET", help="an .npz file, or a standard set such as tsp100"
+        "instances",
+        metavar="SET",
+        help="an .npz file, or a standard set such as tsp100, mtsp50 or cvrp20",
     )
-    options.policies(parser, _POLICIES, "paper")
+    options.policies(
+        parser, f"solver, nearest-, random- or farthest-insertion, {_POLICIES}", "light"
+    )
+    parser.add_argument(
+        "--seconds", type=float, metavar="S", help="of the solver, for each instance"
+    )
+    parser.add_argument("--salesmen", type=int, metavar="M", help="as an mTSP from the first node")
     parser.add_argument(
         "--steps", type=options.whole_number, default=1000, metavar="N", help="moves; default: 1000"
     )
@@ -33,23 +46,35 @@ def register(commands: options.Commands) -> None:
 
     parser = options.command(group, "solve", solve)
     parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="TSPLIB (EUC_2D), or a table with x and y"
+        "files", nargs="+", metavar="FILE", help="TSPLIB, VRPLIB, or a table with x, y or lat, lon"
     )
-    parser.add_argument(
-        "--policy",
-        default="best-improvement-restarts",
-        help=f"a run directory, or {_POLICIES}; default: %(default)s",
+    parser.add_argument("--matrix", action="store_true", help="the table holds distances")
+    effort = parser.add_mutually_exclusive_group()
+    effort.add_argument(
+        "--seconds", type=float, metavar="S", help="for each file; default: by its size"
     )
-    parser.add_argument(
-        "--steps",
-        type=options.whole_number,
-        metavar="N",
-        help="moves; default: 2000, or two a stop",
+    effort.add_argument(
+        "--iterations", type=options.whole_number, metavar="N", help="instead, to repeat exactly"
     )
-    parser.add_argument(
-        "--chains", type=int, default=1, metavar="N", help="keep the best of N searches; default: 1"
+    fleet = parser.add_argument_group("several routes")
+    fleet.add_argument("--depot", metavar="ID", help="where they start and end")
+    fleet.add_argument("--capacity", type=float, metavar="Q", help="the most demand on each")
+    fleet.add_argument("--vehicles", type=int, metavar="K", help="the most routes")
+    fleet.add_argument("--salesmen", type=int, metavar="M", help="share the stops among a crew")
+    fleet.add_argument(
+        "--objective", choices=("total", "longest"), help="default: longest with --salesmen"
     )
-    options.outputs(parser, (*options.TABLES, ".tour"))
+    fleet.add_argument("--speed", type=float, metavar="V", help="distance per unit of time")
+    fleet.add_argument("--shift", type=float, metavar="T", help="the longest that a route may take")
+    learned = parser.add_argument_group("a 2-opt policy in place of the search")
+    learned.add_argument("--policy", help=f"a run directory, or {_POLICIES}")
+    learned.add_argument(
+        "--steps", type=options.whole_number, metavar="N", help="default: 2000, or five a stop"
+    )
+    learned.add_argument(
+        "--chains", type=int, default=1, metavar="N", help="keep the best of N tries"
+    )
+    options.outputs(parser, (*options.TABLES, ".tour", ".sol", ".geojson"))
 
 
 def train(args: argparse.Namespace) -> None:
@@ -64,10 +89,13 @@ def train(args: argparse.Namespace) -> None:
 
 def evaluate(args: argparse.Namespace) -> None:
     """Compare policies on a set of instances, from the same random tours."""
+    options.protect(args, args.instances)
     with display.progress("evaluating") as progress:
         results = maintlog.routing.evaluate(
             args.instances,
-            args.policy or ["paper"],
+            args.policy or ["light"],
+            seconds=args.seconds,
+            salesmen=args.salesmen,
             steps=args.steps,
             first=args.first,
             seed=args.seed,
@@ -79,33 +107,57 @@ def evaluate(args: argparse.Namespace) -> None:
 
 
 def solve(args: argparse.Namespace) -> None:
-    """Find a short tour of the stops in each file."""
-    from maintlog.core.evaluator import part_of
+    """Find near-optimal routes for the stops in each file. Ctrl-C gives the best so far."""
+    from maintlog.routing import output, plots, problem
 
-    routing, as_json = maintlog.routing, str(args.out).lower().endswith(".json")
     options.protect(args, *args.files)
-    if str(args.out).lower().endswith(".tour") and len(args.files) > 1:
-        raise maintlog.InputError(f"{args.out}: a .tour file holds one tour, not {len(args.files)}")
-    problems, policy = (
-        [routing.read_stops(file) for file in args.files],
-        routing.load_policy(args.policy),
-    )
+    routing, fleet = maintlog.routing, {name: getattr(args, name) for name in _FLEET}
+    stops = [routing.read_stops(file, args.matrix) for file in args.files]
+    problems = [problem.pose(one, **fleet) for one in stops]
+    output.check_output(args.out or "", problems)
+    plots.check_drawable(stops if args.plot else [])
+    effort = {
+        name: getattr(args, name) for name in ("seconds", "iterations", "steps", "chains", "seed")
+    }
     with display.progress("solving") as progress:
-        solutions = [
-            routing.solve(
-                stops,
-                policy,
-                steps=args.steps,
-                chains=args.chains,
-                seed=args.seed,
-                on_progress=part_of(progress, index, len(problems)),
-            )
-            for index, stops in enumerate(problems)
-        ]
+        solutions = routing.solve(stops, args.policy, **effort, **fleet, on_progress=progress)
+    if args.out and not args.out.lower().endswith(".json"):
+        routing.write_solutions(args.out, solutions)
     if args.plot:
         routing.plot_solutions(args.plot, solutions)
-    if args.out and not as_json:
-        routing.write_solutions(args.out, solutions)
-        args.out = None
-    rows = [{"name": one.stops.name, "cost": one.cost, "routes": one.routes} for one in solutions]
-    display.report(args, "solutions", rows)
+    rows = [_describe(solution) for solution in solutions]
+    if args.out and args.out.lower().endswith(".json"):
+        display.write(args, {"solutions": rows}, rows)
+    routes = [
+        {"name": row["name"], "route": number + 1, "stops": route}
+        | {
+            name[:-1]: row[name] and row[name][number]
+            for name in ("distances", "durations", "loads")
+        }
+        for row in rows
+        for number, route in enumerate(row["routes"])
+    ]
+    display.show(args, {"solutions": rows}, rows, ["name", "cost", "longest", "iterations"])
+    if routes and not args.json:
+        print()
+        display.show(args, {}, routes, ["name", "route", "distance", "duration", "load", "stops"])
+    if solutions[-1].interrupted:
+        display.notes(["interrupted; these are the best routes so far"])
+    if any(one.demand.any() and one.capacity == float("inf") for one in problems):
+        display.notes(["without --capacity, demands limit nothing"])
+
+
+def _describe(solution: Any) -> dict[str, Any]:
+    problem = solution.problem
+    return {
+        "name": problem.stops.name,
+        "cost": solution.cost,
+        "routes": solution.routes,
+        "objective": problem.objective,
+        "longest": None if problem.single else max(solution.durations, default=0),
+        "distances": solution.distances,
+        "durations": solution.durations if problem.speed else None,
+        "loads": solution.loads if problem.demand.any() else None,
+        "iterations": solution.iterations,
+        "interrupted": solution.interrupted,
+    }

@@ -1,7 +1,8 @@
-"""Adam, on a schedule that follows the run's progress."""
+"""Optimisers, on schedules that follow the run's progress."""
 
 import dataclasses
 
+import jax.numpy as jnp
 import optax
 from jax import Array
 
@@ -42,3 +43,21 @@ class Adam(Settings):
             optax.add_decayed_weights(self.l2) if self.l2 else optax.identity(),
             optax.scale_by_adam(),
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class Sgd(Settings):
+    """Plain gradient descent, whose rate drops to a tenth half-way through."""
+
+    learning_rate: Positive = 0.01
+    max_norm: Positive = 1.0
+
+    def init(self, weights: PyTree) -> optax.OptState:
+        return ()
+
+    def step(
+        self, weights: PyTree, state: optax.OptState, grads: PyTree, progress: Array
+    ) -> tuple[PyTree, optax.OptState]:
+        clipped, _ = optax.clip_by_global_norm(self.max_norm).update(grads, optax.EmptyState())
+        rate = self.learning_rate * jnp.where(progress < 0.5, 1.0, 0.1)
+        return optax.tree.add_scale(weights, -rate, clipped), state

@@ -38,15 +38,19 @@ class Learner:
 
     Attributes:
         init: `(weights, key) -> state`.
-        update: `(state, key, progress) -> (state, metrics)`, with `progress` from 0 to 1.
+        update: `(state, key, progress) -> (state, metrics)`, with `progress` from 0 to 1. If it is
+            a `jax.tree_util.Partial`, its arguments, such as a data set, are copied to each device
+            and stay out of the compiled program and of checkpoints.
         samples: The samples that one update takes, on all devices together.
         devices: How many devices share the rows.
+        finished: `state -> bool`: whether to stop before the budget is spent.
     """
 
     init: Callable[[PyTree, Array], LearnerState]
     update: Callable[[LearnerState, Array, Array], tuple[LearnerState, Metrics]]
     samples: int
     devices: int
+    finished: Callable[[LearnerState], Array | bool] = lambda state: False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.tree_util import Partial
 
 from maintlog.core import mesh
 from maintlog.core.environment import PyTree
@@ -100,22 +101,25 @@ def train(
             state = _initialiser(learner)(
                 jax.device_get(weights), jax.random.fold_in(init_key, number)
             )
-        chunk = _chunk(learner, high).lower(state, update_key, *_counts(0, 0, 0, 0.0)).compile()
+        update = learner.update if isinstance(learner.update, Partial) else Partial(learner.update)
+        fixed = mesh.place((update, update_key), mesh.make_mesh(learner.devices), mesh.COPIED)
+        chunk = _chunk(learner, high).lower(state, *fixed, *_counts(0, 0, 0, 0.0)).compile()
         ticked = time.perf_counter()
         clock = dataclasses.replace(
             clock, phase=number, compile_seconds=clock.compile_seconds + ticked - started
         )
         pace = math.inf
-        while (remaining := end - budget.spent(clock)) > 0:
+        while (remaining := end - budget.spent(clock)) > 0 and not learner.finished(state):
             cost = learner.samples if budget.minutes is None else min(pace, remaining)
             left = min(math.ceil(remaining / cost), _MOST_UPDATES)
             count = max(1, min(left, int(_CHUNK_SECONDS / pace)))
             started = time.perf_counter()
-            state, metrics, finite = chunk(
+            state, metrics, finite, made = chunk(
                 state,
-                update_key,
+                *fixed,
                 *_counts(clock.updates, count, left, (high - low) * cost / length),
             )
+            count = int(made)
             if not finite:
                 raise DivergedError(
                     f"the loss or a weight is not finite by update {clock.updates + count:,}"
@@ -130,7 +134,8 @@ def train(
             )
             ticked = now
             means = {name: float(value) for name, value in metrics.items()}
-            yield Report(clock, state, means, min(1.0, budget.spent(clock) / budget.total))
+            spent = max(budget.spent(clock), end if learner.finished(state) else 0)
+            yield Report(clock, state, means, min(1.0, spent / budget.total))
 
 
 def _counts(first: int, count: int, left: int, rate: float) -> tuple[Any, ...]:
@@ -143,34 +148,45 @@ def _initialiser(learner: Learner) -> Callable[[PyTree, Array], LearnerState]:
 
 def _chunk(learner: Learner, high: float) -> Any:
     """`count` updates, of the `left` that remain before the progress reaches `high`."""
-    update = jax.jit(learner.update)  # Traced once, for its shapes and for the loop.
 
     def run(
-        state: LearnerState, key: Array, first: Array, count: Array, left: Array, rate: Array
-    ) -> tuple[LearnerState, Metrics, Array]:
+        state: LearnerState,
+        update: Partial,
+        key: Array,
+        first: Array,
+        count: Array,
+        left: Array,
+        rate: Array,
+    ) -> tuple[LearnerState, Metrics, Array, Array]:
+        @jax.jit  # Traced once, for its shapes and for the loop.
         def one(index: Array, state: LearnerState) -> tuple[LearnerState, Metrics]:
             progress = jnp.clip(high - (left - index) * rate, 0.0, 1.0)
             return update(
                 state, jax.random.fold_in(key, first + index.astype(first.dtype)), progress
             )
 
-        def body(index: Array, carry: tuple[LearnerState, Metrics]) -> tuple[LearnerState, Metrics]:
-            state, metrics = one(index, carry[0])
-            return state, jax.tree.map(lambda mean, value: mean + value / count, carry[1], metrics)
+        def body(carry: PyTree) -> PyTree:
+            index, state, sums = carry
+            state, metrics = one(index, state)
+            return index + 1, state, jax.tree.map(jnp.add, sums, metrics)
 
         zeros = {name: jnp.zeros(()) for name in jax.eval_shape(one, count, state)[1]}
-        state, metrics = jax.lax.fori_loop(0, count, body, (state, zeros))
-        metrics = mesh.average(metrics)
+        made, state, sums = jax.lax.while_loop(
+            lambda carry: (carry[0] < count) & jnp.logical_not(learner.finished(carry[1])),
+            body,
+            (jnp.int32(0), state, zeros),
+        )
+        metrics = mesh.average({name: total / made for name, total in sums.items()})
         finite = [
             jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((metrics["loss"], state.weights))
         ]
-        return state, metrics, jnp.stack(finite).all()
+        return state, metrics, jnp.stack(finite).all(), made
 
     copied = mesh.COPIED
     return mesh.sharded(
         run,
         mesh.make_mesh(learner.devices),
-        (LAYOUT, *[copied] * 5),
-        (LAYOUT, copied, copied),
+        (LAYOUT, *[copied] * 6),
+        (LAYOUT, *[copied] * 3),
         donate=(0,),
     )

@@ -43,7 +43,7 @@ def _sigmoid(x: Array) -> Array:
     return 0.5 * jnp.tanh(0.5 * x) + 0.5
 
 
-def _cell(gates: Array, cell: Array) -> State:
+def cell_step(gates: Array, cell: Array) -> State:
     write, keep, candidate, show = jnp.split(gates, 4, axis=-1)
     cell = _sigmoid(keep) * cell + _sigmoid(write) * jnp.tanh(candidate)
     return _sigmoid(show) * jnp.tanh(cell), cell
@@ -59,7 +59,7 @@ def _forward(
     kernel: Array, inputs: Array, order: Array, state: State, reverse: bool
 ) -> tuple[Array, tuple]:
     def body(old: State, index: Array) -> tuple[State, tuple[Array, State]]:
-        new = _cell(_gates(kernel, inputs, index, old[0]), old[1])
+        new = cell_step(_gates(kernel, inputs, index, old[0]), old[1])
         return new, (new[0], old)
 
     _, outputs = jax.lax.scan(body, state, order.T, reverse=reverse)
@@ -75,7 +75,7 @@ def _backward(reverse: bool, saved: tuple, hidden_grads: Array) -> tuple[Array, 
 
     def body(grads: State, step: tuple[Array, State, Array]) -> tuple[State, Array]:
         index, (hidden, cell), output_grad = step
-        _, pull_back = jax.vjp(_cell, _gates(kernel, inputs, index, hidden), cell)
+        _, pull_back = jax.vjp(cell_step, _gates(kernel, inputs, index, hidden), cell)
         gates_grad, cell_grad = pull_back((grads[0] + output_grad, grads[1]))
         return (gates_grad @ transposed, cell_grad), gates_grad
 

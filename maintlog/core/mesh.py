@@ -42,6 +42,7 @@ def sharded(
     in_specs: PyTree,
     out_specs: PyTree,
     donate: tuple[int, ...] = (),
+    options: dict[str, str] = _CPU_OPTIONS,
 ) -> Any:
     """Jits `function` to run on each device's share of its arguments.
 
@@ -52,7 +53,7 @@ def sharded(
         in_shardings=_shardings(mesh, in_specs),
         out_shardings=_shardings(mesh, out_specs),
         donate_argnums=donate,
-        compiler_options=_CPU_OPTIONS,
+        compiler_options=options,
     )
 
 
@@ -69,10 +70,15 @@ def average(tree: PyTree) -> PyTree:
     return unravel(jax.lax.pmean(flat, AXIS))
 
 
-def row_keys(key: Array, rows: int) -> Array:
-    """Inside `sharded`: keys for this device's share of a batch of `rows`."""
+def row_numbers(rows: int) -> Array:
+    """Inside `sharded`: this device's share of a batch of `rows`."""
     share = rows // jax.lax.axis_size(AXIS)
-    return fold_rows(key, jax.lax.axis_index(AXIS) * share + jnp.arange(share))
+    return jax.lax.axis_index(AXIS) * share + jnp.arange(share)
+
+
+def row_keys(key: Array, rows: int) -> Array:
+    """Inside `sharded`: a key for each of `row_numbers`."""
+    return fold_rows(key, row_numbers(rows))
 
 
 def _shardings(mesh: Mesh, specs: PyTree) -> PyTree:

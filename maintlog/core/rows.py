@@ -6,11 +6,12 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from maintlog.core.environment import PyTree
 
-RowFunction: TypeAlias = Callable[[PyTree, Array], Array]
+RowFunction: TypeAlias = Callable[[PyTree, PyTree], Array]
 """`(weights, inputs[B, ...]) -> outputs[B, ...]`, each row independent of the others."""
 
 # Large blocks make efficient matrix products; small ones waste little on the last few rows.
@@ -20,6 +21,21 @@ _LARGE, _SMALL = 32, 8
 def select_rows(chosen: Array, new: PyTree, old: PyTree) -> PyTree:
     """`new` in the rows where `chosen` (`bool[B]`) holds, else `old`."""
     return jax.tree.map(functools.partial(jax.vmap(jnp.where), chosen), new, old)
+
+
+def in_blocks(function: Callable[[np.ndarray], PyTree], rows: np.ndarray, size: int) -> PyTree:
+    """Joins `function` of blocks of `rows`, all of one size so that it compiles once."""
+    parts = [
+        jax.device_get(function(np.resize(rows[start : start + size], size)))
+        for start in range(0, len(rows), size)
+    ]
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *parts)
+
+
+def first_max(values: Array) -> Array:
+    """`argmax` of a vector, as two plain reductions, which a CPU vectorises."""
+    last = len(values) - 1
+    return jnp.where(values == values.max(), jnp.arange(len(values)), last).min()
 
 
 def take_rows(table: Array, index: Array) -> Array:
@@ -41,7 +57,7 @@ def take_rows(table: Array, index: Array) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def refresh_rows(
-    function: RowFunction, weights: PyTree, inputs: Array, stale: Array, old: Array
+    function: RowFunction, weights: PyTree, inputs: PyTree, stale: Array, old: Array
 ) -> Array:
     """`select_rows(stale, function(weights, inputs), old)`, at the cost of the stale rows alone.
 
@@ -49,11 +65,13 @@ def refresh_rows(
     """
 
     def body(outputs: Array, rows: Array) -> Array:
-        return outputs.at[rows].set(
-            function(weights, inputs.at[rows].get(mode="clip")), mode="drop"
-        )
+        return outputs.at[rows].set(function(weights, _block(inputs, rows)), mode="drop")
 
     return _over_blocks(stale, body, old)
+
+
+def _block(inputs: PyTree, rows: Array) -> PyTree:
+    return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="clip"), inputs)
 
 
 def _over_blocks(chosen: Array, body: Callable[[PyTree, Array], PyTree], carry: PyTree) -> PyTree:
@@ -72,7 +90,7 @@ def _over_blocks(chosen: Array, body: Callable[[PyTree, Array], PyTree], carry: 
 
 
 def _forward(
-    function: RowFunction, weights: PyTree, inputs: Array, stale: Array, old: Array
+    function: RowFunction, weights: PyTree, inputs: PyTree, stale: Array, old: Array
 ) -> tuple[Array, tuple]:
     return refresh_rows(function, weights, inputs, stale, old), (weights, inputs, stale)
 
@@ -83,7 +101,7 @@ def _backward(
     weights, inputs, stale = saved
 
     def body(total: PyTree, rows: Array) -> PyTree:
-        block = inputs.at[rows].get(mode="clip")
+        block = _block(inputs, rows)
         _, pull_back = jax.vjp(lambda weights: function(weights, block), weights)
         (grad,) = pull_back(grads.at[rows].get(mode="fill", fill_value=0))
         return jax.tree.map(jnp.add, total, grad)

@@ -12,7 +12,7 @@ from maintlog.dispatch.policies import DEFAULT_POLICIES, load_policy, restore
 from maintlog.dispatch.presets import PRESETS
 from maintlog.dispatch.q_learning import QLearning
 from maintlog.dispatch.q_network import features
-from maintlog.dispatch.reproduce import table_7_2
+from maintlog.dispatch.reproduce import reproduce_table
 from maintlog.dispatch.sojourns import Distribution
 from maintlog.dispatch.solving import Solved, solve
 from maintlog.dispatch.training import train
@@ -42,8 +42,8 @@ __all__ = [
     "make_params",
     "next_orders",
     "plot_results",
+    "reproduce_table",
     "restore",
     "solve",
-    "table_7_2",
     "train",
 ]

@@ -9,6 +9,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le, Len, MinLen
 from pydantic import Discriminator, Strict, Tag
 
+from maintlog.core.geometry import great_circle, straight
 from maintlog.core.settings import Positive, Settings
 from maintlog.dispatch import sojourns
 from maintlog.dispatch.sojourns import Distribution
@@ -16,7 +17,6 @@ from maintlog.dispatch.sojourns import Distribution
 MOST_ASSETS = 1_000
 
 _MOST_PERIODS = 100_000
-_EARTH_KM = 6371.0088
 
 Cost = Annotated[float, Strict(), Ge(0), Le(1e12)]
 Duration = Annotated[int, Ge(1), Le(_MOST_PERIODS)]
@@ -154,12 +154,5 @@ class Network(Settings):
                 raise ValueError(
                     f"asset {asset.name!r} needs {' and '.join(axes)} to go with speed"
                 )
-        a, b = (np.array([getattr(asset, axis) for asset in self.assets]) for axis in axes)
-        if axes[0] == "x":
-            return np.hypot(a[:, None] - a, b[:, None] - b)
-        a, b = np.radians(a), np.radians(b)
-        chord = (
-            np.sin((a[:, None] - a) / 2) ** 2
-            + np.outer(np.cos(a), np.cos(a)) * np.sin((b[:, None] - b) / 2) ** 2
-        )
-        return 2 * _EARTH_KM * np.arcsin(np.sqrt(chord.clip(0, 1)))
+        points = np.array([[getattr(asset, axis) for axis in axes] for asset in self.assets], float)
+        return (straight if axes[0] == "x" else great_circle)(points[:, None], points)

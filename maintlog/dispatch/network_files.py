@@ -9,7 +9,7 @@ from maintlog.dispatch.network import MOST_ASSETS, Asset, Network
 from maintlog.dispatch.presets import PRESETS, preset
 from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
-from maintlog.io.tables import read_table
+from maintlog.io.tables import named, read_table
 
 _NUMBERS = (
     "pm_cost",
@@ -24,11 +24,10 @@ _NUMBERS = (
     "lon",
 )
 _COLUMNS = {
-    **dict.fromkeys(_NUMBERS, ()),
-    "asset": ("id", "name"),
-    "advance": (),
-    "lat": ("latitude",),
-    "lon": ("longitude", "lng", "long"),
+    **named(*_NUMBERS, "advance"),
+    "asset": ("asset", "id", "name"),
+    "lat": ("lat", "latitude"),
+    "lon": ("lon", "longitude", "lng", "long"),
 }
 
 

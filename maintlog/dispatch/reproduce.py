@@ -1,6 +1,5 @@
 """The thesis's Table 7.2, as published and as measured here."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from maintlog.dispatch.exact_table import choose_chains
 from maintlog.dispatch.presets import PRESETS, preset
 from maintlog.dispatch.value_iteration import value_iteration
 from maintlog.io.files import PathLike
+from maintlog.io.published import Row, chosen
 from maintlog.io.run import Run
 
 _METHODS = ("optimum (L3)", "qrdqn-paper", "greedy", "reactive", "tmh")
@@ -43,33 +43,22 @@ PUBLISHED = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Row:
-    """One cell. `samples` is the training behind it; `command` trains a policy that is missing."""
-
-    case: str
-    published: float | None
-    measured: float | None
-    ci95: float | None = None
-    samples: int | None = None
-    command: str | None = None
-
-
-def table_7_2(
+def reproduce_table(
+    table: str = "7.2",
     runs: PathLike = "runs",
     *,
-    networks: Sequence[str] | None = None,
+    only: Sequence[str] | None = None,
     episodes: int = 4096,
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> list[Row]:
     """Solves and simulates each network. The agent is looked for in `runs/NETWORK-qrdqn-paper`.
 
-    `networks` keeps only those whose names start with one of these.
+    `only` keeps the networks whose names start with one of these.
     """
-    names = [name for name in PRESETS if not networks or name.startswith(tuple(networks))]
-    if not names:
-        raise InputError(f"no network's name starts with {' or '.join(networks or ())}")
+    if table != "7.2":
+        raise InputError(f"{table}: the table of dispatch is 7.2")
+    names = chosen(list(PRESETS), only)
     rows = []
     for index, name in enumerate(names):
         network, published, workdir = (

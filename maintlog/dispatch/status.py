@@ -21,7 +21,11 @@ def read_status(path: PathLike, network: Network) -> Status:
     """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
     table = read_table(
         path,
-        {"asset": ("id", "name"), "status": ("state",), "periods": ("age",)},
+        {
+            "asset": ("asset", "id", "name"),
+            "status": ("status", "state"),
+            "periods": ("periods", "age"),
+        },
         ("asset", "status", "periods"),
         MOST_ASSETS,
     )

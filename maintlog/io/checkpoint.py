@@ -17,9 +17,7 @@ def save(path: Path, parts: dict[str, PyTree], facts: dict[str, Any]) -> None:
     """Writes trees that can be loaded one by one, and JSON `facts`. `path` appears only whole."""
     from orbax.checkpoint import v1 as ocp
 
-    arrays = {
-        name: flat for name, tree in parts.items() if (flat := _flatten(jax.device_get(tree)))
-    }
+    arrays = {name: flat for name, tree in parts.items() if (flat := flatten(jax.device_get(tree)))}
     digests = {name: _digest(flat, facts) for name, flat in arrays.items()}
     try:
         ocp.save_checkpointables(
@@ -51,7 +49,7 @@ def load(
 
 def fill(template: PyTree, arrays: dict[str, np.ndarray], origin: Path) -> PyTree:
     """`arrays` in the structure and types of `template`, whose shapes they must have."""
-    wanted = _flatten(template)
+    wanted = flatten(template)
     for name in sorted(wanted.keys() | arrays.keys()):
         saved, needed = (
             f"shape {side[name].shape}" if name in side else "nothing" for side in (arrays, wanted)
@@ -65,7 +63,7 @@ def fill(template: PyTree, arrays: dict[str, np.ndarray], origin: Path) -> PyTre
     return jax.tree.unflatten(jax.tree.structure(template), leaves)
 
 
-def _flatten(tree: PyTree) -> dict[str, Any]:
+def flatten(tree: PyTree) -> dict[str, Any]:
     """The leaves by their paths, such as `params.encoder.embed.kernel`."""
     leaves = jax.tree.leaves_with_path(tree)
     return {

@@ -27,9 +27,12 @@ def presets(domain: str) -> list[str]:
 
 
 def read_config(
-    domain: str, source: PathLike | Settings, overrides: Mapping[str, Any] | None
+    domain: str, source: PathLike | Settings, overrides: Mapping[str, Any] | None, case: str = ""
 ) -> tuple[dict[str, Any], str]:
     """The values of a preset, a TOML file or a config, with `{"a.b": value}` overrides.
+
+    A file may start from a preset, which it names in `extends`. Its table `cases.CASE` holds
+    changes for that `case` alone.
 
     Returns:
         The values, not yet validated, and what to call them in a message.
@@ -46,6 +49,12 @@ def read_config(
         raise InputError(
             f"{origin}: no such file or preset; the presets are {', '.join(presets(domain))}"
         )
+    if (base := values.pop("extends", None)) is not None:
+        if base not in presets(domain):
+            raise InputError(f"{origin}: extends: {base!r} is not a preset")
+        values = _merge(read_config(domain, base, None, case)[0], values)
+    cases = validate(dict[str, dict[str, Any]], values.pop("cases", {}), f"{origin}: cases")
+    values = _merge(values, cases.get(case, {}))
     for name, value in (overrides or {}).items():
         *parents, last = name.split(".")
         table = values
@@ -55,6 +64,12 @@ def read_config(
                 raise InputError(f"{origin}: {name}: unknown key")
         table[last] = value
     return values, origin
+
+
+def _merge(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {name: _merge(base.get(name), value) for name, value in changes.items()}
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -16,12 +16,14 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 def read_bytes(path: PathLike, most_megabytes: int) -> bytes:
     """The file's content, unless it is larger than the limit."""
+    most = most_megabytes * 10**6
     try:
         with open(path, "rb") as file:
-            data = file.read(most_megabytes * 10**6 + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe.
+            data = b"" if size > most else file.read(size or most + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if len(data) > most_megabytes * 10**6:
+    if max(size, len(data)) > most:
         raise InputError(f"{path}: larger than the limit of {most_megabytes:,} MB")
     return data
 

@@ -1,33 +1,40 @@
 """The one table reader: CSV, TSV and XLSX, as people really save them."""
 
-import csv
+import contextlib
 import dataclasses
-import io
-import itertools
+import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from maintlog.core.errors import InputError
-from maintlog.io import numerals
+from maintlog.io import cells, dates, numerals
 from maintlog.io.files import PathLike, decode, read_bytes
 
-Line: TypeAlias = tuple[int, list[str]]
-"""A row's number in the file, and its cells."""
+Columns: TypeAlias = Mapping[str, Sequence[str]]
+"""The columns of interest, each with the headings that it may have, in order of preference."""
+Source: TypeAlias = PathLike | Mapping[str, Any]
+"""A file, or columns by heading: a dict of arrays, or a pandas or Polars data frame."""
 
-_SEPARATORS = ",;\t|"
+MOST_ROWS = 20_000_000
+
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_FLAGS = {
+    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), 1),
+    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", ""), 0),
+}
 _TOTALS = ("total", "totals", "grandtotal", "sum")
-_MOST_TITLE_ROWS = 100
-_MOST_MEGABYTES = 200
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
     """Rows of text under a header. Ids stay text; `numbers` reads the columns that are numeric.
+
+    A column is given by the name under which it was asked for, or by its position.
 
     Attributes:
         columns: The position of each column that was asked for and found.
@@ -38,16 +45,33 @@ class Table:
     path: str
     header: list[str]
     columns: dict[str, int]
-    rows: list[list[str]]
-    lines: list[int]
+    cells: pl.DataFrame
+    lines: np.ndarray
     separator: str
 
-    def refuse(self, row: int, cause: str) -> InputError:
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def refuse(self, row: int | np.integer, cause: str) -> InputError:
         """An error that names the file and the row's line."""
         return InputError(f"{self.path}: line {self.lines[row]}: {cause}")
 
-    def text(self, name: str) -> list[str]:
-        return [row[self.columns[name]] for row in self.rows]
+    def others(self) -> list[int]:
+        """The positions of the columns that were not asked for."""
+        return [place for place in range(len(self.header)) if place not in self.columns.values()]
+
+    def series(self, name: str | int) -> pl.Series:
+        return self.cells.to_series(self._place(name))
+
+    def text(self, name: str | int) -> list[str]:
+        return self.series(name).to_list()
+
+    def codes(self, name: str | int) -> tuple[list[str], np.ndarray]:
+        """A column's distinct values, sorted, and the index of each row's among them."""
+        values = self.series(name).unique().sort()
+        return values.to_list(), self.series(name).cast(
+            pl.Enum(values)
+        ).to_physical().to_numpy().astype(int)
 
     def ids(self, name: str) -> list[str]:
         """A column in which every row has its own value."""
@@ -62,144 +86,167 @@ class Table:
         return list(seen)
 
     def numbers(
-        self, *names: str, labels: Sequence[str] = (), blank: float | None = None
+        self, *names: str | int, labels: Sequence[str] = (), blank: float | None = None
     ) -> np.ndarray:
         """`float64[rows, names]`. An empty cell is `blank`, or refused; `labels` name the rows."""
-        cells = [cell for row in self.rows for cell in (row[self.columns[name]] for name in names)]
+        if not names:
+            return np.zeros((len(self), 0))
+        with self._naming(names, labels):
+            return numerals.parse(
+                self.cells[:, list(map(self._place, names))], self.separator, blank
+            )
+
+    def flags(self, name: str) -> np.ndarray:
+        """A column of yes and no, in any usual form. An empty cell is no."""
+        spellings, codes = self.codes(name)
+        flags = np.array([_FLAGS.get(text.casefold(), -1) for text in spellings])[codes]
+        if flags[row := flags.argmin()] < 0:
+            heading = self.header[self.columns[name]]
+            raise self.refuse(row, f"{heading} is {spellings[codes[row]]!r}, not 0 or 1")
+        return flags.astype(bool)
+
+    def is_numeric(self, name: str | int) -> bool:
+        """Whether most of a column's cells are numbers, not counting those without a value."""
+        column = self.series(name)
+        for sample in (column.gather_every(len(column) // 500 + 1), column):
+            given = sample.filter(~sample.str.to_lowercase().is_in(numerals.MISSING)).to_frame()
+            if given.height:
+                read = pl.coalesce(numerals.read(pl.first(), mark) for mark in ".,")
+                return given.select(read.is_not_null().mean()).item() >= 0.5
+        return True
+
+    def times(self, name: str) -> tuple[np.ndarray, bool]:
+        """A column of numbers, or of dates as seconds since 1970; and whether it is of dates."""
+        if self.is_numeric(name):
+            return self.numbers(self._place(name))[:, 0], False
+        with self._naming([self._place(name)], ()):
+            return dates.parse(self.series(name)), True
+
+    def _place(self, name: str | int) -> int:
+        return name if isinstance(name, int) else self.columns[name]
+
+    @contextlib.contextmanager
+    def _naming(self, names: Sequence[str | int], labels: Sequence[str]) -> Iterator[None]:
         try:
-            return numerals.parse(cells, self.separator, blank).reshape(len(self.rows), len(names))
-        except numerals.NumeralError as error:
+            yield
+        except numerals.CellError as error:
             row, column = divmod(error.index, len(names))
-            raise self.refuse(
-                row, f"{names[column]}{f' of {labels[row]!r}' if labels else ''} {error}"
-            ) from None
+            name = self.header[place] if isinstance(place := names[column], int) else place
+            owner = f" of {labels[row]!r}" if labels else ""
+            raise self.refuse(row, f"{name}{owner} {error}") from None
 
 
 def read_table(
-    path: PathLike, columns: Mapping[str, Sequence[str]], required: Sequence[str], most_rows: int
+    source: Source,
+    columns: Columns,
+    required: Sequence[str],
+    most_rows: int,
+    *,
+    most_megabytes: int = 200,
+    headless: Sequence[str] = (),
+    instead: Sequence[str] = (),
+    advice: str = "",
 ) -> Table:
     """Reads the table under the first row that names all `required` columns.
 
     Args:
-        path: A text table, or a workbook, whose first sheet with such a row is read.
-        columns: The columns of interest, each with its other names, in order of preference.
-            Letter case, spacing and a unit in brackets do not matter.
+        source: A text table, or a workbook, whose first sheet with such a row is read.
+        columns: Letter case, spacing and a unit in brackets do not matter.
         required: Those that must be there.
         most_rows: A longer table is refused.
+        most_megabytes: And so is a larger file.
+        headless: The header to assume where the file starts with as many numbers, between spaces.
+        instead: Other columns that will do in place of the required ones.
+        advice: What to do if a required column is missing.
     """
-    data = read_bytes(path, _MOST_MEGABYTES)
+    path = str(source) if isinstance(source, str | os.PathLike) else "the data"
     closest: dict[str, int] = {}
-    readings = (
-        _sheets(data, path)
-        if Path(path).suffix.lower() in _WORKBOOKS
-        else _splits(decode(data, path), path)
-    )
-    for separator, head, rest in readings:
-        found = _match(head[1], columns)
-        if all(name in found for name in required):
-            return _table(str(path), head, found, rest, separator, most_rows)
+    for candidate in _candidates(source, most_megabytes, headless):
+        found = _match(candidate.header, columns)
+        if any(found.keys() >= set(names) for names in (required, instead) if names):
+            return _table(path, candidate, found, most_rows)
         closest = max(closest, found, key=len)
-    missing = ", ".join(name for name in required if name not in closest)
+    wanted = {name: columns[name][0] for name in required}
+    missing = ", ".join(heading for name, heading in wanted.items() if name not in closest)
     raise InputError(
-        f"{path}: no header row with the columns {', '.join(required)}; missing: {missing}"
+        f"{path}: no header row with the columns {', '.join(wanted.values())}; missing: {missing}"
+        + f"; {advice}" * bool(advice)
     )
 
 
-def _splits(text: str, path: PathLike) -> Iterator[tuple[str, Line, Iterable[Line]]]:
-    """Each early line as a header, under each separator, with the rows below it."""
-    stream = io.StringIO(text, newline=None)
-
-    def rows(position: int, above: int, separator: str) -> Iterator[Line]:
-        stream.seek(position)
-        # After an open quotation mark the reader takes all for one cell, this end mark included.
-        lines = itertools.chain(stream, ["\0"])
-        reader, number = csv.reader(lines, delimiter=separator, skipinitialspace=True), above
-        try:
-            for cells in reader:
-                if cells == ["\0"]:
-                    continue
-                if cells and cells[-1].endswith("\0"):
-                    raise csv.Error("a quotation mark is never closed")
-                yield number + 1, cells
-                number = above + reader.line_num
-        except csv.Error as error:
-            raise InputError(f"{path}: line {number + 1}: {error}") from error
-
-    position = 0
-    for number, line in enumerate(
-        stream.getvalue().split("\n", _MOST_TITLE_ROWS)[:_MOST_TITLE_ROWS], 1
-    ):
-        position += len(line) + 1
-        for separator in _SEPARATORS:
-            cells = next(
-                csv.reader(
-                    [line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True
-                )
-            )
-            yield separator, (number, cells), rows(position, number, separator)
+def read_square(path: PathLike, most_rows: int) -> Table:
+    """Reads a table with the same ids along its top and, as the column `id`, down its side."""
+    for candidate in _candidates(path, 400, ()):
+        header = [heading.strip() for heading in candidate.header]
+        if len(header) > most_rows + 2 and sum(map(bool, header)) > most_rows + 1:
+            raise InputError(f"{path}: more than the limit of {most_rows:,} rows and columns")
+        if len(given := [place for place, heading in enumerate(header) if heading and place]) > 1:
+            below = next(iter(candidate.body(len(header))), pl.DataFrame())
+            for corner in (given[0] - 1, given[0]) if below.height else ():
+                side = set(below[str(corner)].str.strip_chars()) - {"", None}
+                top = set(header[corner + 1 :]) - {""}
+                if 2 * len(side & top) > min(len(side), len(top)):
+                    table = _table(str(path), candidate, {}, most_rows)
+                    return dataclasses.replace(table, columns={"id": corner})
+    raise InputError(f"{path}: no square table with the same ids along its top and down its side")
 
 
-def _sheets(data: bytes, path: PathLike) -> Iterator[tuple[str, Line, Iterable[Line]]]:
-    """Each early row of each sheet as a header, with the rows below it."""
-    import python_calamine
-
-    def text(cell: object) -> str:
-        return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-
-    try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            cells = sheet.to_python(skip_empty_area=False)
-            rows = [(number, [text(cell) for cell in row]) for number, row in enumerate(cells, 1)]
-            for head in rows[:_MOST_TITLE_ROWS]:
-                yield "", head, itertools.islice(rows, head[0], None)
-    except python_calamine.CalamineError as error:
-        raise InputError(f"{path}: not a workbook that can be read: {error}") from error
+def named(*headings: str) -> dict[str, Sequence[str]]:
+    """Columns that have no other headings."""
+    return {heading: [heading] for heading in headings}
 
 
-def _plain(heading: str) -> str:
+def plain(heading: str) -> str:
+    """A heading without what may differ between files: case, spacing and a unit in brackets."""
     return re.sub(r"[\W_]+", "", re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", heading)).casefold()
 
 
-def _match(header: list[str], columns: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    plain, found = [_plain(heading) for heading in header], {}
+def _candidates(
+    path: Source, most_megabytes: int, headless: Sequence[str]
+) -> Iterator[cells.Candidate]:
+    if not isinstance(path, str | os.PathLike):
+        return iter([cells.in_memory(path)])
+    if Path(path).suffix.lower() in _WORKBOOKS:
+        return cells.in_workbook(read_bytes(path, min(most_megabytes, 200)), path)
+    text = decode(read_bytes(path, most_megabytes), path)
+    first = text[:2000].lstrip().replace("\r", "\n").partition("\n")[0].split()
+    if first and len(first) == len(headless) and first[0][0].isdecimal():
+        return iter([cells.in_plain_text(text, list(headless))])
+    return cells.in_text(text, path)
+
+
+def _match(header: list[str], columns: Columns) -> dict[str, int]:
+    headings, found = [plain(heading) for heading in header], dict[str, int]()
     for name, others in columns.items():
-        if matches := [
-            plain.index(known) for known in map(_plain, (name, *others)) if known in plain
-        ]:
+        places = (headings.index(known) for known in map(plain, others) if known in headings)
+        if matches := [place for place in places if place not in found.values()]:
             found[name] = matches[0]
     return found
 
 
-def _table(
-    path: str,
-    head: Line,
-    columns: dict[str, int],
-    body: Iterable[Line],
-    separator: str,
-    most_rows: int,
-) -> Table:
-    header = [heading.strip() for heading in head[1]]
+def _table(path: str, head: cells.Candidate, columns: dict[str, int], most_rows: int) -> Table:
+    header = [heading.strip() for heading in head.header]
     while not header[-1]:
         header.pop()
     for position in columns.values():
-        if [_plain(heading) for heading in header].count(_plain(header[position])) > 1:
-            raise InputError(f"{path}: line {head[0]}: two columns are named {header[position]!r}")
-    rows, lines = [], []
-    for number, raw in body:
-        cells = [cell.strip() for cell in raw]
-        if any(cells[len(header) :]):
-            raise InputError(f"{path}: line {number}: more cells than the header's {len(header)}")
-        if any(cells):
-            rows.append(cells[: len(header)] + [""] * (len(header) - len(cells)))
-            lines.append(number)
-        if len(rows) > most_rows:
+        if [plain(heading) for heading in header].count(plain(header[position])) > 1:
+            raise InputError(
+                f"{path}: line {head.line}: two columns are named {header[position]!r}"
+            )
+    text, blocks, count = pl.exclude(cells.LINE), [], 0
+    for block in head.body(len(header)):
+        block = block.with_columns(text.str.strip_chars().fill_null(""))
+        if len(long := block[cells.LINE].filter(block[cells.EXCESS] != "")):
+            raise InputError(f"{path}: line {long[0]}: more cells than the header's {len(header)}")
+        blocks.append(block.drop(cells.EXCESS).filter(pl.any_horizontal(text != "")))
+        if (count := count + blocks[-1].height) > most_rows:
             raise InputError(f"{path}: more than the limit of {most_rows:,} rows")
-    if not rows:
-        raise InputError(f"{path}: no rows under the header on line {head[0]}")
-    if _plain(label := next(filter(None, rows[-1]))) in _TOTALS:
-        raise InputError(
-            f"{path}: line {lines[-1]}: {label!r} looks like a row of totals; remove it"
-        )
-    return Table(path, header, columns, rows, lines, separator)
+    if not count:
+        raise InputError(f"{path}: no rows under the header on line {head.line}")
+    rows = pl.concat(blocks)
+    line, *last = rows.row(-1)
+    if plain(label := next(filter(None, last))) in _TOTALS:
+        raise InputError(f"{path}: line {line}: {label!r} looks like a row of totals; remove it")
+    return Table(
+        path, header, columns, rows.select(text), rows[cells.LINE].to_numpy(), head.separator
+    )

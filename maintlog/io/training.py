@@ -47,13 +47,23 @@ def choose_budget(samples: int | None, minutes: float | None, default_samples: i
 
 
 def starting_weights(
-    initialise: Callable[[Array], PyTree], seed: int, earlier: PathLike | None
+    initialise: Callable[[Array], PyTree], seed: int, earlier: PathLike | None, new: str = ""
 ) -> PyTree:
-    """Fresh weights, or an earlier run's, which must have the same shapes."""
-    key = jax.random.fold_in(seed_key(seed), _WEIGHTS)
+    """Fresh weights, or an earlier run's, which must have the same shapes.
+
+    Weights named `new` may be in just one of the two models. If need be they start fresh.
+    """
+    fresh = jax.device_get(jax.jit(initialise)(jax.random.fold_in(seed_key(seed), _WEIGHTS)))
     if earlier is None:
-        return jax.device_get(jax.jit(initialise)(key))
-    return Run(earlier).weights(jax.eval_shape(initialise, key))
+        return fresh
+    run, wanted = Run(earlier), checkpoint.flatten(fresh)
+    optional = {name: array for name, array in wanted.items() if name.endswith(f".{new}")}
+    saved = {
+        name: array
+        for name, array in run.load("weights")[0]["weights"].items()
+        if name in wanted or not name.endswith(f".{new}")
+    }
+    return checkpoint.fill(fresh, optional | saved, run.path)
 
 
 def train_in(
@@ -64,10 +74,12 @@ def train_in(
     weights: PyTree,
     save_seconds: float = SAVE_SECONDS,
     on_progress: OnProgress | None = None,
+    finish: Callable[[PyTree], PyTree] = lambda weights: weights,
 ) -> Trained:
     """Trains from `weights`, or from the directory's newest checkpoint, to the end of the budget.
 
     A checkpoint is saved after the first chunk, then every `save_seconds`, and at the end.
+    `finish` gives the last one's weights from those that were trained.
     """
     key, budget = seed_key(identity.seed), identity.budget
     assert budget is not None
@@ -80,6 +92,8 @@ def train_in(
         try:
             for clock, state, metrics, progress in loop.train(phases, start, key, budget, clock):  # noqa: B020
                 run.log({**dataclasses.asdict(clock), **metrics})
+                if progress >= 1:
+                    state = state._replace(weights=finish(state.weights))
                 if progress >= 1 or clock.seconds - saved_at >= save_seconds:
                     run.save(state._asdict(), clock)
                     saved_at = clock.seconds

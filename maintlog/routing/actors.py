@@ -7,45 +7,52 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.agents.actor import MASKED, Actor, Decision, pick_stages
+from maintlog.agents.actor import MASKED, Actor, Decision, pick, pick_stages
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
+from maintlog.core.keys import fold_each
 from maintlog.core.rows import refresh_rows
-from maintlog.routing.environment import Instance, Search, TwoOpt
-from maintlog.routing.network import Encoder, PointerNetwork
+from maintlog.routing.environment import Search, TwoOpt
+from maintlog.routing.instance import Instance
+from maintlog.routing.network import Nodes, PointerNetwork
 
 
-def initial_weights(module: nn.Module, nodes: int, key: Array) -> PyTree:
-    """Untrained weights, for instances of `nodes` nodes."""
-    instance = Instance(jax.random.uniform(key, (nodes, 2)))
+def initial_weights(module: nn.Module, instance: Instance, key: Array) -> PyTree:
+    """Untrained weights, for instances like this one."""
     if isinstance(module, PointerNetwork):
-        return module.init(key, instance.coords[None])
+        return module.init(key, jax.tree.map(lambda leaf: leaf[None], Nodes.of(instance)))
     return module.init(key, instance, TwoOpt().reset(instance, key))
 
 
-def make_actor(module: nn.Module, env: TwoOpt) -> Actor:
+def make_actor(module: nn.Module, env: TwoOpt, teacher_forcing: float = 1.0) -> Actor:
     """An actor whose moves obey `env.mask`.
 
     Any module but a `PointerNetwork` is called on one episode, as `module(instance, search)`. It
     returns a logit for each move, `[n, n]`, and the state's value, a scalar.
+
+    `teacher_forcing` is the chance that, in cloning, the pointer makes its second pick after
+    reading the expert's first pick, and not one of its own (section 6.5.1).
     """
     return (
-        _pointer_actor(module, env)
+        _pointer_actor(module, env, teacher_forcing)
         if isinstance(module, PointerNetwork)
         else _scoring_actor(module, env)
     )
 
 
-def _pointer_actor(network: PointerNetwork, env: TwoOpt) -> Actor:
+def _pointer_actor(network: PointerNetwork, env: TwoOpt, teacher_forcing: float) -> Actor:
     """Keeps the best tour's vector in memory, and encodes it again only where it has changed."""
-    best_encoder = Encoder(network.width, network.layers)
+    best_encoder = network.make_encoder(parent=None)
 
-    def best_inputs(weights: PyTree, instance: Instance, search: Search) -> tuple[PyTree, Array]:
-        stops = jnp.take_along_axis(instance.coords, search.best_tour[..., None], axis=1)
-        return {"params": weights["params"]["best_encoder"]}, stops
+    def best_inputs(weights: PyTree, instance: Instance, search: Search) -> tuple[PyTree, Nodes]:
+        stops = jax.tree.map(
+            lambda column: jnp.take_along_axis(column, search.best_tour[..., None], axis=1),
+            Nodes.of(instance),
+        )
+        return {"params": weights["params"]["encoder" if network.shared else "best_encoder"]}, stops
 
     def prepare(weights: PyTree, instance: Instance) -> PyTree:
-        return instance, network.apply(weights, instance.coords, method=network.graph)
+        return instance, network.apply(weights, Nodes.of(instance), method=network.graph)
 
     def start(weights: PyTree, context: PyTree, search: Search) -> PyTree:
         if not network.dual:
@@ -69,8 +76,16 @@ def _pointer_actor(network: PointerNetwork, env: TwoOpt) -> Actor:
             )
             memory = best, search.best_length
         reading: PyTree = network.apply(weights, graph, search.tour, best, method=network.read)
-        logits: PyTree = functools.partial(network.apply, weights, reading, method=network.point)
+        point: PyTree = functools.partial(network.apply, weights, reading, method=network.point)
         mask = functools.partial(jax.vmap(env.mask, (0, 0, 0, None)), instance, search)
+
+        def logits(picks: Array, stage: int) -> Array:
+            if stage and forced is not None and teacher_forcing < 1:
+                own, _, _ = jax.vmap(pick)(point(picks, 0), mask(picks, 0), fold_each(keys, 2))
+                told = jax.vmap(jax.random.uniform)(fold_each(keys, 3)) < teacher_forcing
+                picks = picks.at[:, 0].set(jnp.where(told, picks[:, 0], own))
+            return point(picks, stage)
+
         return pick_stages(2, logits, mask, keys, forced, reading.value), memory
 
     return Actor(decide, prepare, start)

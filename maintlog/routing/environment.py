@@ -1,4 +1,4 @@
-"""The 2-opt environment (thesis section 5.4)."""
+"""The 2-opt environment (thesis sections 5.4 and 5.8), for the TSP, mTSP and CVRP."""
 
 import dataclasses
 from typing import NamedTuple
@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import Level, Step
+from maintlog.routing import depots
+from maintlog.routing.instance import Instance
 
 STAY = (-1, -1)
 """An action that leaves the tour as it is."""
@@ -16,12 +18,6 @@ RESTART = (-2, -2)
 
 # Below this relative gain a tour may be the best one again, summed in another order.
 _ROUNDING = 1e-6
-
-
-class Instance(NamedTuple):
-    """`coords` is `[n, 2]`, in the unit square."""
-
-    coords: Array
 
 
 class Search(NamedTuple):
@@ -44,9 +40,8 @@ def tour_length(coords: Array, tour: Array) -> Array:
 class TwoOpt:
     """An action `(i, j)`, with `i < j`, reverses the tour from position `i` to position `j`.
 
-    The reward is the gain on the best tour so far (equation 5.4). A problem with depots lists
-    each visit to a depot as a node, and overrides `initial_tour` and `mask`: networks and
-    experts take their moves from `mask` alone.
+    The reward is the gain on the best tour so far (equation 5.4). Networks and experts take
+    their moves from `mask` alone, so a subclass can add rules of its own.
 
     Attributes:
         horizon: The steps after which an episode is truncated.
@@ -56,13 +51,19 @@ class TwoOpt:
 
     def initial_tour(self, params: Instance, key: Array) -> Array:
         """A feasible tour, drawn at random."""
+        if params.depot is not None:
+            return depots.initial_tour(params, key)
         return jax.random.permutation(key, len(params.coords))
 
     def mask(
         self, params: Instance, observation: Search, picks: Array, stage: int | Array
     ) -> Array:
-        positions = jnp.arange(len(observation.tour))
-        return jnp.where(stage == 0, positions < positions[-1], positions > picks[0])
+        if params.depot is None:
+            positions = jnp.arange(len(observation.tour))
+            return jnp.where(stage == 0, positions < positions[-1], positions > picks[0])
+        cuts = depots.cuts(params, observation.tour)
+        firsts = depots.allowed(params, cuts.at((slice(None), None)), cuts).any(axis=1)
+        return jnp.where(stage == 0, firsts, depots.allowed(params, cuts.at(picks[0]), cuts))
 
     def moves(self, params: Instance, observation: Search) -> Array:
         """`bool[n, n]`: whether `(i, j)` is allowed."""
@@ -81,9 +82,13 @@ class TwoOpt:
         inside = (positions >= first) & (positions <= last)
         tour = state.tour[jnp.where(inside, first + last - positions, positions)]
         # Under vmap a cond would always shuffle; this loop is skipped unless some row restarts.
+        # Folding in its flag keeps XLA from hoisting the shuffle out of it.
         _, tour = jax.lax.while_loop(
             lambda carry: carry[0],
-            lambda _: (False, self.initial_tour(params, key)),
+            lambda carry: (
+                False,
+                self.initial_tour(params, jax.random.fold_in(key, carry[0].astype(int))),
+            ),
             (first == RESTART[0], tour),
         )
         length = tour_length(params.coords, tour)

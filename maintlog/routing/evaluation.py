@@ -1,19 +1,24 @@
-"""Compares 2-opt policies on a set of instances."""
+"""Compares 2-opt policies and baselines on a set of instances."""
 
 import dataclasses
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
-from maintlog.core.errors import check_range
+from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.geometry import straight
 from maintlog.core.policy import Policy
 from maintlog.core.statistics import Comparison, compare
 from maintlog.io.files import PathLike
 from maintlog.routing.datasets import Dataset, load_dataset
+from maintlog.routing.improving import search
+from maintlog.routing.insertion import INSERTIONS, insert
 from maintlog.routing.policies import load_policy
-from maintlog.routing.search import search
-from maintlog.routing.stops import leg_lengths
+from maintlog.routing.solving import solve
+
+SOLVER = "solver"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,38 +30,86 @@ class Result(Comparison):
 
 def evaluate(
     dataset: Dataset | np.ndarray | PathLike,
-    policies: Sequence[Policy | PathLike] = ("paper",),
+    policies: Sequence[Policy | PathLike] = ("light",),
     *,
     steps: int = 1000,
+    seconds: float | None = None,
     first: int | None = None,
+    salesmen: int | None = None,
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> list[Result]:
-    """Gives each policy `steps` moves from the same random tours.
+    """Gives each policy `steps` moves from the same random solutions.
 
     Args:
         dataset: See `load_dataset`.
-        policies: Built-in names, run directories or policies.
+        policies: Built-in names, run directories or policies; also `solver` and the insertions.
         steps: Moves on each instance.
+        seconds: What `solver` gets for each instance, on all cores.
         first: Use only the first so many instances.
-        seed: Decides the first tours and the sampled moves.
+        salesmen: Makes it an mTSP, with each instance's first node for its depot.
+        seed: Decides the first solutions and the sampled moves.
         on_progress: Is called about twice a second.
     """
-    coords, reference = load_dataset(dataset)
+    dataset = load_dataset(dataset, salesmen)
     if first is not None:
-        check_range("first", first, 1, len(coords))
-    coords, results, costs = coords[:first], [], []
-    for index, policy in enumerate([load_policy(source) for source in policies]):
-        tours, speed = search(
-            policy, coords, steps, seed, part_of(on_progress, index, len(policies))
+        check_range("first", first, 1, len(dataset.coords))
+    dataset, results, costs = dataset.head(first), [], []
+    loaded = [
+        one if one in (SOLVER, *INSERTIONS) else load_policy(one, dataset.kind) for one in policies
+    ]
+    if dataset.kind != "tsp" and any(one in INSERTIONS for one in policies):
+        raise InputError("the insertion baselines are for the TSP")
+    for index, policy in enumerate(loaded):
+        own, speed = measure(
+            policy, dataset, steps, seconds, seed, part_of(on_progress, index, len(loaded))
         )
-        costs.append(leg_lengths(coords, tours).sum(axis=1))
+        costs.append(own)
         gap = (
             None
-            if reference is None
-            else float(100 * (costs[-1].mean() / reference[:first].mean() - 1))
+            if dataset.reference is None
+            else float(100 * (own.mean() / dataset.reference.mean() - 1))
         )
-        results.append(
-            Result(**vars(compare(policy.name, costs[-1], costs[0], speed)), gap_percent=gap)
-        )
+        name = policy.name if isinstance(policy, Policy) else str(policy)
+        results.append(Result(**vars(compare(name, own, costs[0], speed)), gap_percent=gap))
     return results
+
+
+def measure(
+    policy: Policy | PathLike,
+    dataset: Dataset,
+    steps: int,
+    seconds: float | None,
+    seed: int,
+    on_progress: OnProgress | None,
+) -> tuple[np.ndarray, float]:
+    """Each instance's cost, and the steps, insertions or iterations per second."""
+    started = time.perf_counter()
+    if policy == SOLVER:
+        coords, _, demand, capacity, salesmen = dataset
+        solutions = solve(
+            coords,
+            demand=demand,
+            seconds=seconds,
+            seed=seed,
+            on_progress=on_progress,
+            capacity=capacity,
+            salesmen=salesmen,
+            depot=0,
+            objective="total",
+        )
+        if solutions[-1].interrupted:
+            raise KeyboardInterrupt
+        iterations = sum(one.iterations for one in solutions)
+        return np.array([one.cost for one in solutions]), iterations / (
+            time.perf_counter() - started
+        )
+    if isinstance(policy, Policy):
+        tours, speed = search(policy, dataset, steps, seed, on_progress)
+    else:
+        check_range("the seed", seed, 0, 2**31 - 1)
+        insert(str(policy), dataset.coords[:1], seed)  # Compiles it.
+        started, tours = time.perf_counter(), insert(str(policy), dataset.coords, seed)
+        speed = tours.size / (time.perf_counter() - started)
+    visited = np.take_along_axis(dataset.coords, tours[..., None], axis=1)
+    return straight(visited, np.roll(visited, -1, axis=1)).sum(axis=1), speed

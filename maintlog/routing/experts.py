@@ -5,7 +5,8 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.policy import Policy
-from maintlog.routing.environment import RESTART, STAY, Instance, Search, TwoOpt
+from maintlog.routing.environment import RESTART, STAY, Search, TwoOpt
+from maintlog.routing.instance import Instance
 
 EXPERTS = (
     "best-improvement",
@@ -38,6 +39,15 @@ def move_gains(coords: Array, tour: Array) -> Array:
     return jnp.where(whole | (jnp.abs(gains) < _ROUNDING * removed), 0, gains)
 
 
+def best_move(scores: Array, otherwise: tuple[int, int]) -> Array:
+    """The move with the highest of `[n, n]` scores, if that is positive."""
+    # Two short argmaxes: one over all moves is several times slower on a CPU.
+    by_first = scores.max(axis=1)
+    first = jnp.argmax(by_first)
+    move = jnp.stack([first, jnp.argmax(scores[first])])
+    return jnp.where(by_first[first] > 0, move, jnp.array(otherwise))
+
+
 def expert(name: str, env: TwoOpt) -> Policy:
     """One of `EXPERTS`. At a local optimum it stays, or with `-restarts` starts afresh."""
     stuck = RESTART if name.endswith("-restarts") else STAY
@@ -47,10 +57,6 @@ def expert(name: str, env: TwoOpt) -> Policy:
     ) -> tuple[Array, PyTree]:
         gains = jnp.where(env.moves(instance, search), move_gains(instance.coords, search.tour), 0)
         scores = gains if name.startswith("best") else (gains > 0).astype(gains.dtype)
-        # Two short argmaxes: one over all moves is several times slower on a CPU.
-        by_first = scores.max(axis=1)
-        first = jnp.argmax(by_first)
-        move = jnp.stack([first, jnp.argmax(scores[first])])
-        return jnp.where(by_first[first] > 0, move, jnp.array(stuck)), memory
+        return best_move(scores, stuck), memory
 
     return Policy(name, act)

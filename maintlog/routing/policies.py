@@ -1,40 +1,81 @@
 """Policies by name, and from run directories."""
 
 from pathlib import Path
+from typing import Any
 
 import flax.linen as nn
 import jax
+from jax import Array
 
+from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
+from maintlog.io.config import read_toml, validate
 from maintlog.io.files import PathLike
 from maintlog.io.run import Run
-from maintlog.routing.actors import initial_weights, make_actor
+from maintlog.routing import actors, light
 from maintlog.routing.config import RoutingConfig
 from maintlog.routing.environment import TwoOpt
 from maintlog.routing.experts import EXPERTS, expert
+from maintlog.routing.guided import GUIDED, guided_local_search
+from maintlog.routing.light_training import LightConfig
 
-SHIPPED: dict[PathLike, Path] = {"paper": Path(__file__).parent / "weights" / "paper"}
+SHIPPED = ("light", "paper")
+UNTRAINED = "light-untrained"
+
+_WEIGHTS = Path(__file__).parent / "weights"
 
 
-def restore(workdir: PathLike, module: nn.Module | None = None) -> Policy:
-    """The policy of a run directory, or a shipped one. Give `module` if the run had its own."""
-    run = Run(SHIPPED.get(workdir, workdir), "routing")
+def locate(source: PathLike, kind: str) -> PathLike:
+    """A run directory. A shipped name gives its weights for that kind of problem, or the TSP's."""
+    if source not in SHIPPED:
+        return source
+    return own if (own := _WEIGHTS / f"{source}-{kind}").exists() else _WEIGHTS / source
+
+
+def validate_config(values: dict[str, Any], origin: PathLike) -> LightConfig | RoutingConfig:
+    kind: Any = LightConfig if values.get("method") == "light" else RoutingConfig
+    return validate(kind, values, origin)
+
+
+def run_config(run: Run) -> LightConfig | RoutingConfig:
+    return validate_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
+
+
+def initial_weights(config: LightConfig | RoutingConfig, network: nn.Module, key: Array) -> PyTree:
+    if isinstance(config, LightConfig):
+        return light.initial_weights(network, key)
+    return actors.initial_weights(network, config.generate(key), key)
+
+
+def restore(workdir: PathLike, module: nn.Module | None = None, kind: str = "tsp") -> Policy:
+    """The policy of a run directory, or a shipped one for `kind`: `tsp`, `mtsp` or `cvrp`.
+
+    Give `module` if the run had its own.
+    """
+    run = Run(locate(workdir, kind), "routing")
     run.check_module(module)
-    config = run.config(RoutingConfig)
-    network = module or config.model.build()
-    shapes = jax.eval_shape(lambda: initial_weights(network, config.nodes, seed_key(0)))
-    return make_actor(network, TwoOpt()).policy(str(workdir), run.weights(shapes))
+    config = run_config(run)
+    network = module or config.network()
+    weights = run.weights(jax.eval_shape(lambda: initial_weights(config, network, seed_key(0))))
+    if isinstance(config, LightConfig):
+        return light.light_policy(str(workdir), network, weights)
+    return actors.make_actor(network, TwoOpt()).policy(str(workdir), weights)
 
 
-def load_policy(source: Policy | PathLike) -> Policy:
+def load_policy(source: Policy | PathLike, kind: str = "tsp") -> Policy:
     """A policy as it is, by its built-in name, or from a run directory."""
     if isinstance(source, Policy):
         return source
     if source in EXPERTS:
         return expert(str(source), TwoOpt())
+    if source == GUIDED:
+        return guided_local_search(TwoOpt())
+    if source == UNTRAINED:
+        network = light.EdgeNetwork()
+        return light.light_policy(UNTRAINED, network, light.initial_weights(network, seed_key(0)))
     if source in SHIPPED or Path(source).exists():
-        return restore(source)
-    names = ", ".join(map(str, [*SHIPPED, *EXPERTS]))
+        return restore(source, kind=kind)
+    names = ", ".join([*SHIPPED, UNTRAINED, GUIDED, *EXPERTS])
     raise InputError(f"{source}: no such run directory or policy; the policies are {names}")

@@ -4,27 +4,27 @@ from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
-import jax
 
 from maintlog.agents.cloning import cloning
 from maintlog.agents.policy_gradient import policy_gradient
 from maintlog.agents.windows import Task
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.learner import Phase
-from maintlog.io.config import read_config, validate
+from maintlog.io.config import read_config
 from maintlog.io.files import PathLike
 from maintlog.io.run import Identity, describe_module
 from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
-from maintlog.routing.actors import initial_weights, make_actor
+from maintlog.routing.actors import make_actor
 from maintlog.routing.config import RoutingConfig
-from maintlog.routing.environment import Instance, TwoOpt
+from maintlog.routing.environment import TwoOpt
 from maintlog.routing.experts import expert
-from maintlog.routing.policies import SHIPPED
+from maintlog.routing.light_training import LightConfig, light_phases
+from maintlog.routing.policies import initial_weights, locate, validate_config
 
 
 def train(
     workdir: PathLike,
-    config: RoutingConfig | PathLike = "tsp20",
+    config: LightConfig | RoutingConfig | PathLike = "light",
     overrides: Mapping[str, Any] | None = None,
     *,
     samples: int | None = None,
@@ -44,34 +44,38 @@ def train(
         samples: A budget of moves, over all instances. By default the config's.
         minutes: A budget of training time instead.
         seed: Decides the first weights, the instances and the moves.
-        module: Your own network in place of the thesis's; see `actors.make_actor`.
-        start_from: A run directory, or `paper`, whose weights training starts from.
+        module: Your own network; see `actors.make_actor` and `light.EdgeNetwork`.
+        start_from: A run directory, `light` or `paper`, whose weights training starts from.
         save_seconds: Training time between checkpoints.
         on_progress: Is called after each chunk of updates.
     """
-    settings = validate(RoutingConfig, *read_config("routing", config, overrides))
+    settings = validate_config(*read_config("routing", config, overrides))
     budget = choose_budget(samples, minutes, settings.samples)
     identity = Identity(
-        "routing", {"kind": "tsp"}, seed, budget, describe_module(module), str(start_from or "")
-    )
-    network = module or settings.model.build()
-    weights = starting_weights(
-        lambda key: initial_weights(network, settings.nodes, key),
+        "routing",
+        {"kind": settings.problem},
         seed,
-        SHIPPED.get(start_from, start_from) if start_from else None,
+        budget,
+        describe_module(module),
+        str(start_from or ""),
+    )
+    network = module or settings.network()
+    weights = starting_weights(
+        lambda key: initial_weights(settings, network, key),
+        seed,
+        locate(start_from, settings.problem) if start_from else None,
+        new="embed_demand",
     )
     return train_in(
         workdir, identity, settings, _phases(settings, network), weights, save_seconds, on_progress
     )
 
 
-def _phases(config: RoutingConfig, network: nn.Module) -> list[Phase]:
+def _phases(config: LightConfig | RoutingConfig, network: nn.Module) -> list[Phase]:
+    if isinstance(config, LightConfig):
+        return light_phases(config, network)
     env = TwoOpt(config.horizon)
-    task = Task(
-        make_actor(network, env),
-        env,
-        lambda key: Instance(jax.random.uniform(key, (config.nodes, 2))),
-    )
+    task = Task(make_actor(network, env, config.teacher_forcing), env, config.generate)
     return [
         cloning(task, expert(f"{config.expert}-restarts", env), config.cloning),
         *policy_gradient(task, config.policy_gradient, 1 - config.cloning.share),

@@ -3,16 +3,17 @@ import csv
 import unicodedata
 
 import numpy as np
+import polars as pl
 import pytest
 import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
 from maintlog import InputError
-from maintlog.io import numerals
+from maintlog.io import dates, numerals
 from maintlog.io.files import replacing
 from maintlog.io.output import write_table
-from maintlog.io.tables import read_table
+from maintlog.io.tables import named, read_table
 
 CLEAN = "id,x,y\n007,1.5,2\nPompe à café,-0.25,1200\n"
 SAVED = {
@@ -31,7 +32,7 @@ SAVED = {
 
 
 def read(path, most_rows=10):
-    table = read_table(path, {"id": ("name",), "x": (), "y": ()}, ("id", "x", "y"), most_rows)
+    table = read_table(path, {"id": ("id", "name"), **named("x", "y")}, ("id", "x", "y"), most_rows)
     return table.ids("id"), table.numbers("x", "y").tolist()
 
 
@@ -96,7 +97,9 @@ def test_any_bytes_give_a_table_or_a_refusal(tmp_path_factory, content, suffix):
 )
 def test_grouped_numbers_are_read_in_any_locale(cents, marks):
     cells = [f"{cent / 100:,.2f}".translate(str.maketrans(".,", marks)) for cent in cents]
-    np.testing.assert_array_equal(numerals.parse(cells, ";"), np.array(cents) / 100)
+    np.testing.assert_array_equal(
+        numerals.parse(pl.DataFrame(cells), ";")[:, 0], np.array(cents) / 100
+    )
 
 
 def test_written_text_stays_text(tmp_path):
@@ -114,3 +117,29 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         draft.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out.csv", "old")]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2026-03-04", "2026-03-25 13:30"],
+        ["2026-03-04T01:00:00+01:00", "2026-03-25T13:30:00.000Z"],
+        ["04/03/2026", "25/03/2026 13:30"],
+        ["3/4/26 12:00 AM", "3/25/26 1:30:00 pm"],
+        ["04.03.2026 00:00", "25.03.2026 13:30"],
+        ["4 Mar 2026", "25 March 2026 08:00 -0530"],
+    ],
+)
+def test_dates_are_read_in_their_usual_forms(cells):
+    expected = np.array(["2026-03-04", "2026-03-25T13:30"] * 2, "datetime64[s]").astype(float)
+    np.testing.assert_array_equal(dates.parse(pl.Series(cells * 2)), expected)
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("03/04/2026", "line 3: t is ambiguous"), ("soon", "line 3: t is neither")],
+)
+def test_a_doubtful_date_is_refused(tmp_path, cell, message):
+    (file := tmp_path / "log.csv").write_text(f"t\n01/01/2026\n{cell}\n")
+    with pytest.raises(InputError, match=message):
+        read_table(file, named("t"), ["t"], 9).times("t")

@@ -90,7 +90,7 @@ def test_solve_keeps_ids_and_other_columns(command, tmp_path):
 
 
 def test_reproduce_gives_the_command_for_a_missing_agent_and_then_uses_it(command):
-    line = "reproduce 7.2 --networks M1-Q1-C1 --episodes 1000"
+    line = "reproduce 7.2 --only M1-Q1-C1 --episodes 1000"
     optimum, agent, *heuristics = answer(command, line)["rows"]
     for row in (optimum, *heuristics):
         assert row["measured"] == pytest.approx(row["published"], rel=0.02)

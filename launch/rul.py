@@ -1,0 +1,153 @@
+"""`maintlog rul`."""
+
+import argparse
+import dataclasses
+import statistics
+from typing import TYPE_CHECKING, Any
+
+import maintlog
+
+from . import display, options, sensors
+
+if TYPE_CHECKING:
+    from maintlog.rul import Fitted
+
+_DATA = "C-MAPSS text, or a table with a row for each unit and time"
+_TRAIN = "history, lstm-paper or lstm-attention-paper"
+_ADAPT = "history, or a *-paper of dann, source-only, target-only, tca-nn, coral-nn, blstm and more"
+
+
+def register(commands: options.Commands) -> None:
+    group = options.group(commands, "rul", "Remaining useful life from sensor readings.")
+
+    parser = options.command(group, "train", train)
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    sensors.flags(parser, training=True)
+    options.training(parser, _TRAIN, "history")
+
+    parser = options.command(group, "adapt", adapt)
+    parser.add_argument("source", metavar="SOURCE", help=f"with failures: {_DATA}")
+    parser.add_argument("target", metavar="TARGET", help="the same sensors on the units in service")
+    parser.add_argument("--target-events", metavar="FILE", help="the target's maintenance log")
+    sensors.flags(parser, training=True)
+    options.training(parser, _ADAPT, "history")
+    options.picture(parser, "--plot", "draw the shift between the two")
+
+    parser = options.command(group, "validate", validate)
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("--folds", type=int, default=10, metavar="N", help="default: 10")
+    sensors.flags(parser, training=True)
+    options.training(parser, _TRAIN, "history", kept=False)
+    options.outputs(parser, plot=False)
+
+    for function in (evaluate, predict):
+        parser = options.command(group, function.__name__, function)
+        parser.add_argument("data", metavar="DATA", help=_DATA)
+        parser.add_argument("--model", required=True, metavar="DIR", help="a run directory")
+        if function is evaluate:
+            parser.add_argument(
+                "--truth", metavar="FILE", help="the life left after each unit's last row"
+            )
+        sensors.flags(parser, training=False)
+        options.outputs(parser)
+        parser.add_argument(
+            "--plot-units", nargs="+", metavar="ID", help="default: the most urgent"
+        )
+        options.picture(parser, "--attention", "draw the attention weights")
+
+    parser = options.command(group, "download", download)
+    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument("--url", help="another address of CMAPSSData.zip")
+
+
+def train(args: argparse.Namespace) -> None:
+    """Learn remaining life from sensor histories."""
+    with display.progress("training") as progress:
+        workdir = options.run_directory(args, args.data, args.config)
+        fitted = maintlog.rul.train(
+            args.data, workdir, sensors.layout(args), **_options(args), on_progress=progress
+        )
+    _show_fit(args, fitted)
+
+
+def adapt(args: argparse.Namespace) -> None:
+    """Carry one fleet's failures over to another, whose units may all still be running."""
+    rul, layout = maintlog.rul, sensors.layout(args)
+    source = rul.read_lives(args.source, layout)
+    others = dataclasses.replace(layout, failed=None, events=args.target_events)
+    target = rul.read_lives(args.target, others, source.schema)
+    with display.progress("adapting") as progress:
+        workdir = options.run_directory(args, args.source, args.target, args.config)
+        fitted = rul.adapt(source, target, workdir, **_options(args), on_progress=progress)
+    if args.plot:
+        rul.plot_shift(args.plot, source, target)
+    _show_fit(args, fitted)
+
+
+def validate(args: argparse.Namespace) -> None:
+    """Cross-validate a config by unit, to choose settings without test data."""
+    options.protect(args, args.data, args.events)
+    with display.progress("validating") as progress:
+        folds = maintlog.rul.cross_validate(
+            args.data, args.folds, sensors.layout(args), **_options(args), on_progress=progress
+        )
+    rows = [{"fold": number, **dataclasses.asdict(one)} for number, one in enumerate(folds, 1)]
+    means = {name: statistics.fmean(row[name] for row in rows) for name in ("rmse", "coverage")}
+    display.report(args, "folds", rows, summary=means)
+
+
+def evaluate(args: argparse.Namespace) -> None:
+    """Score a model against the true remaining lives."""
+    options.protect(args, args.truth)
+    model, lives = _open(args)
+    scores = dataclasses.asdict(maintlog.rul.evaluate(lives, model, args.truth))
+    _draw(args, lives, model)
+    display.write(args, scores, [scores])
+    display.show(args, scores)
+
+
+def predict(args: argparse.Namespace) -> None:
+    """Predict each unit's remaining life, with a 90%% interval."""
+    model, lives = _open(args)
+    rows = [vars(one) for one in maintlog.rul.predict(lives, model)]
+    _draw(args, lives, model)
+    schema, cap = model.problem.schema, model.problem.cap
+    summary = {"cap": cap, "time_unit": schema.time_unit or schema.time}
+    display.report(args, "predictions", rows, summary=summary)
+    if not args.json and any(row["high"] >= cap for row in rows):
+        print(
+            f"{cap:,g} means at least {cap:,g}. A capped unit more likely than not lasts that long."
+        )
+
+
+def download(args: argparse.Namespace) -> None:
+    """Fetch NASA's C-MAPSS turbofan data, and check its hashes."""
+    files = maintlog.rul.download(args.folder, *[[args.url]] * bool(args.url))
+    display.show(args, {"files": files}, [{"file": file} for file in files])
+
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    return {**options.training_arguments(args), "cap": args.cap}
+
+
+def _show_fit(args: argparse.Namespace, fitted: "Fitted") -> None:
+    result = dataclasses.asdict(fitted)
+    display.show(args, result, [result], [name for name in result if name != "notes"])
+    display.notes(fitted.notes)
+
+
+def _open(args: argparse.Namespace) -> tuple[Any, Any]:
+    options.protect(args, args.data, args.events)
+    model = maintlog.rul.restore(args.model)
+    lives = model.read(args.data, sensors.layout(args))
+    if args.events:
+        display.notes([", ".join(f"{count:,} {name}" for name, count in lives.counts().items())])
+    display.notes(lives.notes)
+    return model, lives
+
+
+def _draw(args: argparse.Namespace, lives: Any, model: Any) -> None:
+    if args.attention:
+        maintlog.rul.plot_attention(args.attention, lives, model)
+    if args.plot:
+        maintlog.rul.plot_lives(args.plot, lives, model, args.plot_units)

@@ -1,0 +1,58 @@
+"""An LSTM layer over a batch of sequences, with a hand-written gradient for speed on a CPU."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.core.lstm import State, cell_step
+from maintlog.core.matmul import sum_outer
+
+
+def lstm_layer(kernel: Array, bias: Array, inputs: Array) -> Array:
+    """The `[T, B, d]` hidden states for `[T, B, q]` inputs, from a state of zeros.
+
+    `kernel` is `[q + d, 4d]` and `bias` `[4d]`, for the input, forget, cell and output gates.
+    """
+    ones = jnp.ones((*inputs.shape[:2], 1), inputs.dtype)
+    return _layer(jnp.concatenate([bias[None], kernel]), jnp.concatenate([ones, inputs], -1))
+
+
+@jax.custom_vjp
+def _layer(kernel: Array, inputs: Array) -> Array:
+    return _forward(kernel, inputs)[0]
+
+
+def _forward(kernel: Array, inputs: Array) -> tuple[Array, tuple]:
+    def body(old: State, given: Array) -> tuple[State, tuple[Array, tuple]]:
+        joined = jnp.concatenate([given, old[0]], -1)
+        gates = joined @ kernel
+        new = cell_step(gates, old[1])
+        return new, (new[0], (joined, gates, old[1]))
+
+    zeros = jnp.zeros((inputs.shape[1], kernel.shape[1] // 4), inputs.dtype)
+    hidden, steps = jax.lax.scan(body, (zeros, zeros), inputs)[1]
+    return hidden, (kernel, steps)
+
+
+def _backward(saved: tuple, hidden_grads: Array) -> tuple[Array, Array]:
+    kernel, steps = saved
+    width = hidden_grads.shape[-1]
+    transposed = kernel.T
+
+    def body(carry: tuple, step: tuple) -> tuple[tuple, Array]:
+        hidden_grad, cell_grad, kernel_grad = carry
+        (joined, gates, cell), output_grad = step
+        gates_grad, cell_grad = jax.vjp(cell_step, gates, cell)[1](
+            (hidden_grad + output_grad, cell_grad)
+        )
+        joined_grad = gates_grad @ transposed
+        kernel_grad += sum_outer(joined, gates_grad)
+        return (joined_grad[:, -width:], cell_grad, kernel_grad), joined_grad[:, :-width]
+
+    zeros = jnp.zeros_like(hidden_grads[0])
+    first = (zeros, zeros, jnp.zeros_like(kernel))
+    last, input_grads = jax.lax.scan(body, first, (steps, hidden_grads), reverse=True)
+    return last[2], input_grads
+
+
+_layer.defvjp(_forward, _backward)

@@ -1,0 +1,138 @@
+"""Writes algorithms of loops and single array cells in JAX, and runs them as native code.
+
+A local search does a few operations on a few numbers at a time. XLA runs that at nearly the speed
+of C, on two conditions: the whole program must become one kernel, and no array may be copied to
+protect a read from a later write. `native` and `Cells` see to those.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+Body: TypeAlias = Callable[[], None]
+
+COMPILER_OPTIONS = {
+    # Code motion would run a branch that is skipped.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
+}
+
+
+def at(array: Array, index: Array | int) -> Array:
+    """Numbers of a vector that is not being written, at indices in range."""
+    if jnp.ndim(index):
+        return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def _after(reads: list[Array]) -> Array:
+    """A zero that XLA cannot know before all of `reads`."""
+    distinct = {id(one): one for one in reads}.values()
+    return functools.reduce(lax.bitwise_and, distinct, lax.optimization_barrier(jnp.int32(0)))
+
+
+class Cells:
+    """An `int32` vector that is written in place."""
+
+    def __init__(self, array: Array, reads: tuple[Array, ...] = ()) -> None:
+        self.array, self.reads = array, list(reads)
+
+    def __getitem__(self, index: Array | int) -> Array:
+        return read(at, self, index)
+
+    def __setitem__(self, index: Array | int, value: Array | int) -> None:
+        if self.reads:
+            index, self.reads = _after(self.reads) | index, []
+        self.array = lax.dynamic_update_index_in_dim(
+            self.array, jnp.int32(value), index, 0, allow_negative_indices=False
+        )
+
+
+def read(function: Callable[..., Array], *arguments: Any) -> Array:
+    """The `int32` that `function` computes now, with each of `Cells` passed as its array."""
+    value = jax.jit(function)(*(one.array if isinstance(one, Cells) else one for one in arguments))
+    value = set_xla_metadata(value, inlineable="false")  # Fused, it could move past a write.
+    for one in arguments:
+        if isinstance(one, Cells):
+            one.reads.append(value)
+    return value
+
+
+class Machine:
+    """Variables, as attributes: scalars and `Cells`. One that is first set in a body is its own."""
+
+    def __init__(self, variables: Mapping[str, Array]) -> None:
+        self._load(variables)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)[name] = value if isinstance(value, Cells) else jnp.asarray(value)
+
+    def variables(self) -> dict[str, Array]:
+        return {name: getattr(value, "array", value) for name, value in vars(self).items()}
+
+    def loop(self, condition: Callable[[], Array]) -> Callable[[Body], None]:
+        """A decorator that runs its function while `condition()` holds."""
+        return lambda body: self._run(condition(), body, condition)
+
+    def when(self, condition: Array) -> Callable[[Body], None]:
+        """A decorator that runs its function if `condition` holds."""
+        return lambda body: self._run(condition, body, lambda: jnp.bool_(False))
+
+    def repeat(self, name: str, times: Array | int) -> Callable[[Body], None]:
+        """A decorator that runs its function with the variable `name` counting from 0."""
+
+        def run(body: Body) -> None:
+            def counted() -> None:
+                body()
+                setattr(self, name, getattr(self, name) + 1)
+
+            setattr(self, name, 0)
+            self.loop(lambda: getattr(self, name) < times)(counted)
+
+        return run
+
+    def below(self, bound: Array | int) -> Array:
+        """A random whole number below `bound`, at most 32,768, from the variable `random`."""
+        self.random = self.random * 747796405 + 1442695041
+        return lax.shift_right_logical(self.random, 16) * bound >> 16
+
+    def exponential(self) -> Array:
+        """A random number with mean 1."""
+        return -jnp.log((self.below(2**15) + 0.5) / 2**15)
+
+    def _load(self, variables: Mapping[str, Array], reads: tuple[Array, ...] = ()) -> None:
+        vars(self).clear()
+        for name, value in variables.items():
+            setattr(self, name, Cells(value, reads) if jnp.ndim(value) else value)
+
+    def _run(self, first: Array, body: Body, again: Callable[[], Array]) -> None:
+        reads = [one for value in vars(self).values() for one in getattr(value, "reads", ())]
+        outer = self.variables()
+
+        def step(carry: tuple[Array, dict[str, Array]]) -> tuple[Array, dict[str, Array]]:
+            self._load(carry[1])
+            body()
+            going, inner = jnp.int32(again()), self.variables()
+            return going, {name: inner[name] for name in outer}
+
+        going = jnp.int32(first) | _after(reads) if reads else jnp.int32(first)
+        stopped, variables = lax.while_loop(lambda carry: carry[0] != 0, step, (going, outer))
+        self._load(variables, (stopped,))
+
+
+def native(program: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes one CPU kernel of `program`, which must be compiled with `COMPILER_OPTIONS`."""
+
+    def call(*arguments: Any) -> Any:
+        (first, *others), structure = jax.tree.flatten(jax.jit(program)(*arguments))
+        first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
+        return jax.tree.unflatten(structure, [first, *others])
+
+    return call

@@ -1,0 +1,34 @@
+"""A problem as the searches see it: whole numbers in flat arrays, padded to one of a few sizes."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.core.sequential import at
+
+
+class Landscape(NamedTuple):
+    """Distances and neighbours. It has either `matrix` or `points`.
+
+    Attributes:
+        count: The stops, the depot among them. If there is one it is the last.
+        matrix: The distance from `a` to `b` at `a * count + b`.
+        points: `x`, `y` and `z` of stop `a` from `3 * a` on.
+        neighbours: Those of stop `a` from `a * width` on, nearest first.
+    """
+
+    count: Array
+    matrix: Array | None
+    points: Array | None
+    neighbours: Array
+
+    def distance(self, start: Array, end: Array) -> Array:
+        if self.matrix is not None:
+            return at(self.matrix, start * self.count + end)
+        assert self.points is not None
+        squares = sum(
+            (at(self.points, 3 * start + axis) - at(self.points, 3 * end + axis)) ** 2
+            for axis in range(3)
+        )
+        return jnp.sqrt(squares).astype(jnp.int32) + 1

@@ -1,0 +1,98 @@
+"""Reads stops from any supported file."""
+
+from pathlib import Path
+
+import numpy as np
+
+from maintlog.core.errors import InputError
+from maintlog.io.files import PathLike
+from maintlog.io.tables import Table, named, read_square, read_table
+from maintlog.routing.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
+from maintlog.routing.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
+from maintlog.routing.tsplib import read_tsplib
+
+_COLUMNS = {
+    "id": ("id", "stop", "stop id", "node", "name", "asset", "customer", "site"),
+    **named("x", "y", "demand"),
+    "lat": ("lat", "latitude"),
+    "lon": ("lon", "lng", "long", "longitude"),
+    "service": ("service", "service time"),
+    "depot": ("depot", "is depot"),
+    "window": (
+        *("time window", "window start", "window end", "tw start", "tw end", "tw early", "tw late"),
+        *("time window start", "time window end", "ready time", "due time", "earliest", "latest"),
+    ),
+}
+
+
+def read_stops(path: PathLike, matrix: bool = False) -> Stops:
+    """Reads TSPLIB or VRPLIB from `.tsp`, `.atsp` and `.vrp` files, and a table from any other.
+
+    With `matrix` the table is a square of distances from row to column, with ids along both edges.
+    """
+    if Path(path).suffix.lower() in (".tsp", ".atsp", ".vrp"):
+        return read_tsplib(path)
+    return _read_matrix(path) if matrix else _read_list(path)
+
+
+def _read_list(path: PathLike) -> Stops:
+    advice = "or lat and lon; for a table of distances use --matrix"
+    table = read_table(
+        path, _COLUMNS, ("x", "y"), MOST_STOPS, instead=("lat", "lon"), advice=advice
+    )
+    if "window" in table.columns:
+        raise InputError(
+            f"{path}: the column {table.header[table.columns['window']]}: time windows are not "
+            "supported; remove it to plan without them"
+        )
+    ids = table.ids("id") if "id" in table.columns else [str(row + 1) for row in range(len(table))]
+    axes = ("lat", "lon") if {"lat", "lon"} <= table.columns.keys() else ("x", "y")
+
+    def column(name: str, blank: float) -> np.ndarray | None:
+        return table.numbers(name, labels=ids, blank=blank)[:, 0] if name in table.columns else None
+
+    used = [table.columns.get(name) for name in ("id", "demand", "service", *axes)]
+    return Stops(
+        *(Path(path).stem, str(path), ids, GREAT_CIRCLE if axes[0] == "lat" else STRAIGHT),
+        coords=table.numbers(*axes, labels=ids),
+        demand=column("demand", np.nan),
+        service=column("service", 0.0),
+        depot=_depot(table, ids) if "depot" in table.columns else None,
+        others=tuple(
+            (heading, table.text(place))
+            for place, heading in enumerate(table.header)
+            if place not in used
+        ),
+    )
+
+
+def _depot(table: Table, ids: list[str]) -> int | None:
+    marked = np.flatnonzero(table.flags("depot"))
+    if len(marked) > 1:
+        raise table.refuse(
+            marked[1],
+            f"{ids[marked[0]]!r} and {ids[marked[1]]!r} are both depots; only one is supported",
+        )
+    return int(marked[0]) if len(marked) else None
+
+
+def _read_matrix(path: PathLike) -> Stops:
+    table = read_square(path, MOST_MATRIX_STOPS)
+    ids, across = table.ids("id"), table.header[table.columns["id"] + 1 :]
+    if odd := set(ids) ^ set(across) or len(ids) != len(across):
+        fault = (
+            "an id is twice along the top"
+            if odd is True
+            else f"{min(odd)!r} is along one edge only"
+        )  # type: ignore[arg-type]
+        raise InputError(f"{path}: not a square table of distances: {fault}")
+    places = {name: place for place, name in enumerate(across, table.columns["id"] + 1)}
+    matrix = table.numbers(*(places[name] for name in ids), labels=ids, blank=np.nan).copy()
+    np.fill_diagonal(matrix, 0)
+    empty = np.isnan(matrix)
+    if (empty == ~empty.T)[~np.eye(len(ids), dtype=bool)].all():  # Only one triangle is filled in.
+        matrix = np.where(empty, matrix.T, matrix)
+    elif empty.any():
+        row, column = np.argwhere(empty)[0]
+        raise table.refuse(row, f"the distance from {ids[row]!r} to {ids[column]!r} is empty")
+    return Stops(Path(path).stem, str(path), ids, MATRIX, matrix=matrix, limits={"speed": 1.0})

@@ -1,0 +1,60 @@
+"""Distributions of remaining life: a model's location and scale, and errors seen on held-out units."""
+
+import dataclasses
+
+import numpy as np
+
+LEVELS = (np.arange(100) + 0.5) / 100
+"""The probabilities at which the standardised error's quantiles are kept."""
+
+
+def error_quantiles(errors: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    """Kaplan-Meier quantiles at `LEVELS`. An error that is not `exact` is a lower bound."""
+    order = np.lexsort((~exact, errors))
+    at_risk = np.arange(len(order), 0, -1)
+    below = 1 - np.cumprod(1 - exact[order] / at_risk)
+    return errors[order][np.minimum(np.searchsorted(below, LEVELS), len(order) - 1)].astype("f")
+
+
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """For each of `N` rows, remaining life is `location + scale * error`, from 0 to `cap`.
+
+    Attributes:
+        location: `[N]`, in the time unit.
+        scale: `[N]`.
+        group: `[N]`, which row of `errors` applies.
+        errors: `[groups, LEVELS]`, quantiles of the error.
+        cap: A value of `cap` means at least that long.
+        rul: `[N]`, the point prediction.
+    """
+
+    location: np.ndarray
+    scale: np.ndarray
+    group: np.ndarray
+    errors: np.ndarray
+    cap: float
+    rul: np.ndarray
+
+    @staticmethod
+    def of(
+        location: np.ndarray, scale: np.ndarray, group: np.ndarray, errors: np.ndarray, cap: float
+    ) -> "Forecast":
+        """With the mean as its point prediction."""
+        total = sum(np.clip(location + scale * error[group], 0, cap) for error in errors.T)
+        return Forecast(location, scale, group, errors, cap, np.minimum(total / len(LEVELS), cap))
+
+    def quantile(self, level: float) -> np.ndarray:
+        """`[N]`: the remaining life that is not reached with this probability."""
+        error = np.array([np.interp(level, LEVELS, errors) for errors in self.errors])
+        return np.clip(self.location + self.scale * error[self.group], 0, self.cap)
+
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """The central 90%, widened if need be to hold the point prediction."""
+        return np.minimum(self.quantile(0.05), self.rul), np.maximum(self.quantile(0.95), self.rul)
+
+    def risk(self, within: np.ndarray) -> np.ndarray:
+        """`[N, times]`: the chance of failing within each of these times, which are below `cap`."""
+        errors = (np.asarray(within) - self.location[:, None]) / self.scale[:, None]
+        chances = [np.interp(errors, own, LEVELS, left=0, right=1) for own in self.errors]
+        return np.choose(self.group[:, None], chances)

@@ -1,0 +1,32 @@
+"""Settings of the default model."""
+
+import dataclasses
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Le, MaxLen
+
+from maintlog.agents.optimiser import Adam
+from maintlog.core.settings import Count, NonNegative, Settings, Size
+from maintlog.rul.window_config import Width
+
+
+@dataclasses.dataclass(frozen=True)
+class HistoryConfig(Settings):
+    """An ensemble of small networks on summaries of each unit's whole history.
+
+    Attributes:
+        members: Each is trained without its own share of the lives, and calibrated on those.
+        widths: Of each network's hidden layers.
+        noise: The deviation of the noise added to the sensors' summaries in training.
+        stretch: The most by which training slows time down or speeds it up, as a logarithm.
+        samples: The budget where none is given. All members learn from each sample.
+    """
+
+    method: Literal["history"] = "history"
+    members: Annotated[int, Ge(2), Le(100)] = 8
+    widths: Annotated[tuple[Width, ...], MaxLen(8)] = (48, 48)
+    noise: NonNegative = 0.2
+    stretch: Annotated[float, Ge(0), Le(3)] = 0.35
+    batch: Size = 256
+    samples: Count = 800_000
+    adam: Adam = Adam(learning_rate=4e-3, decay=0.03, max_norm=1.0)

@@ -1,0 +1,135 @@
+"""The default model: an ensemble of small networks on summaries of a unit's whole history."""
+
+import dataclasses
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from maintlog.core.environment import PyTree
+from maintlog.core.rows import in_blocks
+from maintlog.rul.conditions import Conditions, Matrix
+from maintlog.rul.distribution import LEVELS, Forecast
+from maintlog.rul.history_config import HistoryConfig
+from maintlog.rul.lives import Lives
+from maintlog.rul.summaries import CLOCKS, WINDOWS, Histories, View, starts_late
+
+_BLOCK = 2048
+
+
+class Member(nn.Module):
+    """Maps `[B, 7, S]` summaries and `[B, 6]` clocks to `[B, 2]`: a location and a log-scale."""
+
+    widths: tuple[int, ...]
+
+    @nn.compact
+    def __call__(self, sensors: Array, clocks: Array) -> Array:
+        hidden = jnp.concatenate([sensors.reshape(len(clocks), -1), clocks], axis=1)
+        for width in self.widths:
+            hidden = nn.Dense(width)(hidden)
+            hidden *= 0.5 + 0.5 * jnp.tanh(hidden)
+        return nn.Dense(2, kernel_init=nn.initializers.zeros)(hidden)
+
+
+@dataclasses.dataclass(frozen=True)
+class Preparation:
+    """What was found in the data before training.
+
+    Attributes:
+        span: A typical life's length.
+        conditions: Of the fleet that the model is for.
+        sensors: The inputs that the networks see. The others only tell the condition.
+        mixing: `[S, S]`, which whitens and scales those.
+        oldest: The largest of each clock in training. Larger ones are held there.
+    """
+
+    span: float
+    conditions: Conditions
+    sensors: tuple[int, ...]
+    mixing: Matrix
+    oldest: tuple[float, ...]
+
+    def histories(self, lives: Lives) -> Histories:
+        scores = self.conditions.standardise(lives.values, np.array(self.sensors, int))
+        return Histories(lives, scores, self.span)
+
+    def inputs(
+        self, histories: Histories, view: View, gains: np.ndarray | float = 1.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The networks' inputs, with the sensors' summaries multiplied by `gains`."""
+        mixing = np.array(self.mixing, np.float32).reshape((len(self.sensors),) * 2)
+        clocks = np.minimum(histories.clocks(view), self.oldest)
+        return np.arcsinh(np.float32(gains) * histories.sensors(view) @ mixing), clocks.astype(
+            np.float32
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class HistoryModel:
+    """An `Estimator`. A user's `module` stands in for `Member`."""
+
+    config: HistoryConfig
+    cap: float
+    fitted: Preparation
+    module: nn.Module | None = None
+
+    @property
+    def member(self) -> nn.Module:
+        return self.module or Member(self.config.widths)
+
+    def initial_weights(self, key: Array) -> PyTree:
+        blank = jnp.zeros((1, 2 + len(WINDOWS), len(self.fitted.sensors))), jnp.zeros((1, CLOCKS))
+        keys = jax.random.split(key, self.config.members)
+        members = jax.vmap(lambda key: self.member.init(key, *blank))(keys)
+        trust = jnp.zeros((2, len(self.fitted.sensors)))
+        return {"members": members, "trust": trust, "errors": jnp.zeros((2, len(LEVELS)))}
+
+    def members(
+        self, weights: PyTree, sensors: Array, clocks: Array, noise: Array | float = 0.0
+    ) -> tuple[Array, Array]:
+        """Each member's location and scale, `[members, B]`, as fractions of the cap.
+
+        `trust` turns each sensor's level and its drifts up or down, against the `noise`.
+        """
+        gates = 2 * jax.nn.sigmoid(2 * weights["trust"])[np.minimum(np.arange(sensors.shape[1]), 1)]
+        outputs: PyTree = jax.vmap(self.member.apply, (0, None, None))(
+            weights["members"], gates * sensors + noise, clocks
+        )
+        return 0.7 + outputs[..., 0], 0.005 + jax.nn.softplus(outputs[..., 1] - 1)
+
+    def forecast(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> Forecast:
+        location, scale, late = self._over_rows(_locate, weights, lives, rows)
+        location, scale = (self.cap * part.astype(float) for part in (location, scale))
+        return Forecast.of(location, scale, late.astype(int), weights["errors"], self.cap)
+
+    def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
+        effects = np.zeros((len(rows), len(lives.schema.inputs)))
+        effects[:, self.fitted.sensors] = self.cap * self._over_rows(_effects, weights, lives, rows)
+        return effects
+
+    def _over_rows(
+        self, function: PyTree, weights: PyTree, lives: Lives, rows: np.ndarray
+    ) -> PyTree:
+        histories = self.fitted.histories(lives)
+
+        def block(rows: np.ndarray) -> PyTree:
+            return function(self, weights, *self.fitted.inputs(histories, histories.whole(rows)))
+
+        return in_blocks(block, rows, _BLOCK)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _locate(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> PyTree:
+    location, scale = model.members(weights, sensors, clocks)
+    return location.mean(axis=0), scale.mean(axis=0), starts_late(clocks)  # type: ignore[arg-type]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _effects(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> Array:
+    """Integrated gradients of the location, from a unit of this age with a new one's readings."""
+    slopes = jax.grad(lambda at: _locate(model, weights, at, clocks)[0].sum())
+    along = jax.lax.map(lambda share: slopes(share * sensors), (jnp.arange(4) + 0.5) / 4)
+    return jnp.sum(along.mean(axis=0) * sensors, axis=1)

@@ -1,0 +1,95 @@
+"""Trains the default model, on failed and censored lives alike, and calibrates it."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from maintlog.agents.supervised import draw, supervised
+from maintlog.core.environment import PyTree
+from maintlog.core.keys import fold_each
+from maintlog.core.learner import Phase
+from maintlog.core.rows import in_blocks
+from maintlog.rul.conditions import as_matrix
+from maintlog.rul.distribution import error_quantiles
+from maintlog.rul.history_config import HistoryConfig
+from maintlog.rul.history_data import Examples, make_examples, prepare
+from maintlog.rul.history_model import HistoryModel
+from maintlog.rul.lives import Lives
+from maintlog.rul.method import Job
+from maintlog.rul.summaries import starts_late
+
+
+def history_job(
+    config: HistoryConfig,
+    source: Lives,
+    target: Lives | None,
+    cap: float,
+    seed: int,
+    module: nn.Module | None,
+) -> Job:
+    """The networks learn from the source. A target gives its conditions and its healthy levels."""
+    prepared = prepare(source, target)
+    examples, fitted = make_examples(config, source, prepared, cap, seed), prepared.target
+    needed = np.union1d(fitted.sensors, np.flatnonzero(fitted.conditions.telling)).astype(int)
+    fitted = dataclasses.replace(
+        fitted,
+        conditions=fitted.conditions.select(needed),
+        sensors=tuple(np.searchsorted(needed, fitted.sensors).tolist()),
+        oldest=as_matrix(examples.clocks.max(axis=0)[None])[0],
+    )
+    model = HistoryModel(config, cap, fitted, module)
+
+    def loss(weights: PyTree, examples: Examples, keys: Array) -> Array:
+        rows = draw(keys, len(examples.bound))
+        batch = jax.tree.map(lambda column: column[rows], examples)
+        shape = batch.sensors.shape[1:]
+        noise = jax.vmap(lambda key: jax.random.uniform(key, shape, minval=-1))(fold_each(keys, 1))
+        # A new unit's level would tell the network which unit it is, so it is blurred more.
+        # A history that starts late has only faint trends to go by, so it is blurred less.
+        blur = jnp.where(starts_late(batch.clocks)[:, None], 0.3, 1 + (np.arange(shape[0]) == 0))
+        noise = jax.lax.optimization_barrier(config.noise * 3**0.5 * blur[..., None] * noise)
+
+        def surprise(learning: str) -> Array:
+            free = jax.lax.stop_gradient(weights) | {learning: weights[learning]}
+            location, scale = model.members(free, batch.sensors, batch.clocks, noise)
+            error = (batch.bound - location) / scale
+            survival = jax.scipy.special.log_ndtr(-error)
+            # The plain likelihood would neglect the rows that are hard to predict.
+            weight = jax.lax.stop_gradient(jnp.sqrt(scale))
+            return weight * jnp.where(batch.exact, error**2 / 2 + jnp.log(scale), -survival)
+
+        # Networks learn from their own lives, and which inputs to trust from the others.
+        held = batch.fold == jnp.arange(config.members)[:, None]
+        return jnp.where(held, surprise("trust"), surprise("members")).mean()
+
+    return Job(
+        model,
+        tuple(source.schema.inputs[column] for column in needed),
+        [Phase(supervised(loss, examples, config.adam, config.batch))],
+        config.samples,
+        lambda weights: weights,
+        lambda weights: weights | _calibrate(model, weights, examples),
+    )
+
+
+def _calibrate(model: HistoryModel, weights: PyTree, examples: Examples) -> dict[str, np.ndarray]:
+    """From each life's errors under the one member that never saw it."""
+    members = jax.jit(model.members)
+
+    def held_out(rows: np.ndarray) -> np.ndarray:
+        outputs = np.array(members(weights, examples.sensors[rows], examples.clocks[rows]))
+        location, scale = outputs[:, examples.fold[rows], np.arange(len(rows))]
+        return (examples.bound[rows] - location) / scale
+
+    rows = np.flatnonzero(~examples.stretched)
+    errors, late = in_blocks(held_out, rows, 2048), np.asarray(starts_late(examples.clocks[rows]))
+    groups = [group if group.sum() >= 200 else np.ones_like(group) for group in (~late, late)]
+    return {
+        "errors": np.stack(
+            [error_quantiles(errors[one], examples.exact[rows][one]) for one in groups]
+        )
+    }

@@ -1,0 +1,76 @@
+"""Turns a table's sensor columns into numbers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from maintlog.core.errors import InputError
+from maintlog.io.numerals import MISSING
+from maintlog.io.tables import Table, plain
+from maintlog.rul.lives import Input
+
+_MOST_LEVELS = 20
+_MOST_INPUTS = 500
+
+
+def find_inputs(
+    table: Table, places: Sequence[int], units: int
+) -> tuple[tuple[Input, ...], list[str]]:
+    """An input for each numeric column and for each level of a categorical one, and notes."""
+    inputs, notes = [], []
+    for place in places:
+        if not (heading := table.header[place]) or plain(heading) == "unnamed0":
+            continue  # The row numbers that pandas and R write.
+        if table.is_numeric(place):
+            inputs.append(Input(heading))
+            continue
+        levels = _levels(table, place)[0]
+        if len(levels) > _MOST_LEVELS or 2 < len(levels) == units:
+            notes.append(f"{heading} is not used: it is text with {len(levels):,} different values")
+        else:
+            inputs += [Input(heading, level) for level in sorted(levels)]
+    if len(inputs) > _MOST_INPUTS:
+        raise InputError(f"{table.path}: more than the limit of {_MOST_INPUTS} sensors and levels")
+    return tuple(inputs), notes
+
+
+def read_inputs(table: Table, inputs: Sequence[Input]) -> tuple[np.ndarray, list[str]]:
+    """`float64[rows, inputs]`, NaN where a value is missing, and notes."""
+    places = {one.column: locate(table, one.column) for one in inputs}
+    numeric = [index for index, one in enumerate(inputs) if one.level is None]
+    numbers = table.numbers(*(places[inputs[index].column] for index in numeric), blank=np.nan)
+    if (huge := np.abs(numbers) > 1e30).any():
+        row, column = np.argwhere(huge)[0]
+        raise table.refuse(row, f"{inputs[numeric[column]].column} is beyond 1e30")
+    if len(numeric) == len(inputs):
+        return numbers, []
+    values, notes = np.full((len(table), len(inputs)), np.nan), []
+    values[:, numeric] = numbers
+    for column in dict.fromkeys(one.column for one in inputs if one.level is not None):
+        levels, codes = _levels(table, places[column])
+        own = {one.level: index for index, one in enumerate(inputs) if one.column == column}
+        for code, level in enumerate(levels):
+            if level in own:
+                values[np.ix_(codes == code, list(own.values()))] = [key == level for key in own]
+        if unknown := [level for level in levels if level not in own]:
+            notes.append(f"{column}: {unknown[0]!r} is new to the model, and counts as missing")
+    return values, notes
+
+
+def locate(table: Table, column: str) -> int:
+    """The position of the column with that heading, or else with one much like it."""
+    for form in (str, plain):
+        places = [place for place, name in enumerate(table.header) if form(name) == form(column)]
+        if len(places) > 1:
+            raise InputError(f"{table.path}: two columns are named {column!r}")
+        if places:
+            return places[0]
+    raise InputError(f"{table.path}: the column {column!r} is missing from the header")
+
+
+def _levels(table: Table, place: int) -> tuple[list[str], np.ndarray]:
+    """A column's values in lower case, and each row's index among them, or -1."""
+    spellings, codes = table.codes(place)
+    folded = [spelling.casefold() for spelling in spellings]
+    levels = {level: code for code, level in enumerate(sorted(set(folded) - {"", *MISSING[3:-1]}))}
+    return list(levels), np.array([levels.get(level, -1) for level in folded])[codes]

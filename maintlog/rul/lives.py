@@ -1,0 +1,139 @@
+"""Sensor readings, cut into lives."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    """A numeric column, or the 0/1 indicator of one `level` of a categorical one."""
+
+    column: str
+    level: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """How a file was read, so that later files are read alike.
+
+    Attributes:
+        unit: The heading of the units' column.
+        time: That of the times.
+        inputs: The columns of `Lives.values`.
+        time_unit: Such as `1d` for dated readings; empty where times are numbers.
+        averaged: Whether dated readings are averaged to `time_unit`.
+        time_is_age: Whether time 0 is when a unit was new. Otherwise its age counts from its
+            first reading, until the log of events says better.
+    """
+
+    unit: str
+    time: str
+    inputs: tuple[Input, ...]
+    time_unit: str = ""
+    averaged: bool = False
+    time_is_age: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
+class Lives:
+    """`N` rows of readings in `L` lives, ordered by life and then by time.
+
+    Attributes:
+        origin: What to call the data in a message.
+        units: `[L]`, whose life each is.
+        starts: `[L + 1]`: life `i` has the rows from `starts[i]` up to `starts[i + 1]`.
+        time: `[N]`, as in the file; dates are seconds since 1970.
+        age: `[N]`, in the time unit.
+        values: `[N, inputs]`, NaN where missing.
+        label: `[N]`, the file's own RUL column, NaN where it has none.
+        end: `[L]`, the age at failure or, for a censored life, when it was last known to run.
+        failed: `bool[L]`.
+        age_known: `bool[L]`: False where age counts from the first reading.
+        renewed: `[L]`, the time of the event that ended the life, or NaN.
+        ends_given: Whether the data says how lives ended. If not, all are taken to have failed.
+        notes: What the user should know about how the data was understood.
+    """
+
+    origin: str
+    schema: Schema
+    units: np.ndarray
+    starts: np.ndarray
+    time: np.ndarray
+    age: np.ndarray
+    values: np.ndarray
+    label: np.ndarray
+    end: np.ndarray
+    failed: np.ndarray
+    age_known: np.ndarray
+    renewed: np.ndarray
+    ends_given: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    @property
+    def life(self) -> np.ndarray:
+        """`[N]`, each row's life."""
+        return np.repeat(np.arange(len(self)), np.diff(self.starts))
+
+    @property
+    def last(self) -> np.ndarray:
+        """`[L]`, each life's last row."""
+        return self.starts[1:] - 1
+
+    @property
+    def current(self) -> np.ndarray:
+        """The index of each unit's latest life."""
+        return np.flatnonzero(np.append(self.units[1:] != self.units[:-1], True))
+
+    @property
+    def remaining(self) -> np.ndarray:
+        """`[N]`, the time to the end of the life: for a censored one, a lower bound."""
+        return self.end[self.life] - self.age
+
+    def replace(self, **changes: Any) -> "Lives":
+        return dataclasses.replace(self, **changes)
+
+    def take(self, chosen: np.ndarray) -> "Lives":
+        """The lives at these indices, in that order."""
+        lengths = np.diff(self.starts)[chosen]
+        starts = np.append(0, lengths.cumsum())
+        rows = np.repeat(self.starts[chosen] - starts[:-1], lengths) + np.arange(starts[-1])
+        by_life = ("units", "end", "failed", "age_known", "renewed")
+        return self.replace(
+            starts=starts,
+            **{name: getattr(self, name)[chosen] for name in by_life},
+            **{name: getattr(self, name)[rows] for name in ("time", "age", "values", "label")},
+        )
+
+    def select(self, inputs: tuple[Input, ...]) -> "Lives":
+        """With only these inputs."""
+        if inputs == self.schema.inputs:
+            return self
+        columns = [self.schema.inputs.index(one) for one in inputs]
+        schema = dataclasses.replace(self.schema, inputs=inputs)
+        return self.replace(schema=schema, values=self.values[:, columns])
+
+    def canonical(self) -> "Lives":
+        """In an order that depends on the readings alone, not on names, rows or `end`."""
+        marks = [_digest(self.values[start]) for start in self.starts[:-1]]
+        return self.take(np.lexsort((np.diff(self.starts), marks)))
+
+    def digest(self) -> str:
+        """Tells this data from any other that would train another model."""
+        return _digest(self.starts, self.age, self.values, self.end, self.failed, self.age_known)
+
+    def counts(self) -> dict[str, int]:
+        failures = int(self.failed.sum())
+        return {"lives": len(self), "failures": failures, "censored": len(self) - failures}
+
+
+def _digest(*arrays: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.nan_to_num(array.astype(np.float32), nan=np.inf).tobytes())
+    return digest.hexdigest()[:16]

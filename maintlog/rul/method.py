@@ -1,0 +1,42 @@
+"""What training and prediction ask of a family of models."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from jax import Array
+
+from maintlog.core.environment import PyTree
+from maintlog.core.learner import Phase
+from maintlog.rul.distribution import Forecast
+from maintlog.rul.lives import Input, Lives
+
+
+class Estimator(Protocol):
+    """All of a model but its weights. It is a dataclass, and is stored as plain data."""
+
+    def initial_weights(self, key: Array) -> PyTree: ...
+
+    def forecast(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> Forecast:
+        """Of these rows, each from the readings of its life up to and including it."""
+
+    def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
+        """`[rows, inputs]`: by how much each input's change since the first readings adds to life."""
+
+
+class Job(NamedTuple):
+    """A training run, ready to start.
+
+    Attributes:
+        inputs: Those that the estimator reads.
+        samples: The default budget.
+        start: Adds to fresh weights what is fitted without gradients.
+        finish: Calibrates the trained weights.
+    """
+
+    estimator: Any
+    inputs: tuple[Input, ...]
+    phases: Sequence[Phase]
+    samples: int
+    start: Callable[[PyTree], PyTree]
+    finish: Callable[[PyTree], PyTree]

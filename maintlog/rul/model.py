@@ -1,0 +1,82 @@
+"""A trained model, and its run directory."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from maintlog.core.environment import PyTree
+from maintlog.core.errors import InputError
+from maintlog.core.keys import seed_key
+from maintlog.io.config import read_toml, validate
+from maintlog.io.files import PathLike
+from maintlog.io.run import Run
+from maintlog.io.tables import Source
+from maintlog.rul.distribution import Forecast
+from maintlog.rul.history_config import HistoryConfig
+from maintlog.rul.history_model import HistoryModel
+from maintlog.rul.lives import Lives, Schema
+from maintlog.rul.method import Estimator
+from maintlog.rul.readings import Layout, read_lives
+from maintlog.rul.window_config import WindowConfig
+from maintlog.rul.window_model import WindowModel
+
+
+def validate_config(values: dict[str, Any], origin: PathLike) -> HistoryConfig | WindowConfig:
+    kind: Any = WindowConfig if values.get("method") == "window" else HistoryConfig
+    return validate(kind, values, origin)
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """What `run.json` says of a model.
+
+    Attributes:
+        data: Digests of the source and the target.
+        cap: Remaining life is predicted up to this.
+        cap_chosen: Whether it was chosen from the data, and not by the user or a preset.
+        estimator: The fields of the estimator, such as its scalers.
+    """
+
+    data: tuple[str, ...]
+    cap: float
+    cap_chosen: bool
+    schema: Schema
+    estimator: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """Predicts remaining life, in the time unit of the data that it learned from."""
+
+    problem: Problem
+    estimator: Estimator
+    weights: PyTree = dataclasses.field(repr=False)
+
+    def read(self, data: Source | Lives, layout: Layout | None = None) -> Lives:
+        """The inputs that this model needs."""
+        return read_lives(data, layout, self.problem.schema)
+
+    def forecast(self, lives: Lives, rows: np.ndarray | None = None) -> Forecast:
+        """The distribution of remaining life at `rows`, by default all, from no later reading."""
+        rows = np.arange(len(lives.age)) if rows is None else rows
+        return self.estimator.forecast(self.weights, self.read(lives), rows)
+
+
+def restore(source: Model | PathLike, module: nn.Module | None = None) -> Model:
+    """The model of a run directory. Give `module` if the run had its own."""
+    if isinstance(source, Model):
+        return source
+    run = Run(source, "rul")
+    run.check_module(module)
+    config = validate_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
+    problem = validate(Problem, run.identity.problem, run.path / "run.json")
+    kind: Any = WindowModel if isinstance(config, WindowConfig) else HistoryModel
+    fitted = validate(kind.__annotations__["fitted"], problem.estimator, run.path / "run.json")
+    estimator = kind(config, problem.cap, fitted, module)
+    weights = run.weights(jax.eval_shape(estimator.initial_weights, seed_key(0)))
+    if not weights["errors"].any():
+        raise InputError(f"{source}: its training has not finished; run the same command again")
+    return Model(problem, estimator, weights)

@@ -1,0 +1,192 @@
+"""The thesis's Tables 3.3, 3.4 and 4.4 to 4.9, as published and as measured here."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from maintlog.core.errors import InputError, check_range
+from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.statistics import interval
+from maintlog.io.files import PathLike
+from maintlog.io.published import Row, chosen
+from maintlog.io.run import Run
+from maintlog.rul import training
+from maintlog.rul.cmapss import SUBSETS
+from maintlog.rul.evaluation import evaluate, score
+from maintlog.rul.model import restore
+from maintlog.rul.readings import read_lives
+from maintlog.rul.window_model import Scaler, WindowModel
+from maintlog.rul.window_training import held_out
+
+_PAIRS = ["-".join(pair) for pair in itertools.permutations(SUBSETS, 2)]
+_DANN = "48.6 45.9 43.8 28.1 37.5 31.8 31.7 44.6 47.9 31.5 24.9 27.8"
+
+# A dash stands where the thesis has no figure, or only "above a million".
+PUBLISHED: dict[str, tuple[Sequence[str], dict[str, str]]] = {
+    "3.3": (
+        SUBSETS,
+        {"lstm": "13.64 17.76 12.49 21.30", "lstm-attention": "13.95 17.65 12.72 20.21"},
+    ),
+    "3.4": (SUBSETS, {"lstm": "300 1638 267 2904", "lstm-attention": "320 2102 223 3100"}),
+    "4.4": (
+        _PAIRS,
+        {
+            "source-only": "71.7 51.2 73.9 164.8 154.0 37.8 49.9 70.3 69.3 188.0 20.9 157.3",
+            "dann": _DANN,
+            "target-only": "17.8 12.5 21.3 13.7 12.7 21.3 13.7 17.8 21.3 13.6 17.8 12.5",
+        },
+    ),
+    "4.5": (
+        _PAIRS,
+        {
+            "source-only": "- 206778 - - - 134531 37559 - - - 1944 -",
+            "dann": "93841 27005 57044 8411 17406 66305 5113 37297 141117 7586 17001 5941",
+            "target-only": "1638 267 2904 300 267 2904 300 1638 2904 300 1638 267",
+        },
+    ),
+    "4.6": (
+        _PAIRS,
+        {
+            "dann-fc": "67.1 64.2 74.8 52.1 73.9 26.3 28.7 77.2 92.7 71.3 24.9 47.5",
+            "dann-cnn": "50.3 42.8 87.0 47.4 40.8 38.0 33.8 68.2 73.7 67.4 39.1 45.5",
+            "dann-rnn": "51.8 43.3 53.1 25.5 41.3 32.1 31.4 54.6 58.5 27.3 26.4 34.3",
+            "dann": _DANN,
+        },
+    ),
+    "4.7": (
+        _PAIRS,
+        {
+            "tca-nn": "94.1 120.0 120.1 94.7 107.4 93.5 98.7 90.5 78.9 98.5 75.3 77.2",
+            "tca-dnn": "90.0 116.1 113.8 85.6 111.5 94.4 90.5 80.8 102.6 85.6 80.8 102.9",
+            "coral-nn": "99.2 60.0 107.7 77.9 60.9 37.5 26.5 113.2 113.9 119.1 37.3 68.1",
+            "coral-dnn": "77.5 69.6 84.6 80.9 79.8 43.6 26.5 75.6 77.2 94.0 30.9 68.6",
+            "dann": "46.4 37.3 43.5 31.2 32.2 27.7 30.6 43.1 49.7 25.4 26.9 23.6",
+        },
+    ),
+    "4.8": (_PAIRS, {"dann": _DANN, "blstm": "20.8 14.3 - 18.3 - 25.5 13.6 - 23.4 - 20.8 24.1"}),
+    "4.9": (
+        _PAIRS[-3:],
+        {
+            "source-only-std": "53.3 23.2 62.8",
+            "dann": "31.5 24.9 27.8",
+            "dann-std": "32.6 21.8 40.2",
+            "target-only-std": "14.5 18.4 16.0",
+        },
+    ),
+}
+
+
+def reproduce_table(
+    table: str,
+    data: PathLike,
+    runs: PathLike = "runs",
+    *,
+    only: Sequence[str] | None = None,
+    seeds: int = 1,
+    seed: int = 0,
+    train: bool = False,
+    samples: int | None = None,
+    on_progress: OnProgress | None = None,
+) -> list[Row]:
+    """Scores the models in `runs`, as the mean over `seeds` seeds from `seed` on.
+
+    Args:
+        table: As numbered in the thesis.
+        data: The folder of C-MAPSS's files, or the one above a `cmapss` folder.
+        runs: Where models are looked for, and trained.
+        only: Cases to keep, such as `FD001-FD003` or `FD004 dann-paper`.
+        train: Whether to train missing models, for `samples` or else their presets' budget.
+    """
+    check_range("seeds", seeds, 1, 1000)
+    if table not in PUBLISHED:
+        raise InputError(f"{table}: not one of the tables {', '.join(PUBLISHED)}")
+    folder = Path(data, "cmapss") if Path(data, "cmapss").is_dir() else Path(data)
+    if not (folder / "train_FD001.txt").exists():
+        raise InputError(
+            f"{data}: has no C-MAPSS files; get them with `maintlog rul download {data}`"
+        )
+    names, columns = PUBLISHED[table]
+    published = {
+        f"{name} {method}-paper": None if figure == "-" else float(figure)
+        for method, figures in columns.items()
+        for name, figure in zip(names, figures.split(), strict=True)
+    }
+    rows, cases = [], chosen(list(published), only)
+    for index, case in enumerate(cases):
+        trials = [
+            _Trial(*case.split(), number, folder, Path(runs))
+            for number in range(seed, seed + seeds)
+        ]  # type: ignore[call-arg,arg-type]
+        for number, trial in enumerate(trials):
+            if train and not trial.finished():
+                trial.train(
+                    samples, part_of(on_progress, index * seeds + number, len(cases) * seeds)
+                )
+        if missing := [trial for trial in trials if not trial.finished()]:
+            rows.append(Row(case, published[case], None, command=missing[0].command()))
+            continue
+        mean, ci95 = interval(np.array([trial.measure(table) for trial in trials]))
+        rows.append(
+            Row(case, published[case], mean, ci95, Run(trials[0].workdir).load()[1].samples)
+        )
+    return rows
+
+
+@dataclasses.dataclass(frozen=True)
+class _Trial:
+    name: str
+    config: str
+    seed: int
+    folder: Path
+    runs: Path
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        return [self.folder / f"train_{subset}.txt" for subset in self.name.split("-")]
+
+    @property
+    def workdir(self) -> Path:
+        """A model that learns from one subset alone serves all pairs with that subset."""
+        side = {"source": self.name[:5], "target": self.name[-5:]}.get(self.config[:6], self.name)
+        return self.runs / f"{side}-{self.config}-{self.seed}"
+
+    def finished(self) -> bool:
+        exists = (self.workdir / "run.json").exists() and (run := Run(self.workdir)).checkpoints()
+        return bool(exists and run.load("weights")[0]["weights"]["errors"].any())
+
+    def command(self) -> str:
+        verb = "train" if len(self.files) == 1 else "adapt"
+        options = f"--config {self.config} --seed {self.seed} --workdir {self.workdir}"
+        return f"maintlog rul {verb} {' '.join(map(str, self.files))} {options}"
+
+    def train(self, samples: int | None, on_progress: OnProgress | None) -> None:
+        options = training.Options(
+            config=self.config, seed=self.seed, samples=samples, on_progress=on_progress
+        )
+        if len(self.files) == 1:
+            training.train(self.files[0], self.workdir, **options)
+        else:
+            training.adapt(self.files[0], self.files[1], self.workdir, **options)
+
+    def measure(self, table: str) -> float:
+        model, subset, target = (
+            restore(self.workdir),
+            self.name[-5:],
+            read_lives(self.files[-1]).canonical(),
+        )
+        if self.config.startswith("source-only") and isinstance(model.estimator, WindowModel):
+            scaler = Scaler.fit(target.values, model.estimator.config.scaling)
+            model = dataclasses.replace(
+                model, estimator=dataclasses.replace(model.estimator, fitted=scaler)
+            )
+        if table == "4.7":  # On a tenth of the target's training engines.
+            held = target.take(np.flatnonzero(held_out(target, self.seed)))
+            return score(model, held, np.arange(len(held.age)), held.remaining).rmse
+        scores = evaluate(
+            self.folder / f"test_{subset}.txt", model, self.folder / f"RUL_{subset}.txt"
+        )
+        return scores.score if table in ("3.4", "4.5") else scores.rmse

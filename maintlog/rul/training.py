@@ -1,0 +1,167 @@
+"""Trains a model of remaining life, or adapts one to another fleet."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypedDict, Unpack
+
+import flax.linen as nn
+import numpy as np
+
+from maintlog.core.errors import InputError, check_range
+from maintlog.core.evaluator import OnProgress
+from maintlog.io.config import as_dict, read_config
+from maintlog.io.files import PathLike
+from maintlog.io.run import Identity, describe_module
+from maintlog.io.tables import Source
+from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
+from maintlog.rul.checks import check_training_data
+from maintlog.rul.cmapss import subset_of
+from maintlog.rul.cutting import listing
+from maintlog.rul.history_config import HistoryConfig
+from maintlog.rul.history_training import history_job
+from maintlog.rul.lives import Lives
+from maintlog.rul.model import Problem, validate_config
+from maintlog.rul.readings import Layout, read_lives
+from maintlog.rul.window_config import WindowConfig
+from maintlog.rul.window_training import window_job
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `train` and `adapt`.
+
+    Attributes:
+        config: A preset's name, a TOML file or a config; by default `history`.
+        overrides: Changes to it, such as `{"window": 20}`.
+        cap: Remaining life is learned up to this. By default the preset's, or else the length
+            that nine in ten records stay below.
+        samples: A budget of examples. By default the config's.
+        minutes: A budget of training time instead.
+        seed: Decides the first weights, the held-out units and the batches.
+        module: Your own network; see `HistoryModel` and `WindowModel`.
+        start_from: A run directory whose weights training starts from.
+        save_seconds: Training time between checkpoints.
+        on_progress: Is called after each chunk of updates.
+    """
+
+    config: HistoryConfig | WindowConfig | PathLike
+    overrides: Mapping[str, Any] | None
+    cap: float | None
+    samples: int | None
+    minutes: float | None
+    seed: int
+    module: nn.Module | None
+    start_from: PathLike | None
+    save_seconds: float
+    on_progress: OnProgress | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitted(Trained):
+    """Also what was found in the data that has the failures."""
+
+    lives: int
+    failures: int
+    censored: int
+    cap: float
+    time_unit: str
+    notes: list[str]
+
+
+def train(
+    data: Source | Lives,
+    workdir: PathLike,
+    layout: Layout | None = None,
+    **options: Unpack[Options],
+) -> Fitted:
+    """Trains on sensor histories in `workdir`, or resumes the same run there."""
+    return _fit(read_lives(data, layout), None, workdir, **options)
+
+
+def adapt(
+    source: Source | Lives,
+    target: Source | Lives,
+    workdir: PathLike,
+    layout: Layout | None = None,
+    target_layout: Layout | None = None,
+    **options: Unpack[Options],
+) -> Fitted:
+    """Trains on the failures of `source` a model for `target`, whose units may all be running.
+
+    `target_layout` is by default `layout`, without its `failed` and `events`.
+    """
+    labelled = read_lives(source, layout)
+    others = target_layout or dataclasses.replace(layout or Layout(), failed=None, events=None)
+    return _fit(labelled, read_lives(target, others, labelled.schema), workdir, **options)
+
+
+def _fit(
+    source: Lives,
+    target: Lives | None,
+    workdir: PathLike,
+    config: HistoryConfig | WindowConfig | PathLike = "history",
+    overrides: Mapping[str, Any] | None = None,
+    cap: float | None = None,
+    samples: int | None = None,
+    minutes: float | None = None,
+    seed: int = 0,
+    module: nn.Module | None = None,
+    start_from: PathLike | None = None,
+    save_seconds: float = SAVE_SECONDS,
+    on_progress: OnProgress | None = None,
+) -> Fitted:
+    check_range("the seed", seed, 0, 2**31 - 1)
+    if cap is not None:
+        check_range("the cap", cap, 1e-9, 1e15)
+    given = [lives for lives in (source, target) if lives is not None]
+    case = "-".join(subset_of(lives.origin) for lives in given)
+    values, origin = read_config("rul", config, overrides, case)
+    settings = validate_config(values, origin)
+    check_training_data(source)
+    source, target = source.canonical(), target and target.canonical()
+    if isinstance(settings, WindowConfig):
+        if bool(settings.adaptation) != (target is not None):
+            raise InputError(
+                f"{origin}: is for `rul {'adapt' if settings.adaptation else 'train'}`"
+            )
+        if not source.schema.inputs:
+            raise InputError(f"{source.origin}: has no sensor column")
+        job = window_job(settings, source, target, cap or settings.cap, seed, module)
+    else:
+        longest = np.quantile(source.remaining[source.starts[:-1]], 0.9) or source.remaining.max()
+        job = history_job(settings, source, target, cap or float(f"{longest:.3g}"), seed, module)
+    problem = Problem(
+        tuple(lives.digest() for lives in (source, target) if lives is not None),
+        job.estimator.cap,
+        cap is None and isinstance(settings, HistoryConfig),
+        dataclasses.replace(source.schema, inputs=job.inputs),
+        as_dict(job.estimator.fitted),
+    )
+    budget = choose_budget(samples, minutes, job.samples)
+    identity = Identity(
+        "rul", as_dict(problem), seed, budget, describe_module(module), str(start_from or "")
+    )
+    weights = job.start(starting_weights(job.estimator.initial_weights, seed, start_from))
+    weights["errors"] = np.zeros_like(weights["errors"])
+    trained = train_in(
+        workdir, identity, settings, job.phases, weights, save_seconds, on_progress, job.finish
+    )
+    used = {one.column for one in job.inputs}
+    unused = list(
+        dict.fromkeys(one.column for one in source.schema.inputs if one.column not in used)
+    )
+    notes = [note for lives in given for note in lives.notes]
+    if unused:
+        notes.append(
+            f"not used, as they say nothing of wear{' in both fleets' * bool(target)}: {listing(unused)}"
+        )
+    if not source.age_known.all():
+        notes.append(
+            f"{np.sum(~source.age_known):,} lives count their age from their first reading"
+        )
+    return Fitted(
+        **vars(trained),
+        **source.counts(),  # type: ignore[arg-type]
+        cap=problem.cap,
+        time_unit=source.schema.time_unit or source.schema.time,
+        notes=notes,
+    )
