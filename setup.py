@@ -17,6 +17,7 @@ setup(
         "maintlog": ["py.typed"],
         "maintlog.configs": ["*/*.toml"],
         "maintlog.dispatch": ["weights/**/*"],
+        "maintlog.railway": ["*.pyi"],
         "maintlog.routing": ["*.pyi", "weights/**/*"],
     },
     entry_points={"console_scripts": ["maintlog = maintlog.launch.main:run"]},

@@ -33,10 +33,11 @@ def command(
 
 
 def outputs(
-    parser: argparse.ArgumentParser, suffixes: Sequence[str] = TABLES, plot: bool = True
+    parser: argparse.ArgumentParser, suffixes: Sequence[str] = TABLES, plot: bool = True, required: bool = False
 ) -> None:
     parser.add_argument(
         "--out",
+        required=required,
         type=_target(suffixes),
         metavar="FILE",
         help=f"write the result: {', '.join(suffixes)}",

@@ -36,11 +36,13 @@ _TABLES = {
         "5 to 40 minutes for each model",
     ),
     "7.2": ("dispatch", "Costs of the dispatch policies on the 16 networks", "a few minutes"),
+    "rail": ("railway", "Arcieri et al.'s Table 1: the MDP, QMDP and SAC", "a minute"),
 }
 # The flags that each domain's `reproduce_table` takes, besides --runs, --only and --seed.
 _FLAGS = {
     "rul": ("data", "seeds", "train", "samples"),
     "routing": ("data", "episodes", "policy"),
+    "railway": ("data", "episodes", "seeds", "problem"),
     "dispatch": ("episodes",),
 }
 
@@ -70,11 +72,12 @@ def register(commands: options.Commands) -> None:
     parser.add_argument(
         "--policy", metavar="DIR", help="tables 5 and 6: use this model in all rows"
     )
+    parser.add_argument("--problem", metavar="FILE", help="rail: the paper's model")
     parser.add_argument(
         "--train", action="store_true", help="tables 3 and 4: train what is missing"
     )
     for name, summary in (
-        ("seeds", "tables 3 and 4: average over this many; default: 1"),
+        ("seeds", "tables 3, 4 and rail: average over this many; default: 1"),
         ("samples", "the budget of each model with --train; default: its preset's"),
         ("episodes", "simulated episodes or instances; default: as published, or 4096"),
     ):
@@ -92,7 +95,7 @@ def reproduce(args: argparse.Namespace) -> None:
         display.report(args, "tables", tables)
         return
     domain = _TABLES[args.table][0]
-    for name in ("seeds", "train", "samples", "episodes", "policy"):
+    for name in ("seeds", "train", "samples", "episodes", "policy", "problem"):
         if getattr(args, name) and name not in _FLAGS[domain]:
             raise maintlog.InputError(f"--{name} does not apply to table {args.table}")
     names = (*_FLAGS[domain], "runs", "only", "seed")

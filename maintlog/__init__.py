@@ -14,6 +14,6 @@ __all__ = ["DivergedError", "InputError", "configure"]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("dispatch", "routing", "rul"):
+    if name in ("dispatch", "railway", "routing", "rul"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

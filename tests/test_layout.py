@@ -7,6 +7,7 @@ LAYERS = {
     "agents": {"core"},
     "io": {"core"},
     "dispatch": {"core", "agents", "io"},
+    "railway": {"core", "agents", "io"},
     "rul": {"core", "agents", "io"},
     "routing": {"core", "agents", "io"},
 }

@@ -32,7 +32,7 @@ class Stopping(NamedTuple):
     patience: int
 
 
-def draw(keys: Array, count: int) -> Array:
+def draw(keys: Array, count: int | Array) -> Array:
     """An index below `count` for each key."""
     return jax.vmap(lambda key: jax.random.bits(key) % count)(keys).astype(int)
 

@@ -73,6 +73,15 @@ class Table:
             pl.Enum(values)
         ).to_physical().to_numpy().astype(int)
 
+    def owners(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Like `codes` for a column of ids: none is empty, and numbers in them sort as numbers."""
+        names, codes = self.codes(name)
+        if not names[0]:
+            raise self.refuse(codes.argmin(), f"{self.header[self.columns[name]]} is empty")
+        padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), one) for one in names]
+        order = np.argsort(padded, kind="stable")
+        return np.array(names, object)[order], order.argsort()[codes]
+
     def ids(self, name: str) -> list[str]:
         """A column in which every row has its own value."""
         seen: dict[str, int] = {}
@@ -132,7 +141,7 @@ class Table:
         except numerals.CellError as error:
             row, column = divmod(error.index, len(names))
             name = self.header[place] if isinstance(place := names[column], int) else place
-            owner = f" of {labels[row]!r}" if labels else ""
+            owner = f" of {labels[row]!r}" if len(labels) else ""
             raise self.refuse(row, f"{name}{owner} {error}") from None
 
 

@@ -56,7 +56,7 @@ def read_lives(
         return source.select(schema.inputs) if schema else source
     layout = layout or Layout()
     table = _open(source, layout, schema)
-    names, unit = _units(table)
+    names, unit = table.owners("unit")
     time, dated = table.times("time")
     order = np.lexsort((time, unit))
     unit, time = unit[order], time[order]
@@ -111,17 +111,6 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
         headless=HEADER,
         advice="name yours with --unit, --time and --failed",
     )
-
-
-def _units(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """The units' ids, with numbers in them in numeric order, and each row's index among them."""
-    names, codes = table.codes("unit")
-    if not names[0]:
-        raise table.refuse(codes.argmin(), f"{table.header[table.columns['unit']]} is empty")
-    order = np.argsort(
-        [re.sub(r"\d+", lambda n: n[0].zfill(20), name) for name in names], kind="stable"
-    )
-    return np.array(names, object)[order], order.argsort()[codes]
 
 
 def _with_clock(

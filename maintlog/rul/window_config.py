@@ -59,7 +59,7 @@ class WindowConfig(Settings):
         cap: Of the labels, where none is given.
         window: Rows of readings that a prediction sees.
         scaling: To 0..1 (equation 3.14), or to mean 0 and variance 1. Each data set has its own.
-        l2: The weight of the squared weights of both heads.
+        l2: λ of equation 3.13, for the weights of both heads.
         epochs: The budget where none is given. An epoch is as many windows as the larger set has.
         patience: Epochs without a better loss on the held-out tenth of the units, before stopping.
     """

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from maintlog.agents.recurrent import Recurrent
 from maintlog.core.keys import fold_each
 from maintlog.core.matmul import dense_product
-from maintlog.core.sequence import lstm_layer
 from maintlog.rul.window_config import Extractor, Head
 
 _XAVIER = nn.initializers.xavier_uniform()
@@ -23,34 +23,6 @@ def _dropout(values: Array, rate: float, keys: Array | None, layer: int) -> Arra
     shape = (*values.shape[:-2], values.shape[-1])
     noise = jax.vmap(lambda key: jax.random.uniform(key, shape), 0, -2)(fold_each(keys, layer))
     return values * jax.lax.optimization_barrier(noise >= rate) / (1 - rate)
-
-
-class Recurrent(nn.Module):
-    """One LSTM layer (equations 3.1 to 3.6), or a plain RNN."""
-
-    width: int
-    gated: bool = True
-
-    @nn.compact
-    def __call__(self, inputs: Array) -> Array:
-        d, gates = self.width, 4 if self.gated else 1
-        kernel = jnp.concatenate(
-            [
-                self.param("input", _XAVIER, (inputs.shape[-1], gates * d)),
-                self.param("recurrent", nn.initializers.orthogonal(), (d, gates * d)),
-            ]
-        )
-        bias = self.param("bias", nn.initializers.zeros, (gates * d,))
-        if self.gated:
-            return lstm_layer(
-                kernel, bias.at[d : 2 * d].add(1), inputs
-            )  # It starts by remembering.
-
-        def step(hidden: Array, given: Array) -> tuple[Array, Array]:
-            hidden = jnp.tanh(dense_product(jnp.concatenate([given, hidden], -1), kernel) + bias)
-            return hidden, hidden
-
-        return jax.lax.scan(step, jnp.zeros((inputs.shape[1], d)), inputs)[1]
 
 
 class Features(nn.Module):

@@ -123,7 +123,7 @@ def _learner(model: WindowModel, source: _Domain, target: _Domain | None) -> Lea
         return jnp.mean(jnp.abs(predicted - label) ** (2 if config.loss == "mse" else 1))
 
     def penalty(head: PyTree) -> Array:
-        return config.l2 * sum(jnp.sum(layer["kernel"] ** 2) for layer in head["params"].values())
+        return config.l2 / 2 * sum(jnp.sum(layer["kernel"] ** 2) for layer in head["params"].values())
 
     def loss(weights: PyTree, data: PyTree, keys: Array) -> Array:
         source, target = data
@@ -142,7 +142,7 @@ def _learner(model: WindowModel, source: _Domain, target: _Domain | None) -> Lea
             logits: PyTree = Output(config.adversary).apply(
                 weights["adversary"], reversed_gradient, fold_each(own, 300)
             )
-            confusion += optax.sigmoid_binary_cross_entropy(logits, domain).mean()
+            confusion += optax.sigmoid_binary_cross_entropy(logits, domain).mean() / 2
         # Equations 4.18 to 4.20, as one step at the regression's learning rate.
         pace = config.adversary.learning_rate / config.learning_rate
         return total + pace * (config.adversary.weight * confusion + penalty(weights["adversary"]))
@@ -156,7 +156,7 @@ def _learner(model: WindowModel, source: _Domain, target: _Domain | None) -> Lea
             features = model.features(weights, source.windows(rows, config.window))
             return error(model.regress(weights, features), source.label[rows])
 
-        return jax.lax.map(block, blocks).mean()
+        return jax.lax.map(block, blocks).mean() + penalty(weights["regression"])
 
     optimiser = (Adam if config.optimiser == "adam" else Sgd)(config.learning_rate, max_norm=1.0)
     windows = max(len(domain.train) for domain in (source, target) if domain)

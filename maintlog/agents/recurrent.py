@@ -1,0 +1,37 @@
+"""A recurrent layer over whole `[T, B, q]` sequences, for any domain's networks."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from maintlog.core.matmul import dense_product
+from maintlog.core.sequence import lstm_layer
+
+
+class Recurrent(nn.Module):
+    """An LSTM (thesis equations 3.1 to 3.6), or a plain RNN."""
+
+    width: int
+    gated: bool = True
+
+    @nn.compact
+    def __call__(self, inputs: Array) -> Array:
+        d, gates = self.width, 4 if self.gated else 1
+        kernel = jnp.concatenate(
+            [
+                self.param("input", nn.initializers.xavier_uniform(), (inputs.shape[-1], gates * d)),
+                self.param("recurrent", nn.initializers.orthogonal(), (d, gates * d)),
+            ]
+        )
+        bias = self.param("bias", nn.initializers.zeros, (gates * d,))
+        if self.gated:
+            return lstm_layer(
+                kernel, bias.at[d : 2 * d].add(1), inputs
+            )  # It starts by remembering.
+
+        def step(hidden: Array, given: Array) -> tuple[Array, Array]:
+            hidden = jnp.tanh(dense_product(jnp.concatenate([given, hidden], -1), kernel) + bias)
+            return hidden, hidden
+
+        return jax.lax.scan(step, jnp.zeros((inputs.shape[1], d)), inputs)[1]
