@@ -122,5 +122,12 @@ def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {_cell(part)}" for name, part in value.items())
     if isinstance(value, list):
-        return " ".join(_cell(part) if isinstance(part, list) else f"{part:.3f}" if isinstance(part, float) else str(part) for part in value)
+        return " ".join(
+            _cell(part)
+            if isinstance(part, list)
+            else f"{part:.3f}"
+            if isinstance(part, float)
+            else str(part)
+            for part in value
+        )
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

@@ -33,7 +33,10 @@ def command(
 
 
 def outputs(
-    parser: argparse.ArgumentParser, suffixes: Sequence[str] = TABLES, plot: bool = True, required: bool = False
+    parser: argparse.ArgumentParser,
+    suffixes: Sequence[str] = TABLES,
+    plot: bool = True,
+    required: bool = False,
 ) -> None:
     parser.add_argument(
         "--out",

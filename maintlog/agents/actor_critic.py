@@ -13,7 +13,7 @@ from maintlog.agents.windows import Task, window_learner
 from maintlog.core import mesh
 from maintlog.core.environment import Step
 from maintlog.core.learner import Learner, Metrics
-from maintlog.core.settings import Fraction, NonNegative, Settings, Size
+from maintlog.core.settings import Fraction, NonNegative, Positive, Settings, Size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +27,8 @@ class ActorCritic(Settings):
         trace: The λ of generalised advantage estimation.
         centre: Whether to take the mean error out of the rewards, which spares the critic learning
             a large constant. For episodes that share one instance.
+        huber: Beyond this the critic's weighted error counts linearly. That steadies it, but
+            makes it underrate rare large costs.
         entropy_weight: The weight of the entropy bonus at the start.
         entropy_decay: The fraction of it that is left at the end; it falls geometrically.
     """
@@ -36,6 +38,7 @@ class ActorCritic(Settings):
     discount: Fraction = 0.98
     trace: Fraction = 0.7
     centre: bool = False
+    huber: Positive = 1.0
     entropy_weight: NonNegative = 0.01
     entropy_decay: Fraction = 0.1
     adam: Adam = Adam()
@@ -62,7 +65,7 @@ def actor_critic(task: Task, config: ActorCritic) -> Learner:
         scaled = advantages * weights
         scaled /= jnp.sqrt(mesh.average(jnp.mean(scaled**2))) + 1e-8
         value_loss = optax.huber_loss(
-            weights * (values[:-1] + advantages - decisions.value[:-1])
+            weights * (values[:-1] + advantages - decisions.value[:-1]), delta=config.huber
         ).mean()
         entropy = decisions.entropy.mean()
         gain = (

@@ -20,7 +20,9 @@ class Recurrent(nn.Module):
         d, gates = self.width, 4 if self.gated else 1
         kernel = jnp.concatenate(
             [
-                self.param("input", nn.initializers.xavier_uniform(), (inputs.shape[-1], gates * d)),
+                self.param(
+                    "input", nn.initializers.xavier_uniform(), (inputs.shape[-1], gates * d)
+                ),
                 self.param("recurrent", nn.initializers.orthogonal(), (d, gates * d)),
             ]
         )

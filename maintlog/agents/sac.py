@@ -59,7 +59,9 @@ def initial_weights(network: nn.Module, window: Array, key: Array) -> PyTree:
     return {"actor": actor, "critics": critics}
 
 
-def windowed_policy(name: str, network: nn.Module, senses: Senses, window: int, weights: PyTree, greedy: bool) -> Policy:
+def windowed_policy(
+    name: str, network: nn.Module, senses: Senses, window: int, weights: PyTree, greedy: bool
+) -> Policy:
     """Its memory is the `[B, window, F]` inputs, zeros before the first, and that of the senses."""
 
     def start(weights: PyTree, params: PyTree, observation: PyTree) -> PyTree:
@@ -69,33 +71,48 @@ def windowed_policy(name: str, network: nn.Module, senses: Senses, window: int, 
 
         return jax.vmap(blank)(observation)
 
-    def act(weights: PyTree, params: PyTree, memory: PyTree, observation: PyTree, keys: Array) -> tuple[Array, PyTree]:
+    def act(
+        weights: PyTree, params: PyTree, memory: PyTree, observation: PyTree, keys: Array
+    ) -> tuple[Array, PyTree]:
         inputs, sensed = jax.vmap(senses.read)(memory[1], observation)
         windows = jnp.concatenate([memory[0][:, 1:], inputs[:, None]], axis=1)
         logits: PyTree = network.apply(weights["actor"], windows.swapaxes(0, 1))
-        action = logits.argmax(axis=-1) if greedy else jax.vmap(jax.random.categorical)(keys, logits)
+        action = (
+            logits.argmax(axis=-1) if greedy else jax.vmap(jax.random.categorical)(keys, logits)
+        )
         return action[:, None], (windows, sensed)
 
     return Policy(name, act, start=start, weights=weights, batched=True)
 
 
-def sac(env: Environment, params: PyTree, horizon: int, network: nn.Module, senses: Senses, config: SAC) -> Learner:
+def sac(
+    env: Environment, params: PyTree, horizon: int, network: nn.Module, senses: Senses, config: SAC
+) -> Learner:
     """For episodes that terminate after `horizon` steps, with one unmasked pick in each."""
 
     def play(weights: PyTree, key: Array) -> _Episodes:
         instances, keys = Instances(jax.tree.map(jnp.asarray, params), None), key[None]
         policy = windowed_policy("training", network, senses, config.window, weights, greedy=False)
-        played = rollout.rollout(env, policy, instances, rollout.reset(env, instances, keys), keys, horizon)[1]
-        return _Episodes(played.memory[0][:, 0, -1], played.action[:, 0, 0], played.step.reward[:, 0])
+        played = rollout.rollout(
+            env, policy, instances, rollout.reset(env, instances, keys), keys, horizon
+        )[1]
+        return _Episodes(
+            played.memory[0][:, 0, -1], played.action[:, 0, 0], played.step.reward[:, 0]
+        )
 
     def loss(weights: PyTree, targets: PyTree, batch: _Episodes) -> tuple[Array, Array]:
         padded = jnp.pad(batch.inputs, ((0, 0), (config.window - 1, 0), (0, 0)))
-        windows = jnp.stack([jax.lax.collapse(padded[:, lag : lag + horizon], 0, 2) for lag in range(config.window)])
+        windows = jnp.stack(
+            [jax.lax.collapse(padded[:, lag : lag + horizon], 0, 2) for lag in range(config.window)]
+        )
 
         def apply(own: PyTree) -> Array:
             return jnp.reshape(network.apply(own, windows), (*batch.action.shape, -1))  # type: ignore[arg-type]
 
-        log_probs, values = jax.nn.log_softmax(apply(weights["actor"])), list(map(apply, weights["critics"]))
+        log_probs, values = (
+            jax.nn.log_softmax(apply(weights["actor"])),
+            list(map(apply, weights["critics"])),
+        )
 
         def soft_value(pair: list[Array]) -> Array:
             worth = jax.lax.stop_gradient(jnp.minimum(*pair)) - config.temperature * log_probs
@@ -105,31 +122,43 @@ def sac(env: Environment, params: PyTree, horizon: int, network: nn.Module, sens
         aim = jax.lax.stop_gradient(batch.reward + config.discount * later)
         taken = jax.nn.one_hot(batch.action, log_probs.shape[-1])
         error = sum(optax.l2_loss(jnp.sum(own * taken, axis=-1), aim).mean() for own in values)
-        return error - soft_value(values).mean(), -jnp.sum(jnp.exp(log_probs) * log_probs, -1).mean()
+        return error - soft_value(values).mean(), -jnp.sum(
+            jnp.exp(log_probs) * log_probs, -1
+        ).mean()
 
     def init(weights: PyTree, key: Array) -> LearnerState:
         shapes = jax.eval_shape(play, weights, key)
-        replay = jax.tree.map(lambda one: jnp.zeros((config.capacity, *one.shape), one.dtype), shapes)
-        return LearnerState(weights, (config.adam.init(weights), weights["critics"], replay, jnp.int32(0)), ())
+        replay = jax.tree.map(
+            lambda one: jnp.zeros((config.capacity, *one.shape), one.dtype), shapes
+        )
+        return LearnerState(
+            weights, (config.adam.init(weights), weights["critics"], replay, jnp.int32(0)), ()
+        )
 
     def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
         optimiser, targets, replay, played = state.shared
         play_key, learn_key = jax.random.split(key)
         episode = play(state.weights, play_key)
-        replay = jax.tree.map(lambda all, one: all.at[played % config.capacity].set(one), replay, episode)
+        replay = jax.tree.map(
+            lambda all, one: all.at[played % config.capacity].set(one), replay, episode
+        )
         held = jnp.minimum(played + 1, config.capacity).astype(jnp.uint32)
 
         def step(carry: PyTree, key: Array) -> tuple[PyTree, Metrics]:
             weights, optimiser, targets = carry
             rows = draw(mesh.row_keys(key, config.batch), held)
             batch = jax.tree.map(lambda column: column[rows], replay)
-            (value, entropy), grads = jax.value_and_grad(loss, has_aux=True)(weights, targets, batch)
+            (value, entropy), grads = jax.value_and_grad(loss, has_aux=True)(
+                weights, targets, batch
+            )
             weights, optimiser = config.adam.step(weights, optimiser, mesh.average(grads), progress)
             targets = optax.incremental_update(weights["critics"], targets, 1 - config.keep)
             return (weights, optimiser, targets), {"loss": value, "entropy": entropy}
 
         first = state.weights, optimiser, targets
-        (weights, *kept), metrics = jax.lax.scan(step, first, jax.random.split(learn_key, config.steps))
+        (weights, *kept), metrics = jax.lax.scan(
+            step, first, jax.random.split(learn_key, config.steps)
+        )
         means = jax.tree.map(jnp.mean, metrics | {"reward": episode.reward})
         return LearnerState(weights, (*kept, replay, played + 1), ()), means
 

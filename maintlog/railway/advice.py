@@ -65,8 +65,14 @@ def advise(
         seen = log.seen()
         # A learned policy eases off toward its horizon, so its clock is held well before that.
         ahead = seen.time[last][log.section] - seen.time
-        time = np.minimum(seen.time, problem.horizon // 4) if remaining is None else problem.horizon - remaining - ahead
-        actions = replay(load_policy(policy, problem), log, seen._replace(time=np.maximum(time, 0)))[0][last, 0]  # type: ignore[arg-type]
+        time = (
+            np.minimum(seen.time, problem.horizon // 4)
+            if remaining is None
+            else problem.horizon - remaining - ahead
+        )
+        actions = replay(
+            load_policy(policy, problem), log, seen._replace(time=np.maximum(time, 0))
+        )[0][last, 0]  # type: ignore[arg-type]
     return [
         Advice(
             *(name, belief[index].tolist(), problem.actions[actions[index]], int(actions[index])),
@@ -84,7 +90,9 @@ def beliefs(log: Log, problem: Problem) -> np.ndarray:
     return found / found.sum(axis=1, keepdims=True)
 
 
-def replay(policy: Policy, log: Log, seen: Seen, keep: PyTree = lambda memory: ()) -> tuple[np.ndarray, PyTree]:
+def replay(
+    policy: Policy, log: Log, seen: Seen, keep: PyTree = lambda memory: ()
+) -> tuple[np.ndarray, PyTree]:
     """For each row, the policy's action after the log so far, and what to `keep` of its memory."""
     if policy.level != Level.OBSERVED:
         raise InputError(f"{policy.name} needs more than a log shows, such as the true condition")
@@ -93,8 +101,13 @@ def replay(policy: Policy, log: Log, seen: Seen, keep: PyTree = lambda memory: (
     @jax.jit
     def scan(weights: PyTree, rows: Seen) -> PyTree:
         acting = policy.with_weights(weights)
-        context, keys = rollout.contextualise(acting, Instances(None, None)), jax.random.split(seed_key(0), lanes.shape[1])
-        fresh = rollout.call(acting, acting.start, context, jax.tree.map(lambda column: column[0], rows))
+        context, keys = (
+            rollout.contextualise(acting, Instances(None, None)),
+            jax.random.split(seed_key(0), lanes.shape[1]),
+        )
+        fresh = rollout.call(
+            acting, acting.start, context, jax.tree.map(lambda column: column[0], rows)
+        )
 
         def step(memory: PyTree, seen: Seen) -> tuple[PyTree, PyTree]:
             memory = select_rows(seen.last_action == FIRST, fresh, memory)

@@ -18,10 +18,14 @@ from maintlog.railway.values import action_values
 def mdp(problem: Problem) -> Policy:
     """The optimum for one who sees the condition: a bound that no real policy reaches."""
 
-    def act(best: Array, params: PyTree, memory: PyTree, seen: Seen, key: Array) -> tuple[Array, PyTree]:
+    def act(
+        best: Array, params: PyTree, memory: PyTree, seen: Seen, key: Array
+    ) -> tuple[Array, PyTree]:
         return best[seen.time, seen.condition][None], memory
 
-    return Policy("mdp", act, weights=action_values(problem).argmax(axis=1).astype(np.int32), level=Level.FULL)
+    return Policy(
+        "mdp", act, weights=action_values(problem).argmax(axis=1).astype(np.int32), level=Level.FULL
+    )
 
 
 def qmdp(problem: Problem, name: str = "qmdp", values: np.ndarray | None = None) -> Policy:
@@ -31,21 +35,29 @@ def qmdp(problem: Problem, name: str = "qmdp", values: np.ndarray | None = None)
     """
     values = action_values(problem) if values is None else values
 
-    def act(weights: PyTree, params: PyTree, belief: Array, seen: Seen, key: Array) -> tuple[Array, Array]:
+    def act(
+        weights: PyTree, params: PyTree, belief: Array, seen: Seen, key: Array
+    ) -> tuple[Array, Array]:
         model, table = weights
         belief = model.update(belief, seen)
-        worth = sum(chance * column for chance, column in zip(belief, table[seen.time].T, strict=True))
+        worth = sum(
+            chance * column for chance, column in zip(belief, table[seen.time].T, strict=True)
+        )
         return jnp.argmax(jnp.asarray(worth))[None], belief
 
     # Only differences between actions count, and those keep more digits in float32.
     weights = Model.of(problem), (values - values.max(axis=1, keepdims=True)).astype(np.float32)
-    return Policy(name, act, start=lambda weights, params, seen: weights[0].start(), weights=weights)
+    return Policy(
+        name, act, start=lambda weights, params, seen: weights[0].start(), weights=weights
+    )
 
 
 def threshold(name: str, levels: Sequence[float]) -> Policy:
     """Takes action `a` where the measurement is below `a` of the `levels`."""
 
-    def act(levels: Array, params: PyTree, memory: PyTree, seen: Seen, key: Array) -> tuple[Array, PyTree]:
+    def act(
+        levels: Array, params: PyTree, memory: PyTree, seen: Seen, key: Array
+    ) -> tuple[Array, PyTree]:
         return jnp.sum(seen.measurement < levels)[None], memory
 
     return Policy(name, act, weights=np.array(levels, np.float32))

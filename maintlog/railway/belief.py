@@ -44,17 +44,26 @@ class Model(NamedTuple):
 
     @staticmethod
     @jax.jit
-    def build(initial: Array, transition: Array, k: Array, loc: Array, scale: Array, df: Array) -> "Model":
+    def build(
+        initial: Array, transition: Array, k: Array, loc: Array, scale: Array, df: Array
+    ) -> "Model":
         moves = jnp.concatenate([jnp.broadcast_to(initial, transition[:1].shape), transition])
         return Model(moves, jnp.append(jnp.arange(2.0), k), loc, scale, df, student.mass_table(df))
 
     @staticmethod
     def of(problem: Problem) -> "Model":
         cases = vars(problem.observation).values()
-        shapes = (np.array([getattr(case, name) for case in cases], float) for name in ("loc", "scale", "df"))
-        return jax.device_get(Model.build(*problem.chances(), np.array(problem.observation.repair.k, float), *shapes))
+        shapes = (
+            np.array([getattr(case, name) for case in cases], float)
+            for name in ("loc", "scale", "df")
+        )
+        return jax.device_get(
+            Model.build(*problem.chances(), np.array(problem.observation.repair.k, float), *shapes)
+        )
 
-    def shape(self, last_action: Array, previous: Array, state: Array) -> tuple[Array, Array, Array]:
+    def shape(
+        self, last_action: Array, previous: Array, state: Array
+    ) -> tuple[Array, Array, Array]:
         """Of the next measurement in `state`: its distribution's number, its centre and scale."""
         which = jnp.minimum(last_action + 1, 2) * self.loc.shape[1] + state
         centre = jnp.asarray(self.carry)[last_action + 1] * previous + jnp.ravel(self.loc)[which]
@@ -62,15 +71,23 @@ class Model(NamedTuple):
 
     def log_likelihood(self, seen: Seen) -> Array:
         """`[S]`. The truncation's normaliser depends on the state, and so is part of it."""
-        which, centre, scale = self.shape(seen.last_action, seen.previous, jnp.arange(self.loc.shape[1]))
+        which, centre, scale = self.shape(
+            seen.last_action, seen.previous, jnp.arange(self.loc.shape[1])
+        )
         kernel = student.log_kernel((seen.measurement - centre) / scale, jnp.ravel(self.df)[which])
-        return kernel - jnp.log(scale) - student.log_mass(jnp.asarray(self.masses), which, -centre / scale)
+        return (
+            kernel
+            - jnp.log(scale)
+            - student.log_mass(jnp.asarray(self.masses), which, -centre / scale)
+        )
 
     def start(self) -> Array:
         """Any belief will do before the first measurement."""
         return jnp.asarray(self.moves)[0, 0]
 
-    def weigh(self, belief: Array, last_action: Array, log_likelihood: Array) -> tuple[Array, Array]:
+    def weigh(
+        self, belief: Array, last_action: Array, log_likelihood: Array
+    ) -> tuple[Array, Array]:
         """The belief after a measurement, and that measurement's log-density."""
         moves = jnp.asarray(self.moves)[last_action + 1]
         prior = sum(chance * row for chance, row in zip(belief, moves, strict=True))

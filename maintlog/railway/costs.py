@@ -28,7 +28,9 @@ def load_costs(source: Costs | Problem | PathLike | None) -> Costs:
     table = read_table(source, named("action"), ["action"], MOST_STATES)
     actions = table.ids("action")
     if len(actions) < 2 or not 1 <= len(table.others()) <= MOST_STATES:
-        raise InputError(f"{source}: needs a row for each of two actions or more, and a column for each state")
+        raise InputError(
+            f"{source}: needs a row for each of two actions or more, and a column for each state"
+        )
     costs = table.numbers(*table.others(), labels=actions)
     if (costs < 0).any():
         raise table.refuse((costs < 0).any(axis=1).argmax(), "a cost is negative")

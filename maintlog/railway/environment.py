@@ -71,4 +71,6 @@ def _advance(params: Params, state: Seen, action: Array, key: Array) -> Seen:
     which, centre, scale = model.shape(action, state.measurement, condition)
     tables = jnp.asarray(model.masses), jnp.asarray(params.quantiles)
     noise = student.draw_below(*tables, which, -centre / scale, luck[1])
-    return Seen(jnp.minimum(centre + scale * noise, 0), state.measurement, action, state.time + 1, condition)
+    return Seen(
+        jnp.minimum(centre + scale * noise, 0), state.measurement, action, state.time + 1, condition
+    )

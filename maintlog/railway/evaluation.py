@@ -55,7 +55,10 @@ def evaluate(
     check_range("episodes", episodes, 2, 10**8)
     problem = choose_problem(problem, policies)
     loaded, values = [load_policy(source, problem) for source in policies], action_values(problem)
-    losses, params = (values - values.max(axis=1, keepdims=True)).astype(np.float32), make_params(problem)
+    losses, params = (
+        (values - values.max(axis=1, keepdims=True)).astype(np.float32),
+        make_params(problem),
+    )
 
     def score(transition: rollout.Transition, period: Array) -> Array:
         lost = jnp.asarray(losses)[period][transition.action[:, 0], transition.step.info]
@@ -77,5 +80,16 @@ def evaluate(
         rewards.append(exact_reward(problem, always) + lost * (always is None))
         (mean, ci95), difference = interval(rewards[-1]), interval(rewards[-1] - rewards[0])
         errors = [float(np.std(one - one[0], ddof=1) / episodes**0.5) for one in (rewards[-1], raw)]
-        results.append(Result(policy.name, mean, errors[0], ci95, *difference, float(raw.mean()), errors[1], played.steps_per_second))
+        results.append(
+            Result(
+                policy.name,
+                mean,
+                errors[0],
+                ci95,
+                *difference,
+                float(raw.mean()),
+                errors[1],
+                played.steps_per_second,
+            )
+        )
     return results

@@ -59,11 +59,21 @@ class _Free(NamedTuple):
         """The arguments of `Model.build`."""
         scale = 1e-3 + jnp.exp(jnp.minimum(self.log_scale, 5))
         chances = jax.nn.softmax(self.initial), jax.nn.softmax(self.transition)
-        return *chances, jnp.tanh(self.k / 4), self.shift * scale, scale, 1 + 99 * jax.nn.sigmoid(self.log_df)
+        return (
+            *chances,
+            jnp.tanh(self.k / 4),
+            self.shift * scale,
+            scale,
+            1 + 99 * jax.nn.sigmoid(self.log_df),
+        )
 
 
 def fit(
-    log: Log | Source, costs: Costs | Problem | PathLike | None = None, *, seed: int = 0, on_progress: OnProgress | None = None
+    log: Log | Source,
+    costs: Costs | Problem | PathLike | None = None,
+    *,
+    seed: int = 0,
+    on_progress: OnProgress | None = None,
 ) -> Fit:
     """`costs` also gives the actions and the number of states; by default it is the paper's."""
     check_range("the seed", seed, 0, 2**31 - 1)
@@ -71,7 +81,9 @@ def fit(
     log, generator = read_log(log, given.actions), np.random.default_rng(seed)
     seen, lanes = log.seen(), log.lanes()
     if (steps := len(log.time) - len(log.sections)) < _LEAST_ROWS or not np.ptp(log.measurement):
-        raise InputError(f"the log has {steps} steps between measurements; a fit needs {_LEAST_ROWS}, and some change")
+        raise InputError(
+            f"the log has {steps} steps between measurements; a fit needs {_LEAST_ROWS}, and some change"
+        )
     if len(log.time) > _MOST_ROWS:
         raise InputError(f"the log has more than the limit of {_MOST_ROWS:,} rows for a fit")
     unit = np.float32(np.median(-log.measurement[log.measurement < 0]))
@@ -90,10 +102,17 @@ def fit(
         return free
 
     def score(free: _Free, counted: np.ndarray) -> float:
-        return float(np.nan_to_num(_log_likelihood(free, rows, np.float32(counted / counted.sum())), nan=-np.inf) - np.log(unit))
+        return float(
+            np.nan_to_num(
+                _log_likelihood(free, rows, np.float32(counted / counted.sum())), nan=-np.inf
+            )
+            - np.log(unit)
+        )
 
     shape = np.shape(given.reward)
-    trials = [improve(_guess(seen, *shape, generator), real & ~held, _TRIAL_STEPS) for _ in range(_STARTS)]
+    trials = [
+        improve(_guess(seen, *shape, generator), real & ~held, _TRIAL_STEPS) for _ in range(_STARTS)
+    ]
     partial = improve(max(trials, key=lambda free: score(free, real & ~held)), real & ~held, _STEPS)
     final = improve(partial, real, _STEPS)
     order, cases = _order(final), np.asarray(_cases(final, rows, np.float32(real)), float)
@@ -136,15 +155,36 @@ def _cases(free: _Free, rows: Seen, weight: Array) -> Array:
 
 def _guess(seen: Seen, actions: int, states: int, generator: np.random.Generator) -> _Free:
     """States at random quantiles of the measurements; wear that is slow, and repairs that help."""
-    levels = np.sort((np.arange(states) + generator.uniform(0.3, 0.9, states)) / states) ** generator.uniform(0.3, 1)
+    levels = np.sort(
+        (np.arange(states) + generator.uniform(0.3, 0.9, states)) / states
+    ) ** generator.uniform(0.3, 1)
     case = np.minimum(seen.last_action + 1, 2)
     sizes = np.array([0, 1, 0.2])[case] * seen.previous - seen.measurement
-    centres = np.array([np.quantile(sizes[case == one] if np.any(case == one) else sizes, levels) for one in range(3)])
+    centres = np.array(
+        [
+            np.quantile(sizes[case == one] if np.any(case == one) else sizes, levels)
+            for one in range(3)
+        ]
+    )
     scale = 0.7 * np.abs(centres) + 0.01
     gain = np.arange(states)[:, None] - np.arange(states)
-    repairs = [np.where(gain < 0, -3.0, -np.abs(gain - action * np.arange(states)[:, None] / (actions - 1)) * 0.7) for action in range(1, actions)]
+    repairs = [
+        np.where(
+            gain < 0,
+            -3.0,
+            -np.abs(gain - action * np.arange(states)[:, None] / (actions - 1)) * 0.7,
+        )
+        for action in range(1, actions)
+    ]
     transition = np.stack([np.where(gain > 0, -5.0, 2.5 * gain), *repairs])
-    parts = np.zeros(states), transition, np.full(actions - 1, 0.8), -centres / scale, np.log(scale), np.full((3, states), -3.0)
+    parts = (
+        np.zeros(states),
+        transition,
+        np.full(actions - 1, 0.8),
+        -centres / scale,
+        np.log(scale),
+        np.full((3, states), -3.0),
+    )
     return _Free(*(jnp.asarray(part, jnp.float32) for part in parts))
 
 
@@ -161,11 +201,18 @@ def _problem(free: _Free, order: np.ndarray, unit: float, costs: Costs) -> Probl
         return np.vectorize(lambda value: float(f"{value:.6g}"))(values).tolist()
 
     cases = {
-        name: {"loc": rounded(unit * loc[case, order]), "scale": rounded(unit * scale[case, order]), "df": rounded(df[case, order])}
+        name: {
+            "loc": rounded(unit * loc[case, order]),
+            "scale": rounded(unit * scale[case, order]),
+            "df": rounded(df[case, order]),
+        }
         for case, name in enumerate(("initial", "deterioration", "repair"))
     }
     cases["repair"]["k"] = rounded(k)
-    chances = {"initial_distribution": rounded(initial[order]), "transition": rounded(transition[:, order][..., order])}
+    chances = {
+        "initial_distribution": rounded(initial[order]),
+        "transition": rounded(transition[:, order][..., order]),
+    }
     return validate(Problem, {**costs._asdict(), **chances, "observation": cases}, "the fit")
 
 
@@ -173,8 +220,12 @@ def _notes(cases: np.ndarray, actions: tuple[str, ...]) -> list[str]:
     notes = []
     for name, counts in zip(actions, cases, strict=True):
         if counts.sum() < _FEW:
-            notes.append(f"too little about {name}: the log has {counts.sum():.0f} cases of it, so its effect is a guess")
+            notes.append(
+                f"too little about {name}: the log has {counts.sum():.0f} cases of it, so its effect is a guess"
+            )
         elif len(rare := np.flatnonzero(counts < _FEW)):
-            listed = ", ".join(f"about {counts[state]:.0f} cases in state {state}" for state in rare)
+            listed = ", ".join(
+                f"about {counts[state]:.0f} cases in state {state}" for state in rare
+            )
             notes.append(f"too little about {name}: {listed}")
     return notes

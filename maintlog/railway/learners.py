@@ -43,7 +43,10 @@ class Units:
     @staticmethod
     def of(problem: Problem) -> "Units":
         """The order of magnitude of a period's wear, and of a cost."""
-        sizes = np.median(problem.observation.deterioration.scale), np.abs(problem.reward).mean() or 1
+        sizes = (
+            np.median(problem.observation.deterioration.scale),
+            np.abs(problem.reward).mean() or 1,
+        )
         return Units(*(float(10 ** np.floor(np.log10(size))) for size in sizes))
 
 
@@ -74,7 +77,15 @@ class RecurrentConfig(Settings):
     method: Literal["recurrent"] = "recurrent"
     samples: Count = 200_000_000
     width: _Width = 32
-    learner: ActorCritic = ActorCritic(256, 2, 1.0, 0.5, False, 0.02, 0.05, Adam(3e-3, 0.03, max_norm=1.0))
+    learner: ActorCritic = ActorCritic(
+        batch=256,
+        discount=1.0,
+        trace=0.5,
+        huber=100.0,
+        entropy_weight=0.02,
+        entropy_decay=0.05,
+        adam=Adam(3e-3, 0.03, max_norm=1.0),
+    )
 
     def network(self, track: Track) -> nn.Module:
         return Memory(self.width, track.actions)
@@ -91,7 +102,9 @@ class RecurrentConfig(Settings):
         params = make_params(problem, Units.of(problem).reward)
         task = Task(_actor(problem, network, greedy=False), Track.of(problem), params=params)
         discount = self.learner.discount * problem.discount
-        return actor_critic(task, dataclasses.replace(self.learner, window=problem.horizon + 1, discount=discount))
+        return actor_critic(
+            task, dataclasses.replace(self.learner, window=problem.horizon + 1, discount=discount)
+        )
 
 
 def _actor(problem: Problem, network: nn.Module, greedy: bool) -> Actor:
@@ -101,8 +114,15 @@ def _actor(problem: Problem, network: nn.Module, greedy: bool) -> Actor:
         change = (seen.measurement - seen.previous) * (seen.last_action != FIRST)
         left = 1 - seen.time / problem.horizon
         sizes = [jnp.arcsinh(one / (10 * unit)) for one in (seen.measurement, seen.previous)]
-        columns = [*sizes, jnp.arcsinh(change / unit) / 2, left, 0.7 ** (problem.horizon - seen.time)]
-        inputs = jnp.concatenate([jnp.stack(columns, -1), jax.nn.one_hot(seen.last_action, actions)], -1)
+        columns = [
+            *sizes,
+            jnp.arcsinh(change / unit) / 2,
+            left,
+            0.7 ** (problem.horizon - seen.time),
+        ]
+        inputs = jnp.concatenate(
+            [jnp.stack(columns, -1), jax.nn.one_hot(seen.last_action, actions)], -1
+        )
         outputs: PyTree = network.apply(weights, inputs, state)
         return outputs[0], 10 * outputs[1] * jnp.sqrt(jnp.maximum(left, 0)), outputs[2]
 
@@ -110,11 +130,18 @@ def _actor(problem: Problem, network: nn.Module, greedy: bool) -> Actor:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(think, weights, None, seen)[2])
 
     def decide(
-        weights: PyTree, params: PyTree, state: PyTree, seen: Seen, keys: Array, forced: Array | None
+        weights: PyTree,
+        params: PyTree,
+        state: PyTree,
+        seen: Seen,
+        keys: Array,
+        forced: Array | None,
     ) -> tuple[Decision, PyTree]:
         logits, value, state = think(weights, state, seen)
         forced = logits.argmax(axis=-1)[:, None] if greedy else forced
-        return pick_stages(1, lambda *_: logits, lambda *_: jnp.ones(logits.shape, bool), keys, forced, value), state
+        return pick_stages(
+            1, lambda *_: logits, lambda *_: jnp.ones(logits.shape, bool), keys, forced, value
+        ), state
 
     return Actor(decide, start=start)
 
@@ -158,17 +185,28 @@ class SacConfig(Settings):
         return sac.initial_weights(network, jnp.zeros((self.learner.window, 1, inputs)), key)
 
     def policy(self, name: str, problem: Problem, network: nn.Module, weights: PyTree) -> Policy:
-        return sac.windowed_policy(name, network, self._senses(problem), self.learner.window, weights, greedy=True)
+        return sac.windowed_policy(
+            name, network, self._senses(problem), self.learner.window, weights, greedy=True
+        )
 
     def build(self, problem: Problem, network: nn.Module) -> Learner:
         params = make_params(problem, Units.of(problem).reward / self.reward_scale)
-        return sac.sac(Track.of(problem), params, problem.horizon, network, self._senses(problem), self.learner)
+        return sac.sac(
+            Track.of(problem), params, problem.horizon, network, self._senses(problem), self.learner
+        )
 
     def _senses(self, problem: Problem) -> sac.Senses:
-        unit, model = Units.of(problem).measurement, make_params(problem).model if self.beliefs else None
+        unit, model = (
+            Units.of(problem).measurement,
+            make_params(problem).model if self.beliefs else None,
+        )
 
         def read(belief: PyTree, seen: Seen) -> tuple[Array, PyTree]:
-            parts = [jnp.stack([jnp.arcsinh(seen.measurement / (10 * unit)), 1 - seen.time / problem.horizon])]
+            parts = [
+                jnp.stack(
+                    [jnp.arcsinh(seen.measurement / (10 * unit)), 1 - seen.time / problem.horizon]
+                )
+            ]
             if self.actions:
                 parts.append(jax.nn.one_hot(seen.last_action, len(problem.actions)))
             if model:

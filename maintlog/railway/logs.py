@@ -76,7 +76,12 @@ class Log:
     def write(self, path: PathLike) -> None:
         names = [*self.actions, ""]
         rows = [
-            [self.sections[section], f"{self.when(row)}".removesuffix(".0"), float(f"{self.measurement[row]:.7g}"), names[self.action[row]]]
+            [
+                self.sections[section],
+                f"{self.when(row)}".removesuffix(".0"),
+                float(f"{self.measurement[row]:.7g}"),
+                names[self.action[row]],
+            ]
             for row, section in enumerate(self.section)
         ]
         write_table(path, list(_COLUMNS), rows)
@@ -104,14 +109,32 @@ def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
     refuse(measurement > 0, "measurement", "the measurement {} is positive; it must be 0 or less")
     refuse(measurement < -1e9, "measurement", "the measurement {} is beyond -1e9")
     action = _actions(table, actions)[order]
-    refuse(action < -1, "action", f"the action {{}} is not one of {', '.join(actions).replace('{', '{{').replace('}', '}}')}")
+    refuse(
+        action < -1,
+        "action",
+        f"the action {{}} is not one of {', '.join(actions).replace('{', '{{').replace('}', '}}')}",
+    )
     refuse((action < 0) & ~last, "action", "the action is empty, which only a last row's may be")
     gaps = np.append(np.nan, np.where(last[:-1], np.nan, np.diff(time)))
     refuse(gaps == 0, "time", "the time {} is there twice")
     if len(given := gaps[~np.isnan(gaps)]):
-        usual = np.quantile(given, 0.5, method="lower") if dated or len(given) > 1 else min(given[0], 1)
-        refuse(abs(gaps / usual - 1) > 0.45, "time", "a gap or an uneven step in time before {}; start a new section there")
-    return Log(actions, list(names), np.append(0, np.flatnonzero(last) + 1), time, measurement, action, dated)
+        usual = (
+            np.quantile(given, 0.5, method="lower") if dated or len(given) > 1 else min(given[0], 1)
+        )
+        refuse(
+            abs(gaps / usual - 1) > 0.45,
+            "time",
+            "a gap or an uneven step in time before {}; start a new section there",
+        )
+    return Log(
+        actions,
+        list(names),
+        np.append(0, np.flatnonzero(last) + 1),
+        time,
+        measurement,
+        action,
+        dated,
+    )
 
 
 def _actions(table: Table, actions: tuple[str, ...]) -> np.ndarray:
@@ -133,19 +156,32 @@ def simulate(
     problem = choose_problem(problem, [policy])
     check_range("sections", sections, 1, MOST_ROWS // problem.horizon)
     check_range("explore", explore, 0, 1)
-    env, acting = Track.of(problem), exploring(load_policy(policy, problem), explore, len(problem.actions))
+    env, acting = (
+        Track.of(problem),
+        exploring(load_policy(policy, problem), explore, len(problem.actions)),
+    )
     key, fixed = seed_key(seed), (acting.weights, Instances(make_params(problem), None))
 
     @jax.jit
     def play(weights: PyTree, instances: Instances, key: jax.Array, numbers: np.ndarray) -> PyTree:
         keys = fold_rows(key, numbers)  # type: ignore[arg-type]
         first = rollout.reset(env, instances, keys)
-        played = rollout.rollout(env, acting.with_weights(weights), instances, first, keys, env.horizon)[1]
+        played = rollout.rollout(
+            env, acting.with_weights(weights), instances, first, keys, env.horizon
+        )[1]
         return played.observation.measurement.T, played.action[..., 0].T
 
     measurement, action = in_blocks(lambda rows: play(*fixed, key, rows), np.arange(sections), 512)
     action = np.where(np.arange(env.horizon) < env.horizon - 1, action, -1)
     return Log(
-        *(problem.actions, [str(number + 1) for number in range(sections)], np.arange(sections + 1) * env.horizon),
-        *(np.tile(np.arange(env.horizon, dtype=float), sections), measurement.ravel().astype(float), action.ravel()),
+        *(
+            problem.actions,
+            [str(number + 1) for number in range(sections)],
+            np.arange(sections + 1) * env.horizon,
+        ),
+        *(
+            np.tile(np.arange(env.horizon, dtype=float), sections),
+            measurement.ravel().astype(float),
+            action.ravel(),
+        ),
     )

@@ -16,7 +16,9 @@ from maintlog.railway.problem import Problem
 _MOST_PANELS = 4
 
 
-def plot_log(path: PathLike, log: Log, problem: Problem, sections: Sequence[str] | None = None) -> None:
+def plot_log(
+    path: PathLike, log: Log, problem: Problem, sections: Sequence[str] | None = None
+) -> None:
     """Draws `sections`, or the four that are now believed to be in the worst state."""
     import matplotlib
 
@@ -31,10 +33,14 @@ def plot_log(path: PathLike, log: Log, problem: Problem, sections: Sequence[str]
         for section, (above, below) in zip(shown, grid, strict=True):
             rows = np.arange(*log.starts[section : section + 2])
             time = log.time[rows].astype("datetime64[s]") if log.dated else log.time[rows]
-            above.plot(time, log.measurement[rows], ".-", color="black", linewidth=0.8, markersize=3)
+            above.plot(
+                time, log.measurement[rows], ".-", color="black", linewidth=0.8, markersize=3
+            )
             for action, name in list(enumerate(problem.actions))[1:]:
                 done = log.action[rows] == action
-                above.plot(time[done], log.measurement[rows][done], "^sDo"[(action - 1) % 4], label=name)
+                above.plot(
+                    time[done], log.measurement[rows][done], "^sDo"[(action - 1) % 4], label=name
+                )
             labels = [f"state {state}" for state in range(problem.states)]
             below.stackplot(time, belief[rows].T, colors=colours, labels=labels)
             below.sharex(above)

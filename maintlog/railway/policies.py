@@ -18,10 +18,16 @@ NAMES = "mdp, qmdp, threshold, threshold:LEVEL,LEVEL, always-ACTION, or a proble
 _LEVELS = "-0.1,-1.5"
 
 
-def choose_problem(given: Problem | PathLike | None, policies: Sequence[Policy | PathLike]) -> Problem:
+def choose_problem(
+    given: Problem | PathLike | None, policies: Sequence[Policy | PathLike]
+) -> Problem:
     """The one that is given; else that of the first run directory or problem file; else built in."""
     paths = [Path(one) for one in policies if isinstance(one, str | os.PathLike)]
-    runs = [one for one in paths if (one / "run.json").exists() or (one.suffix == ".json" and one.is_file())]
+    runs = [
+        one
+        for one in paths
+        if (one / "run.json").exists() or (one.suffix == ".json" and one.is_file())
+    ]
     if given is not None or not runs or runs[0].is_file():
         return load_problem(given or next(iter(runs), None))
     from maintlog.io.run import Run  # It imports Flax, which is slow.
@@ -66,6 +72,8 @@ def _levels(name: str, most: int) -> list[float]:
         levels = [float(level) for level in (given or _LEVELS).split(",")]
     except ValueError:
         levels = [math.nan]
-    if (given and len(levels) > most) or not all(a > b for a, b in zip([1, *levels], levels, strict=False)):
+    if (given and len(levels) > most) or not all(
+        a > b for a, b in zip([1, *levels], levels, strict=False)
+    ):
         raise InputError(f"{name}: give up to {most} falling levels, as in threshold:{_LEVELS}")
     return levels[:most]

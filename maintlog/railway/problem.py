@@ -65,13 +65,21 @@ class Problem(Settings):
         actions, states = len(self.actions), self.states
         if len({name.casefold() for name in self.actions}) < actions:
             raise ValueError("actions: a name is given twice")
-        shapes = {"reward": (self.reward, actions, states), "transition": (self.transition, actions, states, states)}
+        shapes = {
+            "reward": (self.reward, actions, states),
+            "transition": (self.transition, actions, states, states),
+        }
         for case, parts in vars(self.observation).items():
             for name, values in vars(parts).items():
-                shapes[f"observation.{case}.{name}"] = values, actions - 1 if name == "k" else states
+                shapes[f"observation.{case}.{name}"] = (
+                    values,
+                    actions - 1 if name == "k" else states,
+                )
         for name, (values, *shape) in shapes.items():
             _check_shape(name, values, shape)
-        rows = {f"transition[{a}][{s}]": self.transition[a][s] for a, s in np.ndindex(actions, states)}
+        rows = {
+            f"transition[{a}][{s}]": self.transition[a][s] for a, s in np.ndindex(actions, states)
+        }
         for name, row in ({"initial_distribution": self.initial_distribution} | rows).items():
             if abs(sum(row) - 1) > 2e-3:
                 raise ValueError(f"{name} sums to {sum(row):.4g}, not 1")
@@ -87,7 +95,10 @@ class Problem(Settings):
 
     def write(self, path: PathLike) -> None:
         text = json.dumps(as_dict(self), indent=1)
-        write_text(path, re.sub(r"\[[-+\d\s.,e]+\]", lambda row: json.dumps(json.loads(row[0])), text) + "\n")
+        write_text(
+            path,
+            re.sub(r"\[[-+\d\s.,e]+\]", lambda row: json.dumps(json.loads(row[0])), text) + "\n",
+        )
 
 
 def _check_shape(name: str, values: object, shape: list[int]) -> None:
@@ -105,7 +116,11 @@ def find_action(actions: tuple[str, ...], text: str) -> int | None:
         return names.index(text)
     if text.isdecimal():
         return int(text) if int(text) < len(names) else None
-    found = [index for index, name in enumerate(names) if len(text) > 2 and re.search(rf"\b{re.escape(text)}", name)]
+    found = [
+        index
+        for index, name in enumerate(names)
+        if len(text) > 2 and re.search(rf"\b{re.escape(text)}", name)
+    ]
     return found[0] if len(found) == 1 else 0 if text in ("none", "nothing", "do nothing") else None
 
 
@@ -115,7 +130,12 @@ BUILT_IN = Problem(
     initial_distribution=(0.4, 0.35, 0.2, 0.05),
     transition=(
         ((0.9, 0.08, 0.015, 0.005), (0, 0.95, 0.045, 0.005), (0, 0, 0.92, 0.08), (0, 0, 0, 1)),
-        ((0.97, 0.025, 0.005, 0), (0.25, 0.72, 0.025, 0.005), (0.1, 0.3, 0.55, 0.05), (0.05, 0.15, 0.35, 0.45)),
+        (
+            (0.97, 0.025, 0.005, 0),
+            (0.25, 0.72, 0.025, 0.005),
+            (0.1, 0.3, 0.55, 0.05),
+            (0.05, 0.15, 0.35, 0.45),
+        ),
         ((0.98, 0.02, 0, 0), (0.9, 0.1, 0, 0), (0.7, 0.25, 0.05, 0), (0.5, 0.3, 0.15, 0.05)),
     ),
     observation=Measurements(

@@ -35,18 +35,32 @@ def reproduce_table(
     check_range("seeds", seeds, 1, 1000)
     if table != "rail":
         raise InputError(f"{table}: the table of the railway paper is named rail")
-    problem = problem or Path(data, "railway" * Path(data, "railway").is_dir(), "arcieri-means.json")
+    problem = problem or Path(
+        data, "railway" * Path(data, "railway").is_dir(), "arcieri-means.json"
+    )
     if not Path(problem).is_file():
-        raise InputError(f"{problem}: is missing. The paper's model is not part of maintlog; give it with --problem")
+        raise InputError(
+            f"{problem}: is missing. The paper's model is not part of maintlog; give it with --problem"
+        )
     rows, cases = [], chosen(list(PUBLISHED), only)
     for index, case in enumerate(cases):
-        learned = {} if case.endswith("mdp") else {Path(runs, f"rail-{case}-{one}"): one for one in range(seed, seed + seeds)}
+        learned = (
+            {}
+            if case.endswith("mdp")
+            else {Path(runs, f"rail-{case}-{one}"): one for one in range(seed, seed + seeds)}
+        )
         if missing := [folder for folder in learned if not folder.exists()]:
             options = f"--problem {problem} --config {case} --seed {learned[missing[0]]} --workdir {missing[0]}"
             rows.append(Row(case, PUBLISHED[case], None, command=f"maintlog rail train {options}"))
             continue
         policies: Sequence[PathLike] = list(learned) or [case]
-        results = evaluate(problem, policies, episodes=episodes, seed=seed, on_progress=part_of(on_progress, index, len(cases)))
+        results = evaluate(
+            problem,
+            policies,
+            episodes=episodes,
+            seed=seed,
+            on_progress=part_of(on_progress, index, len(cases)),
+        )
         mean, ci95 = interval(np.array([one.reward for one in results]))
         samples = Run(policies[0]).load()[1].samples if learned else 0
         rows.append(Row(case, PUBLISHED[case], mean, ci95 or results[0].ci95, samples))

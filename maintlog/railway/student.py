@@ -23,12 +23,18 @@ def mass_table(df: Array) -> Array:
 
     knots = np.linspace(-_REACH, _REACH, _PIECES + 1)
     heights, middles = log_height(knots), log_height(knots[1:] - _WIDTH / 2) + np.log(4)
-    simpson = jax.nn.logsumexp(jnp.stack([heights[..., :-1], middles, heights[..., 1:]]), 0) + np.log(_WIDTH / 6)
+    simpson = jax.nn.logsumexp(
+        jnp.stack([heights[..., :-1], middles, heights[..., 1:]]), 0
+    ) + np.log(_WIDTH / 6)
     tail = heights[..., :1] - jnp.log(df[..., None])
-    mass = jax.lax.associative_scan(jnp.logaddexp, jnp.concatenate([tail, simpson], -1), axis=df.ndim)
+    mass = jax.lax.associative_scan(
+        jnp.logaddexp, jnp.concatenate([tail, simpson], -1), axis=df.ndim
+    )
     slope = _WIDTH * jnp.exp(heights - mass)
     rise, first, last = jnp.diff(mass), slope[..., :-1], slope[..., 1:]
-    return jnp.stack([mass[..., :-1], first, 3 * rise - 2 * first - last, first + last - 2 * rise], -1)
+    return jnp.stack(
+        [mass[..., :-1], first, 3 * rise - 2 * first - last, first + last - 2 * rise], -1
+    )
 
 
 def log_mass(table: Array, which: Array, x: Array) -> Array:
@@ -45,12 +51,20 @@ def quantile_table(df: np.ndarray) -> np.ndarray:
     from scipy.special import expit, stdtrit  # Slow to import.
 
     logits = np.linspace(-_LOGITS, _LOGITS, _QUANTILES)
-    return (-np.sign(logits) * np.arcsinh(stdtrit(df[..., None], expit(-np.abs(logits))))).astype("f")
+    return (-np.sign(logits) * np.arcsinh(stdtrit(df[..., None], expit(-np.abs(logits))))).astype(
+        "f"
+    )
 
 
-def draw_below(masses: Array, quantiles: Array, which: Array, bound: Array, uniform: Array) -> Array:
+def draw_below(
+    masses: Array, quantiles: Array, which: Array, bound: Array, uniform: Array
+) -> Array:
     """Turns a `uniform` number into a t that is conditioned on being below `bound`."""
-    log_chance = jnp.log(uniform + 2**-25) + log_mass(masses, which, bound) - masses[..., -1, :].sum(-1).ravel()[which]
+    log_chance = (
+        jnp.log(uniform + 2**-25)
+        + log_mass(masses, which, bound)
+        - masses[..., -1, :].sum(-1).ravel()[which]
+    )
     logit = log_chance - jnp.log(-jnp.expm1(jnp.minimum(log_chance, -1e-7)))
     position = (jnp.clip(logit / _LOGITS, -1, 1) + 1) / 2 * (_QUANTILES - 1)
     below = jnp.minimum(position.astype(int), _QUANTILES - 2)

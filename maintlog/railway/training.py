@@ -41,20 +41,31 @@ def train(
     """
     problem = load_problem(problem)
     settings = validate_config(*read_config("railway", config, overrides))
-    budget, network = choose_budget(samples, minutes, settings.samples), module or settings.network(Track.of(problem))
-    identity = Identity("railway", as_dict(problem), seed, budget, describe_module(module), str(start_from or ""))
-    weights = starting_weights(lambda key: settings.initial_weights(problem, network, key), seed, start_from)
+    budget, network = (
+        choose_budget(samples, minutes, settings.samples),
+        module or settings.network(Track.of(problem)),
+    )
+    identity = Identity(
+        "railway", as_dict(problem), seed, budget, describe_module(module), str(start_from or "")
+    )
+    weights = starting_weights(
+        lambda key: settings.initial_weights(problem, network, key), seed, start_from
+    )
     phases = [Phase(settings.build(problem, network))]
     return train_in(workdir, identity, settings, phases, weights, save_seconds, on_progress)
 
 
-def restore(workdir: PathLike, problem: Problem | PathLike | None = None, module: nn.Module | None = None) -> Policy:
+def restore(
+    workdir: PathLike, problem: Problem | PathLike | None = None, module: nn.Module | None = None
+) -> Policy:
     """The policy of a run directory. It may face a `problem` with the same actions and horizon."""
     run = Run(workdir, "railway")
     run.check_module(module)
     own = validate(Problem, run.identity.problem, run.path / "run.json")
     if problem is not None and Track.of(load_problem(problem)) != Track.of(own):
-        raise InputError(f"{workdir}: was trained for {len(own.actions)} actions and a horizon of {own.horizon}")
+        raise InputError(
+            f"{workdir}: was trained for {len(own.actions)} actions and a horizon of {own.horizon}"
+        )
     config = validate_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
     network = module or config.network(Track.of(own))
     shapes = jax.eval_shape(lambda: config.initial_weights(own, network, seed_key(0)))

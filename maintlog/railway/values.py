@@ -7,7 +7,9 @@ from maintlog.railway.problem import Problem
 _MOST_SWEEPS = 20_000
 
 
-def action_values(problem: Problem, after: np.ndarray | None = None, always: int | None = None) -> np.ndarray:
+def action_values(
+    problem: Problem, after: np.ndarray | None = None, always: int | None = None
+) -> np.ndarray:
     """`Q[time, action, state]` of acting best from then on, or of `always` taking one action.
 
     `after` is each state's value at the horizon, by default 0.

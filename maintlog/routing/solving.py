@@ -124,7 +124,7 @@ def search_all(
         progress = on_progress and (
             lambda done, metrics: on_progress(
                 (len(solutions) + done * len(group)) / len(problems), metrics
-            )  # noqa: B023
+            )
         )
         # Large problems take long to prepare; the search still gets half of the time.
         effort = Effort(max(left, (seconds or 0) / 2), 100 if stopped else iterations)

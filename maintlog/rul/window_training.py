@@ -123,7 +123,9 @@ def _learner(model: WindowModel, source: _Domain, target: _Domain | None) -> Lea
         return jnp.mean(jnp.abs(predicted - label) ** (2 if config.loss == "mse" else 1))
 
     def penalty(head: PyTree) -> Array:
-        return config.l2 / 2 * sum(jnp.sum(layer["kernel"] ** 2) for layer in head["params"].values())
+        return (
+            config.l2 / 2 * sum(jnp.sum(layer["kernel"] ** 2) for layer in head["params"].values())
+        )
 
     def loss(weights: PyTree, data: PyTree, keys: Array) -> Array:
         source, target = data
