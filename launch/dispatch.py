@@ -9,10 +9,11 @@ import maintlog
 from . import display, options
 
 _POLICIES = (
-    "planner, tmh, tmh:L1, greedy or reactive, the last two also with rankings, as in greedy:TFC"
+    "planner, scheduler, tmh, tmh:L1, greedy or reactive, "
+    "the last two also with rankings, as in greedy:TFC"
 )
 
-COMPARISON = (
+_COMPARISON = (
     "policy",
     "engineers",
     "cost",
@@ -124,7 +125,7 @@ def evaluate(args: argparse.Namespace) -> None:
         if args.plot:
             maintlog.dispatch.plot_results(args.plot, network, policies, results, seed=args.seed)
     rows = [dataclasses.asdict(result) for result in results]
-    display.report(args, "results", rows, COMPARISON, _BREAKDOWN, *[_BOUND] * args.bound)
+    display.report(args, "results", rows, _COMPARISON, _BREAKDOWN, *[_BOUND] * args.bound)
 
 
 def next_orders(args: argparse.Namespace) -> None:

@@ -10,7 +10,7 @@ from absl.flags import argparse_flags
 
 import maintlog
 
-from . import demo, dispatch, export, rail, reproduce, route, rul
+from . import dispatch, export, fleet, rail, reproduce, route, rul
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -21,7 +21,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(
         title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
     )
-    for group in (demo, rul, dispatch, route, rail, reproduce, export):
+    for group in (fleet, rul, dispatch, route, rail, reproduce, export):
         group.register(commands)
     return parser.parse_args(argv[1:])
 

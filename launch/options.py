@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from maintlog import InputError
-
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 TABLES = (".csv", ".tsv", ".xlsx", ".json")
@@ -57,12 +55,9 @@ def picture(parser: argparse.ArgumentParser, flag: str, summary: str) -> None:
 
 def protect(args: argparse.Namespace, *inputs: str | None) -> None:
     """Refuses to write over one of the command's inputs."""
-    for target in filter(None, (args.out, args.plot)):
-        if os.path.exists(target) and any(
-            os.path.exists(source) and os.path.samefile(source, target)
-            for source in filter(None, inputs)
-        ):
-            raise InputError(f"{target}: is an input of this command; write to another file")
+    from maintlog.io import files
+
+    files.protect(filter(None, (args.out, args.plot)), inputs)
 
 
 def policies(parser: argparse.ArgumentParser, names: str, default: str) -> None:

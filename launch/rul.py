@@ -141,7 +141,7 @@ def _open(args: argparse.Namespace) -> tuple[Any, Any]:
     model = maintlog.rul.restore(args.model)
     lives = model.read(args.data, sensors.layout(args))
     if args.events:
-        display.notes([", ".join(f"{count:,} {name}" for name, count in lives.counts().items())])
+        display.notes([sensors.counts(lives.counts())])
     display.notes(lives.notes)
     return model, lives
 

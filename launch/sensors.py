@@ -1,7 +1,8 @@
 """Flags of every command that reads sensor data."""
 
 import argparse
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import maintlog
 
@@ -45,3 +46,7 @@ def layout(args: argparse.Namespace) -> "Layout":
     return maintlog.rul.Layout(
         args.unit, args.time, args.failed, args.ignore, args.period, args.events, kinds
     )
+
+
+def counts(found: Mapping[str, Any]) -> str:
+    return ", ".join(f"{found[name]:,} {name}" for name in ("lives", "failures", "censored"))

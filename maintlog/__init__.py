@@ -1,7 +1,7 @@
-"""Maintenance dispatch and routing in JAX.
+"""Maintenance and logistics in JAX: predict failures, plan the work, and route it.
 
-Importing this package loads nothing heavy and changes no global setting. The domains,
-`maintlog.dispatch` and `maintlog.routing`, are imported on first use.
+Importing this package loads nothing heavy and changes no global setting. The domains, `rul`,
+`dispatch`, `routing`, `railway` and `fleet`, are imported on first use.
 """
 
 import importlib
@@ -14,6 +14,6 @@ __all__ = ["DivergedError", "InputError", "configure"]
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("dispatch", "railway", "routing", "rul"):
+    if name in ("dispatch", "fleet", "railway", "routing", "rul"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,6 @@
-"""The errors that maintlog raises on purpose."""
+"""The errors that maintlog raises on purpose, and the wording of their messages."""
+
+from collections.abc import Sequence
 
 
 class InputError(ValueError):
@@ -13,3 +15,8 @@ def check_range(name: str, value: float, least: float, most: float) -> None:
     """Refuses an argument outside `least` to `most`, and NaN."""
     if not least <= value <= most:
         raise InputError(f"{name} must be from {least:,} to {most:,}, not {value:,}")
+
+
+def listing(names: Sequence[str], most: int = 10) -> str:
+    """The first few names, and how many more there are."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

@@ -42,6 +42,7 @@ def play(
     score: Score = lambda transition, period: transition.step.reward,
     keep: Callable[[PyTree], PyTree] = lambda state: (),
     on_progress: OnProgress | None = None,
+    luck: int | None = None,
 ) -> Played:
     """Plays `steps` periods of each episode. No trajectory is stored.
 
@@ -59,6 +60,7 @@ def play(
         score: What to sum.
         keep: What to return of each batch of last states.
         on_progress: Is called about twice a second.
+        luck: Episodes this many apart meet the same luck.
     """
     devices = min(jax.device_count(), episodes)
     blocks = -(-episodes // (devices * block * (1 if jax.default_backend() == "cpu" else 64)))
@@ -123,7 +125,7 @@ def play(
             if instances.axis is None
             else jax.tree.map(lambda rows: rows[numbers], instances)
         )
-        return weights, mesh.place(chosen, grid, layout), key, numbers
+        return weights, mesh.place(chosen, grid, layout), key, numbers % (luck or episodes)
 
     given = arguments(0)
     starter = starter.lower(*given).compile()

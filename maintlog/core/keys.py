@@ -34,6 +34,13 @@ def fold_each(keys: Array, number: int | Array) -> Array:
     return jax.vmap(jax.random.fold_in, (0, None))(keys, number)
 
 
+def scramble(words: Array) -> Array:
+    """Random-looking `uint32`s from consecutive ones, far more cheaply than from keys."""
+    for factor in (0x7FEB352D, 0x2C1B3C6D):
+        words = (words ^ (words >> 15)) * factor
+    return words
+
+
 @jax.jit
 def _hash(key: Array, counter: Array) -> tuple[Array, Array]:
     words = (key[0], key[1], key[0] ^ key[1] ^ 0x1BD11BDA)

@@ -1,7 +1,7 @@
 """How assets wear: the part of dispatch that can be swapped."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -30,12 +30,29 @@ class Moments(NamedTuple):
     variance: Array
 
 
-class Degradation(Protocol):
-    """A pytree of parameters, whose methods move the hidden `wear` of all `M` assets."""
+class Model(Protocol):
+    """What a planner knows of how `M` assets wear. It is a pytree."""
 
     @property
     def residual(self) -> Moments:
         """Of the life left at an alert."""
+
+    def conditions(self, seen: Any) -> Array:
+        """`int32[M]`: which of `C` conditions each asset is in, by an `Observation`. New is 0."""
+
+    def forecasts(self, count: int, stride: int = 1) -> Array:
+        """`[M, C, count + 1]`: the chance of being failed 0, 1, ... strides on, if left alone."""
+
+    def new_value(self, stakes: Stakes) -> Array:
+        """`[M]`: each new asset's least expected cost, with an engineer of its own."""
+
+
+class Degradation(Protocol):
+    """A pytree of parameters, whose methods move the hidden `wear` of all `M` assets."""
+
+    @property
+    def model(self) -> Model:
+        """All that a policy at level L2 is told."""
 
     def new(self, key: Array) -> PyTree:
         """The wear at the start of an episode."""
@@ -46,14 +63,8 @@ class Degradation(Protocol):
     def status(self, wear: PyTree) -> Array:
         """`int32[M]`: `HEALTHY`, `ALERT` or `FAILED`."""
 
-    def conditions(self, status: Array, periods: Array) -> Array:
-        """`int32[M]`: which of `C` conditions each asset is seen to be in."""
-
-    def forecasts(self, count: int, stride: int = 1) -> Array:
-        """`[M, C, count + 1]`: the chance of being failed 0, 1, ... strides on, if left alone."""
-
-    def values(self, stakes: Stakes) -> Array:
-        """`[M, C]`: each asset's least expected cost with an engineer of its own. New is 0."""
+    def signal(self, wear: PyTree) -> Array | None:
+        """What else is seen of the assets, if anything."""
 
 
 class Wear(NamedTuple):
@@ -82,6 +93,10 @@ class HiddenChain(NamedTuple):
     alert_hazards: Array
     residual: Moments
 
+    @property
+    def model(self) -> "HiddenChain":
+        return self
+
     def new(self, key: Array) -> Wear:
         return Wear(jnp.zeros_like(self.alert_state), jnp.zeros_like(self.alert_state))
 
@@ -102,8 +117,12 @@ class HiddenChain(NamedTuple):
             wear.state >= self.failed_state
         )
 
-    def conditions(self, status: Array, periods: Array) -> Array:
+    def signal(self, wear: Wear) -> None:
+        return None
+
+    def conditions(self, seen: Any) -> Array:
         """The healthy ages come first, then the alert's, then failed. Under repair is as new."""
+        status, periods = seen.status, seen.periods
         healthy, alerted = self.healthy_hazards.shape[1], self.alert_hazards.shape[1]
         working = jnp.where(
             status == ALERT,
@@ -149,7 +168,12 @@ class HiddenChain(NamedTuple):
 
         return jnp.moveaxis(jax.lax.scan(further, now, length=count + 1)[1], 0, -1)
 
+    def new_value(self, stakes: Stakes) -> Array:
+        return self.values(stakes)[:, 0]
+
     def values(self, stakes: Stakes) -> Array:
+        """`[M, C]`: each asset's least expected cost, with an engineer of its own."""
+
         def given(new: Array) -> Array:
             renew, failed = stakes.renewals(new)
 

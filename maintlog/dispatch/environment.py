@@ -21,8 +21,8 @@ from maintlog.dispatch.network import Network
 class Params(NamedTuple):
     """A network as arrays: `travel` is `[M, M]`, `start` is `[K]`, costs and times are `[M]`.
 
-    `degradation` is a `Degradation`. A policy at level L1 finds only its `Moments` there, and at
-    L0 nothing.
+    `degradation` is a `Degradation`. A policy at level L2 finds its `Model` there, at L1 only
+    its `Moments`, and at L0 nothing.
     """
 
     travel: Array
@@ -47,6 +47,7 @@ class Observation(NamedTuple):
         busy: `[K]`, periods until each is free.
         repairing: `bool[K]`, whether that is for a repair, and not a journey.
         wear: The hidden state at level L3, else None.
+        signal: `[M]`, a predictive model's view of each asset, where there is one.
     """
 
     status: Array
@@ -55,6 +56,7 @@ class Observation(NamedTuple):
     busy: Array
     repairing: Array
     wear: PyTree = None
+    signal: Array | None = None
 
 
 class State(NamedTuple):
@@ -63,7 +65,10 @@ class State(NamedTuple):
 
 
 class Ledger(NamedTuple):
-    """A period's costs by kind, the assets down, the engineers busy, and `[M]` repairs begun."""
+    """A period's costs by kind, the assets down and the engineers busy.
+
+    `[M]`: the repairs `begun`, and `by_asset`, the costs but for travel.
+    """
 
     preventive: Array
     corrective: Array
@@ -72,10 +77,11 @@ class Ledger(NamedTuple):
     assets_down: Array
     engineers_busy: Array
     begun: Array
+    by_asset: Array
 
 
-def make_params(network: Network) -> Params:
-    """The network's arrays, in NumPy."""
+def make_params(network: Network, degradation: PyTree = None) -> Params:
+    """The network's arrays, in NumPy. A `degradation` replaces its assets' own chains."""
 
     def column(name: str, dtype: type) -> np.ndarray:
         return np.array([getattr(asset, name) for asset in network.assets], dtype)
@@ -87,7 +93,7 @@ def make_params(network: Network) -> Params:
         network.locations(),
         np.float32(network.travel_cost),
         np.float32(network.discount),
-        hidden_chain(network.assets),
+        degradation or hidden_chain(network.assets),
     ]
     return Params(*fields)
 
@@ -155,16 +161,16 @@ class Maintenance:
     def reset(self, params: Params, key: Array) -> State:
         wear, idle = params.degradation.new(key), jnp.zeros_like(params.start)
         status = params.degradation.status(wear)
-        return State(
-            Observation(status, jnp.zeros_like(status), params.start, idle, idle > 0, wear),
-            jnp.int32(0),
-        )
+        full = Observation(status, jnp.zeros_like(status), params.start, idle, idle > 0, wear)
+        return State(full, jnp.int32(0))
 
     def step(self, params: Params, state: State, action: Array, key: Array) -> Step:
         before = state.full
         now = in_turn(params, before, lambda _, engineer: action[engineer])[1]
         opened, down = now.repairing & ~before.repairing, now.status >= FAILED
         late = before.status[now.location] == FAILED
+        begun = now.status != before.status
+        bills = jnp.where(before.status == FAILED, params.cm_cost, params.pm_cost)
         ledger = Ledger(
             preventive=jnp.sum(params.pm_cost[now.location] * (opened & ~late)),
             corrective=jnp.sum(params.cm_cost[now.location] * (opened & late)),
@@ -172,7 +178,8 @@ class Maintenance:
             travel=params.travel_cost * jnp.sum((now.busy > 0) & ~now.repairing),
             assets_down=down.sum(),
             engineers_busy=jnp.sum(now.busy > 0),
-            begun=now.status != before.status,
+            begun=begun,
+            by_asset=bills * begun + params.downtime_cost * down,
         )
         busy = jnp.maximum(now.busy - 1, 0)
         repairing = now.repairing & (busy > 0)
@@ -189,14 +196,13 @@ class Maintenance:
         return Step(after, -cost, jnp.bool_(False), after.period >= self.horizon, ledger)
 
     def observe(self, params: Params, state: State, level: Level) -> Observation:
-        return state.full if level == Level.FULL else state.full._replace(wear=None)
+        seen = state.full._replace(signal=params.degradation.signal(state.full.wear))
+        return seen if level == Level.FULL else seen._replace(wear=None)
 
     def reveal(self, params: Params, level: Level) -> Params:
-        if level >= Level.MODEL:
-            return params
-        return params._replace(
-            degradation=params.degradation.residual if level == Level.MOMENTS else None
-        )
+        model = params.degradation.model
+        known = {Level.OBSERVED: None, Level.MOMENTS: model.residual}.get(level, model)
+        return params._replace(degradation=known)
 
     def stages(self, params: Params) -> int:
         return len(params.start)

@@ -6,6 +6,7 @@ from jax import Array
 
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.errors import InputError
+from maintlog.core.keys import scramble
 from maintlog.core.policy import Policy
 from maintlog.dispatch.degradation import ALERT, FAILED
 from maintlog.dispatch.environment import Observation, Params, in_turn
@@ -58,9 +59,7 @@ def _lots(key: Array, count: int) -> Array:
 
     That is several times faster than an argmax over a draw for each asset.
     """
-    lots = jax.random.bits(key, (), jnp.uint32) + jnp.arange(count, dtype=jnp.uint32)
-    for factor in (0x7FEB352D, 0x2C1B3C6D):
-        lots = (lots ^ (lots >> 15)) * factor
+    lots = scramble(jax.random.bits(key, (), jnp.uint32) + jnp.arange(count, dtype=jnp.uint32))
     return (lots >> 11 << 10).astype(jnp.int32) | jnp.arange(count)
 
 

@@ -9,7 +9,7 @@ from maintlog.dispatch.network import MOST_ASSETS, Asset, Network
 from maintlog.dispatch.presets import PRESETS, preset
 from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
-from maintlog.io.tables import named, read_table
+from maintlog.io.tables import Source, named, read_table
 
 _NUMBERS = (
     "pm_cost",
@@ -25,7 +25,7 @@ _NUMBERS = (
 )
 _COLUMNS = {
     **named(*_NUMBERS, "advance"),
-    "asset": ("asset", "id", "name"),
+    "asset": ("asset", "asset id", "id", "name", "unit"),
     "lat": ("lat", "latitude"),
     "lon": ("lon", "longitude", "lng", "long"),
 }
@@ -49,7 +49,7 @@ def load_network(source: Network | PathLike, **changes: Any) -> Network:
     elif Path(source).suffix.lower() == ".toml":
         values = read_toml(source)
     else:
-        values = {"assets": _read_assets(source)}
+        values = {"assets": read_assets(source)}
         if "speed" not in changes:
             raise InputError(
                 f"{source}: a table of assets needs --speed, the distance covered in a period"
@@ -63,12 +63,15 @@ def load_network(source: Network | PathLike, **changes: Any) -> Network:
     return validate(Network, {**values, "start": start, **changes}, origin)
 
 
-def _read_assets(path: PathLike) -> list[Asset]:
-    table = read_table(path, _COLUMNS, ("asset", "advance", *_NUMBERS[:3]), MOST_ASSETS)
-    names, present = table.ids("asset"), [name for name in _NUMBERS if name in table.columns]
+def read_assets(source: Source, wearing: bool = True) -> list[Asset]:
+    """Unless `wearing`, the table has sites and costs alone, and its assets never leave state 0."""
+    required = ("asset", *["advance"] * wearing, *_NUMBERS[:3])
+    table = read_table(source, _COLUMNS, required, MOST_ASSETS)
+    wanted = [name for name in _NUMBERS if wearing or name != "alert_state"]
+    names, present = table.ids("asset"), [name for name in wanted if name in table.columns]
     rows = zip(
         names,
-        table.text("advance"),
+        table.text("advance") if wearing else ["0 0"] * len(names),
         table.numbers(*present, labels=names).tolist(),
         table.lines,
         strict=True,
@@ -81,7 +84,7 @@ def _read_assets(path: PathLike) -> list[Asset]:
                 "advance": _chances(advance),
                 **dict(zip(present, numbers, strict=True)),
             },
-            f"{path}: line {line}",
+            f"{table.path}: line {line}",
         )
         for name, advance, numbers, line in rows
     ]

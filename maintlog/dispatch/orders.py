@@ -78,7 +78,7 @@ def next_orders(
         check_range("--busy: the periods", wait, 0, 10**6)
         waits[engineer - 1] = wait
     seen = Observation._make(
-        [codes, periods, location, waits, (waits > 0) & (codes[location] == REPAIRING), None]
+        [codes, periods, location, waits, (waits > 0) & (codes[location] == REPAIRING), None, None]
     )
     source = policy if isinstance(policy, Policy | str) else Path(policy)
     action, durations = jax.device_get(
@@ -137,7 +137,7 @@ def _adviser(
 
     weights, params = jax.device_put((policy.weights, params))
     assets, crew = np.zeros(len(network.assets), np.int32), np.zeros(network.engineers, np.int32)
-    blank = Observation._make([assets, assets, crew, crew, crew > 0, None])
+    blank = Observation._make([assets, assets, crew, crew, crew > 0, None, None])
     preparing = prepare.lower(weights, revealed)
     with ThreadPoolExecutor(1) as pool:  # The two compilations are most of a first call's time.
         prepared = pool.submit(preparing.compile)

@@ -1,10 +1,12 @@
 """The planner: a learned policy whose weights serve any network and any crew."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Annotated, Literal
 
 import flax.linen as nn
+import jax
 from annotated_types import Ge, Le, MinLen
 from jax import Array
 
@@ -68,7 +70,8 @@ class Planning(Settings):
         stride = choose_stride(make_params(network))
 
         def prepare(weights: PyTree, params: Params) -> Briefing:
-            return brief(params, stride)
+            one = functools.partial(brief, stride=stride)
+            return (jax.vmap(one) if params.discount.ndim else one)(params)
 
         return dataclasses.replace(planner_actor(module, learning=False), prepare=prepare).policy(
             name, weights

@@ -89,11 +89,8 @@ def choose_stride(params: Params) -> int:
 
 def brief(exact: Params, stride: int = 1) -> Briefing:
     stakes = Stakes.of(exact)
-    new = exact.degradation.values(stakes)[:, 0]
-    discount = exact.discount**stride
-    stakes = stakes._replace(
-        discount=discount, downtime=stakes.downtime * ((1 - discount) / (1 - exact.discount))
-    )
+    new = exact.degradation.new_value(stakes)
+    stakes = stakes.every(stride)
     times = {
         name: _strides(getattr(exact, name), stride) for name in ("travel", "pm_time", "cm_time")
     }
@@ -141,7 +138,7 @@ def make_inputs(briefing: Briefing, seen: Observation, engineer: Array) -> Input
     """For the engineer about to choose, once those before have."""
     params, outlook = briefing.params, briefing.outlook
     assets, here = jnp.arange(len(seen.status)), seen.location[engineer]
-    conditions = params.degradation.conditions(seen.status, seen.periods)
+    conditions = params.degradation.conditions(seen)
     never = outlook.late.shape[-1] - 1
 
     def late(periods: Array) -> Array:

@@ -15,6 +15,7 @@ from maintlog.dispatch.network import Network
 from maintlog.dispatch.network_files import load_network
 from maintlog.dispatch.planner import SHIPPED, Planning
 from maintlog.dispatch.q_learning import QLearning
+from maintlog.dispatch.scheduler import scheduler_policy
 from maintlog.dispatch.tmh import tmh_policy
 from maintlog.io.config import as_dict, first_difference, read_toml, validate
 from maintlog.io.files import PathLike
@@ -70,10 +71,11 @@ def load_policy(source: Policy | PathLike, network: Network | PathLike) -> Polic
     kind = source.partition(":")[0] if isinstance(source, str) else None
     if kind in ("greedy", "reactive"):
         return ranking_policy(str(source))
+    if source == "scheduler":
+        return scheduler_policy(str(source), load_network(network))
     if kind == "tmh":
         return tmh_policy(str(source), load_network(network))
     if source == "planner" or Path(source).exists():
         return restore(source, network)
-    raise InputError(
-        f"{source}: no such run directory or policy; the policies are {', '.join(DEFAULT_POLICIES)}"
-    )
+    names = ", ".join([*DEFAULT_POLICIES, "scheduler"])
+    raise InputError(f"{source}: no such run directory or policy; the policies are {names}")

@@ -38,6 +38,6 @@ def make_regrets(params: Params) -> Regrets:
 
 def regret(params: Params, regrets: Regrets, seen: Observation, ledger: Ledger) -> Array:
     """Of one period, from what was seen at its start and what was done."""
-    where = jnp.arange(len(seen.status)), params.degradation.conditions(seen.status, seen.periods)
+    where = jnp.arange(len(seen.status)), params.degradation.conditions(seen)
     each = jnp.where(ledger.begun, regrets.repair[where], regrets.leave[where])
     return jnp.sum(each * (seen.status != REPAIRING)) + ledger.travel

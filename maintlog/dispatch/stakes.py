@@ -30,6 +30,12 @@ class Stakes(NamedTuple):
             params.discount,
         )
 
+    def every(self, stride: int) -> "Stakes":
+        """Where `stride` periods count as one."""
+        discount = self.discount**stride
+        share = (1 - discount) / (1 - self.discount)
+        return self._replace(discount=discount, downtime=self.downtime * share)
+
     def repairs(self, new: Array) -> tuple[Array, Array]:
         """All cost from the start of each kind of repair on, given that of a `new` asset."""
         return (

@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from maintlog.core.errors import InputError
+from maintlog.core.errors import InputError, listing
 from maintlog.dispatch.degradation import ALERT, HEALTHY, STATUSES
 from maintlog.dispatch.network import MOST_ASSETS, Network
 from maintlog.io.files import PathLike
-from maintlog.io.tables import read_table
+from maintlog.io.tables import Source, read_table
 
 Status: TypeAlias = Mapping[str, tuple[str, int]]
 """Each asset's name, with its status and the periods that it has been in it."""
@@ -17,7 +17,7 @@ Status: TypeAlias = Mapping[str, tuple[str, int]]
 _MOST_PERIODS = 10**9
 
 
-def read_status(path: PathLike, network: Network) -> Status:
+def read_status(path: Source, network: Network) -> Status:
     """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
     table = read_table(
         path,
@@ -26,16 +26,14 @@ def read_status(path: PathLike, network: Network) -> Status:
             "status": ("status", "state"),
             "periods": ("periods", "age"),
         },
-        ("asset", "status", "periods"),
+        ("asset", "status"),
         MOST_ASSETS,
     )
     names, status = table.ids("asset"), {}
-    rows = zip(
-        names,
-        table.text("status"),
-        table.numbers("periods", labels=names, blank=np.nan)[:, 0],
-        strict=True,
-    )
+    ages = np.full(len(names), np.nan)
+    if "periods" in table.columns:
+        ages = table.numbers("periods", labels=names, blank=np.nan)[:, 0]
+    rows = zip(names, table.text("status"), ages, strict=True)
     for row, (name, word, periods) in enumerate(rows):
         if np.isnan(periods) and word.casefold() == STATUSES[ALERT]:
             raise table.refuse(row, f"periods of {name!r} is empty; an alert needs its age")
@@ -62,12 +60,12 @@ def status_arrays(status: Status | PathLike, network: Network) -> tuple[np.ndarr
             periods,
         )
     if missing := [name for name in network.names if name not in status]:
-        raise InputError(f"{origin}: no status for {_some(missing)}; list every asset")
+        raise InputError(f"{origin}: no status for {listing(missing, 6)}; list every asset")
     return codes, ages
 
 
 def unknown_asset(network: Network, name: str) -> str:
-    return f"unknown asset {name!r}; the network has {_some(network.names)}"
+    return f"unknown asset {name!r}; the network has {listing(network.names, 6)}"
 
 
 def _fault(network: Network, name: str, word: str, periods: float) -> str | None:
@@ -81,7 +79,3 @@ def _fault(network: Network, name: str, word: str, periods: float) -> str | None
             f"from 0 to {_MOST_PERIODS:,}, not {periods:g}"
         )
     return None
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")

@@ -40,7 +40,7 @@ def tmh_policy(name: str, network: Network) -> Policy:
             return params, make_outlook(
                 stakes,
                 params.degradation.forecasts(horizon),
-                params.degradation.values(stakes)[:, 0],
+                params.degradation.new_value(stakes),
             )
         # Condition c is a certain failure c periods from now.
         certain = jnp.triu(jnp.ones((len(params.travel), horizon + 1, horizon + 1)))
@@ -55,7 +55,7 @@ def tmh_policy(name: str, network: Network) -> Policy:
     ) -> tuple[Array, PyTree]:
         params, outlook = context
         if level == Level.MODEL:
-            conditions = params.degradation.conditions(observation.status, observation.periods)
+            conditions = params.degradation.conditions(observation)
         else:
             left = jnp.clip(
                 jnp.round(params.degradation.mean) - observation.periods + 1, 1, horizon

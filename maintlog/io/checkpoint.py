@@ -18,7 +18,7 @@ def save(path: Path, parts: dict[str, PyTree], facts: dict[str, Any]) -> None:
     from orbax.checkpoint import v1 as ocp
 
     arrays = {name: flat for name, tree in parts.items() if (flat := flatten(jax.device_get(tree)))}
-    digests = {name: _digest(flat, facts) for name, flat in arrays.items()}
+    digests = {name: digest(flat, facts) for name, flat in arrays.items()}
     try:
         ocp.save_checkpointables(
             path.resolve(), arrays, custom_metadata={"facts": facts, "digests": digests}
@@ -39,7 +39,7 @@ def load(
             facts, digests = stored.custom_metadata["facts"], stored.custom_metadata["digests"]
             wanted: Any = {name: stored.metadata[name] for name in names if name in digests}
             parts: Any = ocp.load_checkpointables(path.resolve(), wanted)
-        intact = all(_digest(parts[name], facts) == digests[name] for name in wanted)
+        intact = all(digest(parts[name], facts) == digests[name] for name in wanted)
     except Exception as error:  # Orbax and TensorStore have no error type of their own for damage.
         raise InputError(f"{path}: the checkpoint is damaged: it cannot be read") from error
     if not intact:
@@ -72,9 +72,9 @@ def flatten(tree: PyTree) -> dict[str, Any]:
     }
 
 
-def _digest(arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> str:
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
+def digest(arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> str:
+    found = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
     for name in sorted(arrays):
-        digest.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())
-        digest.update(arrays[name].tobytes())
-    return digest.hexdigest()
+        found.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())
+        found.update(arrays[name].tobytes())
+    return found.hexdigest()

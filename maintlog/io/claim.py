@@ -13,10 +13,21 @@ import tomli_w
 
 from maintlog.core.errors import InputError
 from maintlog.io.config import as_dict, first_difference, read_toml
-from maintlog.io.files import PathLike, write_text
+from maintlog.io.files import PathLike, make_folder, write_text
 from maintlog.io.run import FORMAT, Identity, Run
 
 _PACKAGES = ("maintlog", "jax", "flax", "optax", "rlax", "orbax-checkpoint", "numpy")
+
+
+def locked(folder: Path) -> contextlib.AbstractContextManager:
+    """Makes the folder if need be, and keeps other processes from working in it."""
+    make_folder(folder)
+    try:
+        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"{folder}: another process is working in this directory") from error
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror}") from error
 
 
 @contextlib.contextmanager
@@ -24,18 +35,9 @@ def claim(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
     """Holds a directory for one run: a new or empty one, or one that this same run has used."""
     folder = Path(path)
     manifest, settings = folder / "run.json", folder / "config.toml"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not manifest.exists() and any(
-            not file.name.startswith(".") for file in folder.iterdir()
-        ):
-            raise InputError(f"{path}: not empty, and not a run directory")
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise InputError(f"{path}: another process is training in this directory") from error
-    except OSError as error:
-        raise InputError(f"{path}: cannot be used as a run directory: {error.strerror}") from error
-    with lock:
+    if not manifest.exists() and any(folder.glob("[!.]*")):
+        raise InputError(f"{path}: not empty, and not a run directory")
+    with locked(folder):
         # A run that stopped before its first update holds nothing to keep.
         if not manifest.exists() or Run(folder).is_empty():
             versions = {name: metadata.version(name) for name in _PACKAGES}

@@ -65,6 +65,18 @@ def parse(cells: pl.Series) -> np.ndarray:
     return cells.replace_strict(distinct, clock + days[:, 0] * SECONDS["d"]).to_numpy()
 
 
+def parse_time(given: str | float, dated: bool) -> float:
+    """One time, of the same kind as a table's: a date, or else a number."""
+    try:
+        time = float(parse(pl.Series([str(given).strip()]))[0] if dated else given)
+    except ValueError:
+        time = np.nan
+    if not np.isfinite(time):
+        kind = "a date such as 2026-03-04" if dated else "a number"
+        raise InputError(f"the time {given!r} must be {kind}, as the readings' times are")
+    return time
+
+
 def parse_period(text: str) -> float:
     """The seconds in a length of time such as `1d`, `6h` or `15min`."""
     match = re.fullmatch(rf"(\d+\.?\d*)?\s*({'|'.join(SECONDS)})", text.strip().lower())

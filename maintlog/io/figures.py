@@ -37,3 +37,9 @@ def draw_costs(axes: "Axes", labels: Sequence[str], results: Sequence[Any]) -> N
     axes.errorbar(costs, rows, xerr=errors, fmt="o", color="black", markersize=3, capsize=3)
     axes.set_yticks(rows, labels)
     axes.set(xlabel="mean cost, with 95% interval", ylim=(len(results) - 0.5, -0.5))
+
+
+def plot_costs(path: PathLike, labels: Sequence[str], results: Sequence[Any]) -> None:
+    """`draw_costs` as a figure of its own."""
+    with figure(path, 7, 1 + 0.4 * len(results)) as drawing:
+        draw_costs(drawing.add_subplot(), labels, results)

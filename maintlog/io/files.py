@@ -3,7 +3,7 @@
 import contextlib
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -40,6 +40,21 @@ def decode(data: bytes, path: PathLike) -> str:
 
 def read_text(path: PathLike, most_megabytes: int) -> str:
     return decode(read_bytes(path, most_megabytes), path)
+
+
+def protect(targets: Iterable[PathLike], inputs: Iterable[object]) -> None:
+    """Refuses to write over a file among `inputs`."""
+    files = [one for one in inputs if isinstance(one, str | os.PathLike) and os.path.exists(one)]
+    for target in filter(os.path.exists, targets):
+        if any(os.path.samefile(file, target) for file in files):
+            raise InputError(f"{target}: is an input of this command; write to another file")
+
+
+def make_folder(path: PathLike) -> None:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be used as a folder: {error.strerror}") from error
 
 
 @contextlib.contextmanager

@@ -168,7 +168,7 @@ def read_table(
         instead: Other columns that will do in place of the required ones.
         advice: What to do if a required column is missing.
     """
-    path = str(source) if isinstance(source, str | os.PathLike) else "the data"
+    path = describe(source)
     closest: dict[str, int] = {}
     for candidate in _candidates(source, most_megabytes, headless):
         found = _match(candidate.header, columns)
@@ -198,6 +198,11 @@ def read_square(path: PathLike, most_rows: int) -> Table:
                     table = _table(str(path), candidate, {}, most_rows)
                     return dataclasses.replace(table, columns={"id": corner})
     raise InputError(f"{path}: no square table with the same ids along its top and down its side")
+
+
+def describe(source: Source) -> str:
+    """What to call it in a message."""
+    return str(source) if isinstance(source, str | os.PathLike) else "the data"
 
 
 def named(*headings: str) -> dict[str, Sequence[str]]:

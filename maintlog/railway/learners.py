@@ -80,11 +80,11 @@ class RecurrentConfig(Settings):
     learner: ActorCritic = ActorCritic(
         batch=256,
         discount=1.0,
-        trace=0.5,
+        trace=0.85,
         huber=100.0,
-        entropy_weight=0.02,
+        entropy_weight=0.06,
         entropy_decay=0.05,
-        adam=Adam(3e-3, 0.03, max_norm=1.0),
+        adam=Adam(0.01, 0.03, max_norm=1.0),
     )
 
     def network(self, track: Track) -> nn.Module:

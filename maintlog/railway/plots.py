@@ -6,7 +6,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.core.statistics import Comparison
-from maintlog.io.figures import draw_costs, figure
+from maintlog.io.figures import figure, plot_costs
 from maintlog.io.files import PathLike
 from maintlog.railway.advice import beliefs
 from maintlog.railway.evaluation import Result
@@ -54,5 +54,4 @@ def plot_log(
 def plot_results(path: PathLike, results: Sequence[Result]) -> None:
     """Draws each policy's mean cost."""
     costs = [Comparison(one.policy, -one.reward, one.ci95, 0, None, 0) for one in results]
-    with figure(path, 7, 1 + 0.4 * len(results)) as drawing:
-        draw_costs(drawing.add_subplot(), [one.policy for one in results], costs)
+    plot_costs(path, [one.policy for one in results], costs)

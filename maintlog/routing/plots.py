@@ -7,7 +7,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.core.statistics import Comparison
-from maintlog.io.figures import draw_costs, figure
+from maintlog.io.figures import figure, plot_costs
 from maintlog.io.files import PathLike
 from maintlog.routing.metrics import GREAT_CIRCLE
 from maintlog.routing.solution import Solution
@@ -57,5 +57,4 @@ def plot_solutions(path: PathLike, solutions: Sequence[Solution]) -> None:
 
 def plot_results(path: PathLike, results: Sequence[Comparison]) -> None:
     """Draws each policy's mean length."""
-    with figure(path, 7, 1 + 0.4 * len(results)) as drawing:
-        draw_costs(drawing.add_subplot(), [result.policy for result in results], results)
+    plot_costs(path, [result.policy for result in results], results)

@@ -11,7 +11,10 @@ from maintlog.rul.lives import Lives, Schema
 
 
 class Readings(NamedTuple):
-    """Rows in order of unit and time. `unit` indexes `names`; `flags` is a `failed` column."""
+    """Rows in order of unit and time. `unit` indexes `names`; `flags` is a `failed` column.
+
+    `going_on` marks the units whose later rows were left out.
+    """
 
     origin: str
     lines: np.ndarray
@@ -21,14 +24,30 @@ class Readings(NamedTuple):
     values: np.ndarray
     label: np.ndarray
     flags: np.ndarray | None
+    going_on: np.ndarray | None = None
+
+    def until(self, moment: float) -> "Readings":
+        """What was known then."""
+        kept = self.time <= moment
+        if not kept.any():
+            raise InputError(f"{self.origin}: has no reading at or before the time of --as-of")
+        present, unit = np.unique(self.unit[kept], return_inverse=True)
+        going_on = np.isin(present, self.unit[~kept])
+        return Readings(
+            *(self.origin, self.lines[kept], self.names[present], unit),
+            *(self.time[kept], self.values[kept]),
+            np.where(going_on[unit], np.nan, self.label[kept]),
+            None if self.flags is None else self.flags[kept] & ~going_on[unit],
+            going_on,
+        )
 
 
 def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
     """A reading at the time of an event belongs to the life that the event ends."""
     unit, time = readings.unit, readings.time
     step = dates.parse_period(schema.time_unit) if schema.time_unit else 1.0
-    born, ended, failure, notes = _surrounding_events(readings, events)
-    fresh = (unit[1:] != unit[:-1]) | (np.nan_to_num(born[1:], nan=-np.inf) > time[:-1] - 1e-9)
+    born, ended, failure, absent, unwatched = _surrounding_events(readings, events)
+    fresh = (unit[1:] != unit[:-1]) | (np.nan_to_num(born[1:], nan=-np.inf) >= time[:-1])
     starts = np.flatnonzero(np.r_[True, fresh, True])
     first, last = starts[:-1], starts[1:] - 1
     logged = ~np.isnan(born[first])
@@ -45,23 +64,29 @@ def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
         final = np.maximum.reduceat(np.where(labelled, np.arange(len(age)), -1), first)
         failed = final >= 0
         end = np.where(failed, np.maximum(end, (age + readings.label)[final]), end)
+    if readings.going_on is not None and not events:
+        failed &= ~readings.going_on
     lives = Lives(
         *(readings.origin, schema, readings.names[unit[first]], starts, time, age),
         *(readings.values, readings.label, end, failed, logged | schema.time_is_age, ended[last]),
         ends_given=bool(events or readings.flags is not None or labelled.any()),
-        notes=notes,
+        absent=absent,
+        unwatched=unwatched,
     )
     return _average(lives, step) if schema.averaged else lives
 
 
 def _surrounding_events(
     readings: Readings, events: Events | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]:
-    """For each row: the times of the events before and after it, and whether that is a failure."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...], int]:
+    """For each row: the times of the events before and after it, and whether that is a failure.
+
+    Then `Lives.absent` and `Lives.unwatched`.
+    """
     born, ended = np.full((2, len(readings.time)), np.nan)
     failure = np.zeros(len(born), bool)
     if events is None:
-        return born, ended, failure, ()
+        return born, ended, failure, (), 0
     edges = np.searchsorted(readings.unit, np.arange(len(readings.names) + 1))
     logged: dict[str, list[int]] = {}
     for index, asset in enumerate(events.assets):
@@ -74,15 +99,7 @@ def _surrounding_events(
             born[start:stop], ended[start:stop] = times[following], times[following + 1]
             failure[start:stop] = np.append(events.failure[own], False)[following]
             unseen += np.delete(events.failure[own], following[following < len(own)]).sum()
-    notes = [f"{unseen:,} logged failures have no readings before them"] if unseen else []
-    if logged:
-        notes.append(f"logged assets without readings: {listing(list(logged))}")
-    return born, ended, failure, tuple(notes)
-
-
-def listing(names: list[str]) -> str:
-    """The first few names, and how many more there are."""
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+    return born, ended, failure, tuple(logged), int(unseen)
 
 
 def _flagged(readings: Readings, flags: np.ndarray, starts: np.ndarray) -> np.ndarray:

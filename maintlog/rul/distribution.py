@@ -1,4 +1,4 @@
-"""Distributions of remaining life: a model's location and scale, and errors seen on held-out units."""
+"""Distributions of remaining life: a location, a scale, and errors seen on held-out units."""
 
 import dataclasses
 
@@ -44,17 +44,28 @@ class Forecast:
         total = sum(np.clip(location + scale * error[group], 0, cap) for error in errors.T)
         return Forecast(location, scale, group, errors, cap, np.minimum(total / len(LEVELS), cap))
 
-    def quantile(self, level: float) -> np.ndarray:
-        """`[N]`: the remaining life that is not reached with this probability."""
-        error = np.array([np.interp(level, LEVELS, errors) for errors in self.errors])
-        return np.clip(self.location + self.scale * error[self.group], 0, self.cap)
+    def quantile(self, level: float | np.ndarray) -> np.ndarray:
+        """`[N]`: the remaining life that is not reached with this probability, or these."""
+        error = self._by_group([np.interp(level, LEVELS, errors) for errors in self.errors])
+        return np.clip(self.location + self.scale * error, 0, self.cap)
+
+    def take(self, rows: np.ndarray) -> "Forecast":
+        names = ("location", "scale", "group", "rul")
+        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in names})
+
+    def later(self, elapsed: np.ndarray, level: float) -> np.ndarray:
+        """`[N]`: the `quantile` of what is left of units that have lasted `elapsed` longer."""
+        gone = self.risk(elapsed) * (elapsed > 0)
+        return np.maximum(self.quantile(gone + (1 - gone) * level) - elapsed, 0)
 
     def interval(self) -> tuple[np.ndarray, np.ndarray]:
         """The central 90%, widened if need be to hold the point prediction."""
         return np.minimum(self.quantile(0.05), self.rul), np.maximum(self.quantile(0.95), self.rul)
 
-    def risk(self, within: np.ndarray) -> np.ndarray:
-        """`[N, times]`: the chance of failing within each of these times, which are below `cap`."""
-        errors = (np.asarray(within) - self.location[:, None]) / self.scale[:, None]
-        chances = [np.interp(errors, own, LEVELS, left=0, right=1) for own in self.errors]
-        return np.choose(self.group[:, None], chances)
+    def risk(self, within: float | np.ndarray) -> np.ndarray:
+        """`[N]`: the chance of failing within this time, or these. They must be below `cap`."""
+        errors = (within - self.location) / self.scale
+        return self._by_group([np.interp(errors, own, LEVELS, 0, 1) for own in self.errors])
+
+    def _by_group(self, choices: list) -> np.ndarray:
+        return np.choose(self.group, choices)

@@ -34,6 +34,9 @@ class Events(NamedTuple):
     time: np.ndarray
     failure: np.ndarray
 
+    def until(self, moment: float) -> "Events":
+        return Events(*(column[self.time <= moment] for column in self))
+
 
 def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events:
     """Reads `asset`, `time` and `kind`. `kinds` gives the meaning of the log's own codes."""

@@ -8,7 +8,7 @@ from maintlog.rul import sensors
 from maintlog.rul.conditions import Conditions, as_matrix
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_model import Preparation
-from maintlog.rul.lives import Lives
+from maintlog.rul.lives import Lives, deal
 from maintlog.rul.summaries import CLOCKS, EARLY, Histories, View
 
 _MOST_NUMBERS = 20_000_000  # In the examples' summaries.
@@ -84,10 +84,11 @@ def _early(lives: Lives, span: float) -> np.ndarray:
 
 def make_examples(
     config: HistoryConfig, lives: Lives, prepared: Prepared, cap: float, seed: int
-) -> Examples:
+) -> tuple[Examples, np.ndarray]:
     """Histories as recorded, and variants that start in mid-life or pass at another pace.
 
     The slower ones show what becomes of units that outlast the records, as censored ones do.
+    Also returns each life's fold.
     """
     generator, histories = np.random.default_rng(seed), prepared.source.histories(lives)
     width = len(prepared.source.sensors)
@@ -115,8 +116,7 @@ def make_examples(
         wobble = generator.uniform(-1, 1, (3, len(rows), 1, width))
         gains = np.exp(_FLEET_GAIN * wobble[0, ..., :1] + _SENSOR_GAIN * wobble[1])
         gains *= np.where(prepared.doubtful, np.sign(wobble[2]), 1)
-    order = generator.permutation(len(lives))
-    fold = np.argsort(order[np.argsort(lives.failed[order], kind="stable")]) % config.members
+    fold = deal(lives.failed, config.members, generator)
     left = stretch * lives.remaining[rows] / cap
     view = View(rows, rows + 1 - length.astype(int), age_known, stretch)
     return Examples(
@@ -125,4 +125,4 @@ def make_examples(
         lives.failed[life] & (left < 1),
         fold[life].astype(np.int32),
         stretched,
-    )
+    ), fold

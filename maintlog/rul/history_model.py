@@ -15,6 +15,7 @@ from maintlog.rul.conditions import Conditions, Matrix
 from maintlog.rul.distribution import LEVELS, Forecast
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.lives import Lives
+from maintlog.rul.method import ANY
 from maintlog.rul.summaries import CLOCKS, WINDOWS, Histories, View, starts_late
 
 _BLOCK = 2048
@@ -100,9 +101,15 @@ class HistoryModel:
         )
         return 0.7 + outputs[..., 0], 0.005 + jax.nn.softplus(outputs[..., 1] - 1)
 
-    def forecast(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> Forecast:
-        location, scale, late = self._over_rows(_locate, weights, lives, rows)
-        location, scale = (self.cap * part.astype(float) for part in (location, scale))
+    def forecast(
+        self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
+    ) -> Forecast:
+        *outputs, late = self._over_rows(_locate, weights, lives, rows)
+        asked = np.full(len(rows), ANY) if judges is None else judges[lives.life[rows]]
+        location, scale = (
+            self.cap * np.where(asked < 0, part.mean(axis=1), part[np.arange(len(rows)), asked])
+            for part in np.array(outputs, float)
+        )
         return Forecast.of(location, scale, late.astype(int), weights["errors"], self.cap)
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
@@ -124,12 +131,12 @@ class HistoryModel:
 @functools.partial(jax.jit, static_argnums=0)
 def _locate(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> PyTree:
     location, scale = model.members(weights, sensors, clocks)
-    return location.mean(axis=0), scale.mean(axis=0), starts_late(clocks)  # type: ignore[arg-type]
+    return location.T, scale.T, starts_late(clocks)  # type: ignore[arg-type]
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _effects(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> Array:
     """Integrated gradients of the location, from a unit of this age with a new one's readings."""
-    slopes = jax.grad(lambda at: _locate(model, weights, at, clocks)[0].sum())
+    slopes = jax.grad(lambda at: _locate(model, weights, at, clocks)[0].mean(axis=1).sum())
     along = jax.lax.map(lambda share: slopes(share * sensors), (jnp.arange(4) + 0.5) / 4)
     return jnp.sum(along.mean(axis=0) * sensors, axis=1)

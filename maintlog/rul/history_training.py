@@ -33,7 +33,7 @@ def history_job(
 ) -> Job:
     """The networks learn from the source. A target gives its conditions and its healthy levels."""
     prepared = prepare(source, target)
-    examples, fitted = make_examples(config, source, prepared, cap, seed), prepared.target
+    (examples, folds), fitted = make_examples(config, source, prepared, cap, seed), prepared.target
     needed = np.union1d(fitted.sensors, np.flatnonzero(fitted.conditions.telling)).astype(int)
     fitted = dataclasses.replace(
         fitted,
@@ -71,6 +71,7 @@ def history_job(
         tuple(source.schema.inputs[column] for column in needed),
         [Phase(supervised(loss, examples, config.adam, config.batch))],
         config.samples,
+        folds,
         lambda weights: weights,
         lambda weights: weights | _calibrate(model, weights, examples),
     )

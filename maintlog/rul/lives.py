@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from maintlog.core.errors import listing
+
 
 @dataclasses.dataclass(frozen=True)
 class Input:
@@ -54,7 +56,9 @@ class Lives:
         age_known: `bool[L]`: False where age counts from the first reading.
         renewed: `[L]`, the time of the event that ended the life, or NaN.
         ends_given: Whether the data says how lives ended. If not, all are taken to have failed.
-        notes: What the user should know about how the data was understood.
+        remarks: What the user should know about how the columns were understood.
+        absent: Assets in the log that have no readings.
+        unwatched: The number of logged failures without readings before them.
     """
 
     origin: str
@@ -70,10 +74,22 @@ class Lives:
     age_known: np.ndarray
     renewed: np.ndarray
     ends_given: bool = False
-    notes: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
+    absent: tuple[str, ...] = ()
+    unwatched: int = 0
 
     def __len__(self) -> int:
         return len(self.units)
+
+    @property
+    def notes(self) -> list[str]:
+        """All that the user should know about how the data was understood."""
+        notes = list(self.remarks)
+        if self.unwatched:
+            notes.append(f"{self.unwatched:,} logged failures have no readings before them")
+        if self.absent:
+            notes.append(f"logged assets without readings: {listing(self.absent)}")
+        return notes
 
     @property
     def life(self) -> np.ndarray:
@@ -120,8 +136,13 @@ class Lives:
 
     def canonical(self) -> "Lives":
         """In an order that depends on the readings alone, not on names, rows or `end`."""
-        marks = [_digest(self.values[start]) for start in self.starts[:-1]]
-        return self.take(np.lexsort((np.diff(self.starts), marks)))
+        return self.take(np.lexsort((np.diff(self.starts), self.marks(1))))
+
+    def marks(self, rows: int = 10) -> list[str]:
+        """Tells each life from others by its first rows, and so stays as the life goes on."""
+        stops = np.minimum(self.starts[:-1] + rows, self.starts[1:])
+        spans = zip(self.starts[:-1], stops, strict=True)
+        return [_digest(self.values[start:stop]) for start, stop in spans]
 
     def digest(self) -> str:
         """Tells this data from any other that would train another model."""
@@ -130,6 +151,12 @@ class Lives:
     def counts(self) -> dict[str, int]:
         failures = int(self.failed.sum())
         return {"lives": len(self), "failures": failures, "censored": len(self) - failures}
+
+
+def deal(failed: np.ndarray, folds: int, generator: np.random.Generator) -> np.ndarray:
+    """A random fold for each life or unit, with the failed ones shared out evenly."""
+    order = generator.permutation(len(failed))
+    return np.argsort(order[np.argsort(failed[order], kind="stable")]) % folds
 
 
 def _digest(*arrays: np.ndarray) -> str:

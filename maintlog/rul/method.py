@@ -11,17 +11,25 @@ from maintlog.core.learner import Phase
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.lives import Input, Lives
 
+ANY, NONE = -1, -2
+"""Judges of a life that no part of a model has learned from, and of one that all of it has."""
+
 
 class Estimator(Protocol):
     """All of a model but its weights. It is a dataclass, and is stored as plain data."""
 
     def initial_weights(self, key: Array) -> PyTree: ...
 
-    def forecast(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> Forecast:
-        """Of these rows, each from the readings of its life up to and including it."""
+    def forecast(
+        self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
+    ) -> Forecast:
+        """Of these rows, each from the readings of its life up to and including it.
+
+        `judges` names for each life the one member to ask, or is `ANY`.
+        """
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
-        """`[rows, inputs]`: by how much each input's change since the first readings adds to life."""
+        """`[rows, inputs]`: what each input's change since the first readings adds to life."""
 
 
 class Job(NamedTuple):
@@ -30,6 +38,7 @@ class Job(NamedTuple):
     Attributes:
         inputs: Those that the estimator reads.
         samples: The default budget.
+        judges: For each life of the source, the member that does not learn from it.
         start: Adds to fresh weights what is fitted without gradients.
         finish: Calibrates the trained weights.
     """
@@ -38,5 +47,6 @@ class Job(NamedTuple):
     inputs: tuple[Input, ...]
     phases: Sequence[Phase]
     samples: int
+    judges: np.ndarray
     start: Callable[[PyTree], PyTree]
     finish: Callable[[PyTree], PyTree]

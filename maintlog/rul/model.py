@@ -18,7 +18,7 @@ from maintlog.rul.distribution import Forecast
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_model import HistoryModel
 from maintlog.rul.lives import Lives, Schema
-from maintlog.rul.method import Estimator
+from maintlog.rul.method import ANY, NONE, Estimator
 from maintlog.rul.readings import Layout, read_lives
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_model import WindowModel
@@ -38,6 +38,7 @@ class Problem:
         cap: Remaining life is predicted up to this.
         cap_chosen: Whether it was chosen from the data, and not by the user or a preset.
         estimator: The fields of the estimator, such as its scalers.
+        judges: By the mark of each life that was trained on, the member that did not see it.
     """
 
     data: tuple[str, ...]
@@ -45,6 +46,7 @@ class Problem:
     cap_chosen: bool
     schema: Schema
     estimator: dict[str, Any]
+    judges: dict[str, int]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +65,16 @@ class Model:
         """The distribution of remaining life at `rows`, by default all, from no later reading."""
         rows = np.arange(len(lives.age)) if rows is None else rows
         return self.estimator.forecast(self.weights, self.read(lives), rows)
+
+    def held_out(self, lives: Lives) -> tuple[Lives, Forecast]:
+        """The lives that some part of the model has not learned from, and that part's forecasts."""
+        lives = self.read(lives)
+        judges = np.array([self.problem.judges.get(mark, ANY) for mark in lives.marks()])
+        if not len(kept := np.flatnonzero(judges != NONE)):
+            raise InputError(f"{lives.origin}: the model has learned from every one of its lives")
+        lives = lives.take(kept)
+        rows = np.arange(len(lives.age))
+        return lives, self.estimator.forecast(self.weights, lives, rows, judges[kept])
 
 
 def restore(source: Model | PathLike, module: nn.Module | None = None) -> Model:

@@ -32,6 +32,7 @@ class Layout:
         period: For dated readings, the time step to which they are averaged, such as `1d`.
         events: A maintenance log, by which each unit's readings are cut into lives.
         kinds: What the log's own codes mean: `failure`, `preventive` or `ignore`.
+        until: A time or a date. Later readings and events are left out.
     """
 
     unit: str | None = None
@@ -41,6 +42,7 @@ class Layout:
     period: str | None = None
     events: Source | None = None
     kinds: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    until: str | float | None = None
 
 
 def read_lives(
@@ -88,8 +90,10 @@ def read_lives(
         table.path, table.lines[rows], names, unit, time, values[rows], label[rows], flags
     )
     events = None if layout.events is None else read_events(layout.events, layout.kinds, dated)
-    lives = cut(readings, events, schema)
-    return lives.replace(notes=(*notes, *more_notes, *lives.notes))
+    if layout.until is not None:
+        moment = dates.parse_time(layout.until, dated)
+        readings, events = readings.until(moment), events and events.until(moment)
+    return cut(readings, events, schema).replace(remarks=(*notes, *more_notes))
 
 
 def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
@@ -98,7 +102,8 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
     columns, required = {}, ["unit", "time"]
     for name, others in (known | {"rul": LABEL_NAMES}).items():
         if given := getattr(layout, name, None):
-            columns[name], required = [given], [*required, name]
+            columns[name] = [given]
+            required += [name] * (schema is None)
         else:
             trained = [getattr(schema, name)] if hasattr(schema, name) else []
             columns[name] = [one for one in (*trained, *others) if plain(one) not in ignored]

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 import flax.linen as nn
 import numpy as np
 
-from maintlog.core.errors import InputError, check_range
+from maintlog.core.errors import InputError, check_range, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import as_dict, read_config
 from maintlog.io.files import PathLike
@@ -16,7 +16,6 @@ from maintlog.io.tables import Source
 from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.cmapss import subset_of
-from maintlog.rul.cutting import listing
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_training import history_job
 from maintlog.rul.lives import Lives
@@ -135,6 +134,7 @@ def _fit(
         cap is None and isinstance(settings, HistoryConfig),
         dataclasses.replace(source.schema, inputs=job.inputs),
         as_dict(job.estimator.fitted),
+        dict(zip(source.select(job.inputs).marks(), job.judges.tolist(), strict=True)),
     )
     budget = choose_budget(samples, minutes, job.samples)
     identity = Identity(

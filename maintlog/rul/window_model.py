@@ -90,7 +90,9 @@ class WindowModel:
             weights["adversary"] = Output(config.adversary).init(keys[2], found, None)
         return weights
 
-    def forecast(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> Forecast:
+    def forecast(
+        self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
+    ) -> Forecast:
         location = self._over_windows(_locate, weights, lives, rows).astype(float)
         point = np.clip(location, 0, self.cap)
         return Forecast(point, np.ones(len(rows)), 0 * rows, weights["errors"], self.cap, point)

@@ -21,7 +21,7 @@ from maintlog.rul import alignment
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.distribution import error_quantiles
 from maintlog.rul.lives import Lives
-from maintlog.rul.method import Job
+from maintlog.rul.method import ANY, NONE, Job
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_model import Scaler, WindowModel, window_rows
 from maintlog.rul.window_network import Output
@@ -95,6 +95,7 @@ def window_job(
         source.schema.inputs,
         [Phase(learner, learner.samples) for learner in learners],
         config.epochs * sum(learner.samples for learner in learners),
+        np.where(held_out(source, seed), ANY, NONE),
         lambda weights: weights | fixed,
         finish,
     )

@@ -1,0 +1,168 @@
+"""The scheduler: keeps a timed round of the most urgent assets for each engineer.
+
+It weighs the same costs of coming early or late as the learned planner does, but many visits
+ahead. That pays where failures are foretold long before, and journeys are long.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from maintlog.core.environment import Level, PyTree
+from maintlog.core.errors import check_range
+from maintlog.core.policy import Policy
+from maintlog.core.rows import first_max
+from maintlog.dispatch import sojourns
+from maintlog.dispatch.degradation import FAILED
+from maintlog.dispatch.environment import Observation, Params
+from maintlog.dispatch.network import Network
+from maintlog.dispatch.outlook import at, make_outlook
+from maintlog.dispatch.stakes import Stakes
+
+STRIDES = 200
+"""How far it looks ahead. A stride is one period, unless lives or journeys are very long."""
+MOST_ENGINEERS = 50
+
+_VISITS, _MOST_VISITS = 12, 150  # For each engineer, and for all.
+_MARGIN = 3  # Strides by which an engineer arrives before the repair.
+_NEVER = 10**9
+
+
+class _Context(NamedTuple):
+    """What is worked out once for a network.
+
+    Attributes:
+        cost: `[M, C, STRIDES + 1]`, of a repair just then, above one at the best time.
+        due: `[M, C]`, that best time, in periods.
+        toll: Of a period's travel. Besides money it takes time that other assets may need.
+    """
+
+    params: Params
+    stride: Array
+    cost: Array
+    due: Array
+    toll: Array
+
+    def dues(self, seen: Observation) -> Array:
+        return self.due[jnp.arange(len(self.due)), self.params.degradation.conditions(seen)]
+
+
+class _Rounds(NamedTuple):
+    """`order` has each engineer, as `M` plus their index, followed by the assets of their round."""
+
+    order: Array
+    turn: Array
+
+
+def scheduler_stride(network: Network) -> int:
+    kinds = {asset.advance: asset for asset in network.assets}.values()
+    lives = [sum(sojourns.moments(stay)[0] for stay in asset.hidden_stays()) for asset in kinds]
+    life = min(float(np.median(lives)), sojourns.MOST_AGES)
+    return math.ceil(max(0.7 * life, 2 * network.travel_times.max(), 1) / STRIDES)
+
+
+def scheduler_policy(name: str, network: Network) -> Policy:
+    """In each period it tries other orders of the rounds, and starts what is due."""
+    check_range("the scheduler's engineers", network.engineers, 1, MOST_ENGINEERS)
+    prepare = functools.partial(_prepare, scheduler_stride(network))
+    return Policy(name, _act, prepare, _start, level=Level.MODEL)
+
+
+def _prepare(stride: int, weights: PyTree, params: Params) -> _Context:
+    stakes, model = Stakes.of(params), params.degradation
+    new = model.new_value(stakes)
+    _, late, early = make_outlook(stakes.every(stride), model.forecasts(STRIDES, stride), new)
+    cost = late + early
+    # Where waiting costs nothing, it waits.
+    due = stride * (STRIDES - jnp.argmin(cost[..., ::-1], axis=-1))
+    toll = params.travel_cost + 0.75 * jnp.mean(new) * (1 - params.discount)
+    return _Context(params, jnp.int32(stride), cost, due, toll)
+
+
+def _start(weights: PyTree, context: _Context, seen: Observation) -> _Rounds:
+    count, crew = len(seen.status), len(seen.busy)
+    urgent = jnp.argsort(context.dues(seen))[: min(_VISITS * crew, _MOST_VISITS)]
+    owner = jnp.append(jnp.arange(crew), jnp.arange(len(urgent)) % crew)
+    order = jnp.append(count + jnp.arange(crew), urgent)[jnp.argsort(owner)]
+    return _search(context, seen, _Rounds(order, jnp.int32(0)), 4 * len(order))
+
+
+def _act(
+    weights: PyTree, context: _Context, rounds: _Rounds, seen: Observation, key: Array
+) -> tuple[Array, _Rounds]:
+    count, crew, here = len(seen.status), len(seen.busy), seen.location
+    rounds = _search(context, seen, rounds, 3 + crew)
+    starts = _timetable(context, seen, rounds.order[:, None])[0][:, 0]
+    first = jnp.argsort(rounds.order)[-crew:] + 1
+    asset, start = jnp.append(rounds.order, count)[first], starts[first]
+    ready = jnp.where(
+        asset == here,
+        start <= 0,
+        start <= context.params.travel[here, asset] + _MARGIN * context.stride,
+    )
+    ready &= (asset < count) & (seen.busy == 0)
+    action = jnp.where(ready, jnp.where(asset == here, count, asset), here)
+    return action, rounds._replace(turn=rounds.turn * jnp.all(action < count))
+
+
+def _timetable(context: _Context, seen: Observation, orders: Array) -> tuple[Array, Array]:
+    """For `[L, B]` orders: when each visit starts, and each order's cost.
+
+    A repair is made at its best time, or as much earlier as the later ones need, if it can be.
+    """
+    params, count = context.params, len(seen.status)
+    crew, place = orders >= count, jnp.append(jnp.arange(count), seen.location)[orders]
+    work = jnp.where(seen.status == FAILED, params.cm_time, params.pm_time)
+    due = jnp.append(context.dues(seen), seen.busy)[orders]
+    travel = params.travel[jnp.roll(place, 1, axis=0), place] * ~crew
+    gap = travel + jnp.roll(work[place] * ~crew, 1, axis=0)
+
+    def back(latest: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
+        crew, due, gap = row
+        start = jnp.where(crew, due, jnp.minimum(due, latest))
+        return jnp.where(crew, _NEVER, start - gap), start
+
+    def forth(before: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
+        crew, wanted, gap = row
+        start = jnp.where(crew, wanted, jnp.maximum(wanted, before + gap))
+        return start, start
+
+    never = jnp.full(orders.shape[1], _NEVER)
+    wanted = jax.lax.scan(back, never, (crew, due, gap), reverse=True)[1]
+    start = jax.lax.scan(forth, never, (crew, wanted, gap))[1]
+    conditions = params.degradation.conditions(seen)[place]
+    cost = at(context.cost, place, conditions, -(-start // context.stride))
+    return start, jnp.sum(cost * ~crew + context.toll * travel, axis=0)
+
+
+def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -> _Rounds:
+    """A try lets in a more urgent asset, or takes the next in turn, and moves it if that pays."""
+    count, due, positions = len(seen.status), context.dues(seen), jnp.arange(len(rounds.order))
+
+    def improve(_: Array, rounds: _Rounds) -> _Rounds:
+        order = rounds.order
+        listed = jnp.zeros(count + len(seen.busy), bool).at[order].set(True)[:count]
+        entering = first_max(jnp.where(listed, -_NEVER, -due))
+        slack = jnp.where(order < count, due[order], -1)
+        leaving = first_max(slack)
+        swap = ~listed[entering] & (due[entering] < slack[leaving])
+        order = order.at[leaving].set(jnp.where(swap, entering, order[leaving]))
+        focus = jnp.where(swap, leaving, 1 + rounds.turn % (len(order) - 1))
+        row, to = positions[:, None], positions[1:]
+        low, high = jnp.minimum(focus, to), jnp.maximum(focus, to)
+        # The stretch between them is rotated by one or two, or reversed.
+        moves = [
+            *(low + (row - low + by * jnp.sign(to - focus)) % (high - low + 1) for by in (1, 2)),
+            low + high - row,
+        ]
+        inside = (row >= low) & (row <= high)
+        orders = order[jnp.concatenate([row, *(jnp.where(inside, one, row) for one in moves)], 1)]
+        best = first_max(-_timetable(context, seen, orders)[1])
+        return _Rounds(orders[:, best], rounds.turn + ~swap)
+
+    return jax.lax.fori_loop(0, tries, improve, rounds)

@@ -1,0 +1,9 @@
+from .backtesting import Backtest as Backtest
+from .backtesting import backtest as backtest
+from .orders import Order as Order
+from .planning import Plan as Plan
+from .planning import plan as plan
+from .replay import Result as Result
+from .situation import Health as Health
+from .windfarm import demo as demo
+from .windfarm import simulate_wind_farm as simulate_wind_farm

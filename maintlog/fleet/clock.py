@@ -1,0 +1,47 @@
+"""When now is, and how periods from now are written."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from maintlog.io import dates
+from maintlog.rul import Lives
+
+
+class Clock(NamedTuple):
+    """The readings' times.
+
+    Attributes:
+        now: None where times are each asset's own age, and its last reading is the present.
+        unit: The length of the model's time unit, in seconds where times are `dated`.
+        period: That of a period, in time units.
+    """
+
+    now: float | None
+    dated: bool
+    unit: float
+    period: float
+
+    @staticmethod
+    def of(lives: Lives, as_of: str | float | None, period: float, logged: bool) -> "Clock":
+        """Numbers are on one clock for all if there is a log, or if most assets end together."""
+        dated = bool(lives.schema.time_unit)
+        unit = dates.parse_period(lives.schema.time_unit) if dated else 1.0
+        if as_of is not None:
+            return Clock(dates.parse_time(as_of, dated), dated, unit, period)
+        ends = lives.time[lives.last[lives.current]]
+        together = len(ends) > 2 and np.mean(ends == ends.max()) > 0.5
+        shared = logged or together or not lives.schema.time_is_age
+        latest = float(np.nanmax([ends.max(), *lives.renewed]))
+        return Clock(latest if shared else None, dated, unit, period)
+
+    def show(self, time: float) -> str | float:
+        return dates.show(time) if self.dated else round(float(time), 9)
+
+    def after(self, periods: float) -> str | float:
+        """A date or a time; without a `now`, the time from now."""
+        return self.show((self.now or 0) + periods * self.period * self.unit)
+
+    def periods_until(self, time: np.ndarray) -> np.ndarray:
+        periods = (time - (self.now or 0)) / self.unit / self.period
+        return np.ceil(np.clip(periods, 0, 10**6).round(6)).astype(np.int32)

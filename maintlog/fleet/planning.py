@@ -1,0 +1,172 @@
+"""From sensor readings to work orders."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+import numpy as np
+
+from maintlog import rul
+from maintlog.core.errors import InputError, check_range, listing
+from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.policy import Policy
+from maintlog.dispatch.status import read_status
+from maintlog.fleet.backtesting import speed_note
+from maintlog.fleet.clock import Clock
+from maintlog.fleet.crews import load_crew
+from maintlog.fleet.fitted import keeping
+from maintlog.fleet.history import check_history, split_period
+from maintlog.fleet.orders import Order, make_orders
+from maintlog.fleet.replay import Result, planning_policy
+from maintlog.fleet.report import render
+from maintlog.fleet.sites import load_sites, staffed
+from maintlog.fleet.situation import Health, assess, match
+from maintlog.io.files import PathLike, protect, write_text
+from maintlog.io.output import write_table
+from maintlog.io.tables import Source
+
+_MOST_AHEAD = 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """What to do, and why.
+
+    Attributes:
+        results: What the planner and simple rules are expected to cost.
+        as_of: Now, where the readings share a clock.
+        look_ahead: In periods.
+        refitted: Whether anything had to be learned anew.
+        report: The path of `report.html`; `orders.csv` is beside it.
+    """
+
+    orders: list[Order]
+    assets: list[Health]
+    results: list[Result]
+    as_of: str | float | None
+    time_unit: str
+    look_ahead: int
+    lives: int
+    failures: int
+    censored: int
+    refitted: bool
+    notes: list[str]
+    report: str
+
+
+def plan(
+    history: Source | rul.Lives,
+    readings: Source | rul.Lives,
+    sites: Source,
+    out: PathLike,
+    layout: rul.Layout | None = None,
+    *,
+    speed: float | None = None,
+    engineers: int = 1,
+    crews: Source | None = None,
+    status: Source | None = None,
+    as_of: str | float | None = None,
+    look_ahead: int | None = None,
+    travel_cost: float = 0.0,
+    model: rul.Model | PathLike | None = None,
+    policy: Policy | PathLike = "scheduler",
+    cap: float | None = None,
+    samples: int | None = None,
+    title: str = "Maintenance plan",
+    seed: int = 0,
+    on_progress: OnProgress | None = None,
+) -> Plan:
+    """Writes `orders.csv` and `report.html` in `out`, and keeps what it has learned there.
+
+    Args:
+        history: Sensor readings of past lives.
+        readings: Those of the assets in service, whose ids are the sites'.
+        sites: A table of assets with their places and costs.
+        out: A folder.
+        layout: For both sensor files. Its `period` may also be a number of their time units.
+        speed: Distance per period. Without it every journey takes one.
+        engineers: Their number, unless there are `crews`.
+        crews: A table of `id`, `at` and `free_from`.
+        status: A table of `asset` and `status`, for those that have failed or are under repair.
+        as_of: Now; by default the latest reading. Nothing later is used.
+        look_ahead: The periods that orders cover; by default a quarter of a life.
+        travel_cost: For each period that an engineer travels.
+        model: Of remaining life, in place of one trained on the history.
+        policy: The dispatch policy that plans on the forecasts.
+        cap: As in `rul.train`.
+        samples: Likewise.
+        title: The report's.
+        seed: Decides the training and the replay.
+        on_progress: Is called while anything is being learned.
+    """
+    check_range("the seed", seed, 0, 2**31 - 1)
+    if look_ahead is not None:
+        check_range("the look-ahead", look_ahead, 1, _MOST_AHEAD)
+    table, page = Path(out, "orders.csv"), Path(out, "report.html")
+    network, (layout, period) = load_sites(sites, speed, travel_cost), split_period(layout)
+    protect([table, page], [history, readings, sites, crews, status, layout.events])
+    given = None if model is None else rul.restore(model)
+    past, current = _read(history, readings, layout, as_of, given)
+    notes = [*past.remarks, *check_history(past, period), *current.remarks]
+    if strangers := sorted(set(past.absent) & set(current.absent) - set(network.names)):
+        notes.append(f"logged assets without readings or a site: {listing(strangers)}")
+    notes += [*match(current, network), *speed_note(speed)]
+    clock = Clock.of(current, as_of, period, layout.events is not None)
+    crew = load_crew(crews, engineers, network, clock)
+    said = {} if status is None else read_status(status, network)
+    network = staffed(network, len(crew.ids), float(np.mean(past.end[past.failed]) / period))
+    acting = planning_policy(policy, network)
+
+    spared = model if isinstance(model, str | os.PathLike) else None
+    with keeping(out, past, period, seed, spared) as fitted:
+        predictor = fitted.model(given, part_of(on_progress, 0, 2), cap=cap, samples=samples)
+        calibration = fitted.calibration()
+        results, doubts = fitted.costs(network, acting, part_of(on_progress, 1, 2))
+        usual = max(calibration.life / 4, 2 * network.travel_times.max(), 10)
+        ahead = look_ahead or min(round(usual), _MOST_AHEAD)
+        if isinstance(readings, rul.Lives) or given:
+            current = predictor.read(current)
+        else:  # Only now is it known which columns are needed.
+            current = predictor.read(readings, dataclasses.replace(layout, until=as_of))
+        situation = assess(current, predictor, calibration, network, said, clock, ahead)
+        made = Plan(
+            make_orders(network, acting, calibration, situation, crew, clock, ahead),
+            *(situation.assets, results, None if clock.now is None else clock.show(clock.now)),
+            *(past.schema.time_unit or past.schema.time, ahead),
+            **past.counts(),  # type: ignore[arg-type]
+            refitted=fitted.refitted,
+            notes=[*notes, *situation.notes, *doubts],
+            report=str(page),
+        )
+        text = render(made, title, network, crew, clock, current, predictor, doubts)
+        rows = [dataclasses.astuple(order) for order in made.orders]
+        write_table(table, [field.name for field in dataclasses.fields(Order)], rows)
+        write_text(page, text)
+    return made
+
+
+def _read(
+    history: Source | rul.Lives,
+    readings: Source | rul.Lives,
+    layout: rul.Layout,
+    as_of: str | float | None,
+    model: rul.Model | None,
+) -> tuple[rul.Lives, rul.Lives]:
+    """`as_of` cuts the history too, unless its times are ages on a clock of their own."""
+    if as_of is not None and any(isinstance(one, rul.Lives) for one in (history, readings)):
+        raise InputError("as_of is for files and tables; read `Lives` with `Layout.until`")
+    schema, cut = model and model.problem.schema, dataclasses.replace(layout, until=as_of)
+    past = rul.read_lives(history, layout, schema)
+    same = history is readings or (
+        isinstance(history, str | os.PathLike)
+        and isinstance(readings, str | os.PathLike)
+        and Path(history).resolve() == Path(readings).resolve()
+    )
+    if as_of is not None and (same or layout.events is not None or not past.schema.time_is_age):
+        past = rul.read_lives(history, cut, schema)
+    if same and past.failed.all() and not past.ends_given:
+        raise InputError(
+            f"{past.origin}: is both the history and the readings, but does not say which units "
+            "have failed; give --events or --failed"
+        )
+    return past, rul.read_lives(readings, cut, schema or dataclasses.replace(past.schema, inputs=()))
