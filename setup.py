@@ -47,7 +47,13 @@ setup(
         "xlsxwriter>=3.2",
     ],
     extras_require={
-        "dev": ["hypothesis", "mypy", "pytest", "pytest-xdist", "ruff"],
-        "benchmarks": ["gymnasium", "sb3-contrib", "torch"],
+        "cuda": ["jax[cuda13]"],
+        "gym": ["gymnasium>=1.1"],
+        "tensorboard": ["tensorboardX>=2.6"],
+        "dev": [
+            *("gymnasium", "tensorboardX"),
+            *("hypothesis", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"),
+        ],
+        "benchmarks": ["elkai", "gymnasium", "hygese", "ortools", "pyvrp", "sb3-contrib", "torch"],
     },
 )

@@ -52,13 +52,13 @@ def show(case, scores):
     return scores
 
 
-def test(case, model, subset, array=None):
+def scored(case, model, subset, array=None):
     data = table(rows("test", subset) if array is None else array)
     return show(case, rul.evaluate(data, model, DATA / "cmapss" / f"RUL_{subset}.txt"))
 
 
 def subsets():
-    found = [test(subset, fit(table(rows("train", subset))), subset) for subset in SUBSETS]
+    found = [scored(subset, fit(table(rows("train", subset))), subset) for subset in SUBSETS]
     pooled = np.average([(s.coverage, s.width) for s in found], 0, [s.rows for s in found])
     print(f"mean RMSE {np.mean([s.rmse for s in found]):.2f}; coverage and width {pooled.round(3)}")
 
@@ -66,12 +66,12 @@ def subsets():
 def damage():
     train, later = rows("train", "FD001"), rows("test", "FD001")
     model, ends = fit(table(train)), last_cycle(train)
-    test("last 30 rows", model, "FD001", later[later[:, 1] > last_cycle(later) - 30])
-    test("10% blank in the test", model, "FD001", blanked(later))
-    test("10% blank in both", fit(table(blanked(train))), "FD001", blanked(later))
+    scored("last 30 rows", model, "FD001", later[later[:, 1] > last_cycle(later) - 30])
+    scored("10% blank in the test", model, "FD001", blanked(later))
+    scored("10% blank in both", fit(table(blanked(train))), "FD001", blanked(later))
     early = train[:, 1] <= 200
-    test("censored at 200", fit(table(train[early], failed=ends[early] <= 200)), "FD001")
-    test("censored ones dropped", fit(table(train[ends <= 200])), "FD001")
+    scored("censored at 200", fit(table(train[early], failed=ends[early] <= 200)), "FD001")
+    scored("censored ones dropped", fit(table(train[ends <= 200])), "FD001")
 
 
 def transfer():
@@ -81,7 +81,7 @@ def transfer():
             target = rows("train", subset)
             kept = RANDOM.uniform(least, most, 1000)[target[:, 0].astype(int)] * last_cycle(target)
             model = fit(table(rows("train", source)), table(target[target[:, 1] <= kept]))
-            found.append(test(f"{source} to {subset}, {least} to {most}", model, subset))
+            found.append(scored(f"{source} to {subset}, {least} to {most}", model, subset))
         print("mean RMSE and coverage", np.mean([(s.rmse, s.coverage) for s in found], 0).round(2))
 
 

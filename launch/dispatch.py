@@ -2,11 +2,12 @@
 
 import argparse
 import dataclasses
+import functools
 from typing import Any
 
 import maintlog
 
-from . import display, options
+from . import display, options, training
 
 _POLICIES = (
     "planner, scheduler, tmh, tmh:L1, greedy or reactive, "
@@ -46,13 +47,13 @@ def register(commands: options.Commands) -> None:
         default="alerts",
         help="what the policy sees; default: alerts",
     )
-    options.workdir(parser)
+    training.workdir_flag(parser)
 
     parser = _command(group, "train", train)
-    options.training(parser, "planner, planner-general, qrdqn or qrdqn-paper", "planner")
+    training.flags(parser, "planner, planner-general, qrdqn or qrdqn-paper", "planner")
 
     parser = _command(group, "evaluate", evaluate, crews=True)
-    options.policies(parser, _POLICIES, "planner tmh greedy reactive")
+    options.evaluating(parser, _POLICIES, "planner tmh greedy reactive")
     parser.add_argument(
         "--episodes", type=options.whole_number, metavar="N", help="default: up to 10,000, by size"
     )
@@ -84,7 +85,7 @@ def register(commands: options.Commands) -> None:
 
 def solve(args: argparse.Namespace) -> None:
     """Compute the optimal policy of a small network with one engineer, and save it."""
-    network, workdir = _network(args), options.run_directory(args, args.network, args.information)
+    network, workdir = _network(args), training.run_directory(args, args.network, args.information)
     with display.progress("solving") as progress:
         solved = maintlog.dispatch.solve(
             network, workdir, information=args.information, on_progress=progress
@@ -100,12 +101,13 @@ def solve(args: argparse.Namespace) -> None:
 def train(args: argparse.Namespace) -> None:
     """Train a policy for a network, or resume its training. NETWORK may be `generated`."""
     network = None if args.network == "generated" else _network(args)
-    workdir = options.run_directory(args, args.network, args.config)
-    with display.progress("training") as progress:
-        trained = maintlog.dispatch.train(
-            network, workdir, **options.training_arguments(args), on_progress=progress
-        )
-    display.show(args, dataclasses.asdict(trained))
+
+    def score(workdir: str) -> dict[str, float]:
+        if network is None:
+            return {}
+        return {"cost": maintlog.dispatch.evaluate(network, [workdir], episodes=1024)[0].cost}
+
+    training.run(args, functools.partial(maintlog.dispatch.train, network), [args.network], score)
 
 
 def evaluate(args: argparse.Namespace) -> None:

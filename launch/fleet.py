@@ -125,12 +125,14 @@ def _samples(parser: argparse.ArgumentParser) -> None:
 
 
 def _show_plan(args: argparse.Namespace, made: "Plan", **more: bool) -> None:
-    result = dataclasses.asdict(made) | more
+    result: dict[str, Any] = dataclasses.asdict(made) | more
     now = [order for order in result["orders"] if order["period"] == 0]
     display.show(args, result, now, ("engineer", "action", "asset", "start", "reason"))
     if not args.json:
         if made.results:
             print("\nExpected cost for each period:\n")
             display.show(args, {}, result["results"], ("policy", "cost", "ci95"))
-        print(f"\nOpen {made.report}. All orders are in {Path(made.report).with_name('orders.csv')}.")
+        print(
+            f"\nOpen {made.report}. All orders are in {Path(made.report).with_name('orders.csv')}."
+        )
     display.notes([sensors.counts(result), *made.notes])

@@ -1,9 +1,12 @@
 """The entry point. Heavy packages are imported only once a command runs."""
 
 import argparse
+import contextlib
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from typing import TextIO
 
 from absl import app, flags, logging
 from absl.flags import argparse_flags
@@ -36,7 +39,8 @@ def main(args: argparse.Namespace) -> int:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         maintlog.configure()
-        args.command(args)
+        with _joined(args):
+            args.command(args)
     except (maintlog.InputError, maintlog.DivergedError, OSError) as error:
         print(f"maintlog: {error}", file=sys.stderr)
         return 2 if isinstance(error, maintlog.InputError) else 1
@@ -46,5 +50,38 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
+@contextlib.contextmanager
+def _joined(args: argparse.Namespace) -> Iterator[None]:
+    """Of several processes, only the first prints results and writes files."""
+    if args.coordinator is None:
+        if args.processes is not None:
+            raise maintlog.InputError("--processes needs --coordinator")
+        yield
+        return
+    import jax
+
+    maintlog.join(args.coordinator, args.processes, args.process_id)
+    # Gloo greets on the descriptor of standard output, which is for results alone.
+    results: TextIO = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    if jax.process_index():
+        args.out, args.plot, results = None, None, sys.stdout
+    try:
+        with contextlib.redirect_stdout(results):
+            yield
+        results.flush()
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "Gloo" not in str(error):
+            raise
+        raise OSError("another process has stopped; the same commands resume a run") from error
+
+
+def _finish(args: argparse.Namespace) -> int:
+    if (status := main(args)) and args.coordinator:
+        sys.stderr.flush()
+        os._exit(status)  # A normal exit would wait for the others, who wait for this process.
+    return status
+
+
 def run() -> None:
-    app.run(main, flags_parser=parse)
+    app.run(_finish, flags_parser=parse)

@@ -2,10 +2,9 @@
 
 import argparse
 import os
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -24,7 +23,7 @@ def command(
     parser = commands.add_parser(
         name, help=function.__doc__, description=(function.__doc__ or "") % (), allow_abbrev=False
     )
-    parser.set_defaults(command=function, out=None, plot=None)
+    parser.set_defaults(command=function, out=None, plot=None, coordinator=None, processes=None)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     return parser
@@ -60,7 +59,8 @@ def protect(args: argparse.Namespace, *inputs: str | None) -> None:
     files.protect(filter(None, (args.out, args.plot)), inputs)
 
 
-def policies(parser: argparse.ArgumentParser, names: str, default: str) -> None:
+def evaluating(parser: argparse.ArgumentParser, names: str, default: str) -> None:
+    processes(parser)
     parser.add_argument(
         "--policy",
         nargs="+",
@@ -70,62 +70,11 @@ def policies(parser: argparse.ArgumentParser, names: str, default: str) -> None:
     )
 
 
-def workdir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--workdir", metavar="DIR", help="the run directory; default: a folder in runs/"
-    )
-
-
-def training(
-    parser: argparse.ArgumentParser, presets: str, default: str, kept: bool = True
-) -> None:
-    """With `kept`, the run has a directory."""
-    parser.add_argument(
-        "--config", default=default, metavar="PRESET|FILE", help=f"{presets}; default: {default}"
-    )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="change one setting; repeatable",
-    )
-    budget = parser.add_mutually_exclusive_group()
-    budget.add_argument(
-        "--samples",
-        type=whole_number,
-        metavar="N",
-        help="the budget, such as 1e6; default: the config's",
-    )
-    budget.add_argument(
-        "--minutes",
-        type=float,
-        metavar="M",
-        help="the budget as training time, without compilation",
-    )
-    if kept:
-        workdir(parser)
-        parser.add_argument("--start-from", metavar="DIR", help="begin with another run's weights")
-        parser.add_argument(
-            "--save-seconds", type=float, metavar="S", help="between checkpoints; default: 20"
-        )
-
-
-def training_arguments(args: argparse.Namespace) -> dict[str, Any]:
-    """The keyword arguments of a domain's `train`."""
-    from maintlog.io.config import parse_override
-
-    plain = ("config", "samples", "minutes", "seed", "start_from", "save_seconds")
-    return {
-        "overrides": dict(map(parse_override, args.set)),
-        **{name: value for name in plain if (value := getattr(args, name, None)) is not None},
-    }
-
-
-def run_directory(args: argparse.Namespace, *parts: str) -> str:
-    """`--workdir`, or a folder named after what the run is."""
-    name = "-".join(Path(part).stem for part in parts)
-    return args.workdir or str(Path("runs", re.sub(r"[^\w.-]", "_", name)))
+def processes(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("several processes, each given the same command")
+    group.add_argument("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    group.add_argument("--processes", type=int, metavar="N", help="default: from SLURM")
+    group.add_argument("--process-id", type=int, metavar="I", help="from 0; default: from SLURM")
 
 
 def whole_number(text: str) -> int:

@@ -2,10 +2,11 @@
 
 import argparse
 import dataclasses
+import functools
 
 import maintlog
 
-from . import display, options
+from . import display, options, training
 
 _POLICIES = "qmdp, threshold, threshold:-0.1,-1.5, always-ACTION, or a problem file for its QMDP"
 
@@ -32,10 +33,10 @@ def register(commands: options.Commands) -> None:
             "--plot-sections", nargs="+", metavar="ID", help="default: the worst"
         )
 
-    options.training(parsers["train"], "recurrent or sac-paper", "recurrent")
+    training.flags(parsers["train"], "recurrent or sac-paper", "recurrent")
 
     parser = parsers["evaluate"]
-    options.policies(parser, f"mdp, {_POLICIES}", "mdp qmdp threshold")
+    options.evaluating(parser, f"mdp, {_POLICIES}", "mdp qmdp threshold")
     parser.add_argument(
         "--episodes",
         type=options.whole_number,
@@ -81,12 +82,13 @@ def register(commands: options.Commands) -> None:
 
 def train(args: argparse.Namespace) -> None:
     """Learn a policy from measurements and costs alone, or resume its training."""
-    with display.progress("training") as progress:
-        workdir = options.run_directory(args, args.problem or "rail", args.config)
-        trained = maintlog.railway.train(
-            args.problem, workdir, **options.training_arguments(args), on_progress=progress
-        )
-    display.show(args, dataclasses.asdict(trained))
+    railway = maintlog.railway
+
+    def score(workdir: str) -> dict[str, float]:
+        return {"reward": railway.evaluate(args.problem, [workdir], episodes=10_000)[0].reward}
+
+    train = functools.partial(railway.train, args.problem)
+    training.run(args, train, [args.problem or "rail"], score)
 
 
 def evaluate(args: argparse.Namespace) -> None:

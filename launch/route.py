@@ -6,7 +6,7 @@ from typing import Any
 
 import maintlog
 
-from . import display, options
+from . import display, options, training
 
 _POLICIES = (
     "light, light-untrained, paper, guided-local-search, best-improvement or first-improvement, "
@@ -19,7 +19,7 @@ def register(commands: options.Commands) -> None:
     group = options.group(commands, "route", "Routes for your stops, and learned 2-opt.")
 
     parser = options.command(group, "train", train)
-    options.training(
+    training.flags(
         parser, "light, light-cvrp, or the thesis's network: tsp20, cvrp20-paper and more", "light"
     )
 
@@ -29,7 +29,7 @@ def register(commands: options.Commands) -> None:
         metavar="SET",
         help="an .npz file, or a standard set such as tsp100, mtsp50 or cvrp20",
     )
-    options.policies(
+    options.evaluating(
         parser, f"solver, nearest-, random- or farthest-insertion, {_POLICIES}", "light"
     )
     parser.add_argument(
@@ -79,12 +79,18 @@ def register(commands: options.Commands) -> None:
 
 def train(args: argparse.Namespace) -> None:
     """Train a 2-opt policy, or resume its training."""
-    with display.progress("training") as progress:
-        workdir = options.run_directory(args, args.config)
-        trained = maintlog.routing.train(
-            workdir, **options.training_arguments(args), on_progress=progress
-        )
-    display.show(args, dataclasses.asdict(trained))
+
+    def score(workdir: str) -> dict[str, float]:
+        from maintlog.io.run import Run
+        from maintlog.routing.policies import run_config
+
+        config = run_config(Run(workdir))
+        crew = config.salesmen if config.problem == "mtsp" else None
+        instances = f"{config.problem}{config.nodes}"
+        (result,) = maintlog.routing.evaluate(instances, [workdir], first=64, salesmen=crew)
+        return {"cost": result.cost}
+
+    training.run(args, maintlog.routing.train, [], score)
 
 
 def evaluate(args: argparse.Namespace) -> None:

@@ -2,15 +2,13 @@
 
 import argparse
 import dataclasses
+import functools
 import statistics
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import maintlog
 
-from . import display, options, sensors
-
-if TYPE_CHECKING:
-    from maintlog.rul import Fitted
+from . import display, options, sensors, training
 
 _DATA = "C-MAPSS text, or a table with a row for each unit and time"
 _TRAIN = "history, lstm-paper or lstm-attention-paper"
@@ -23,21 +21,21 @@ def register(commands: options.Commands) -> None:
     parser = options.command(group, "train", train)
     parser.add_argument("data", metavar="DATA", help=_DATA)
     sensors.flags(parser, training=True)
-    options.training(parser, _TRAIN, "history")
+    training.flags(parser, _TRAIN, "history")
 
     parser = options.command(group, "adapt", adapt)
     parser.add_argument("source", metavar="SOURCE", help=f"with failures: {_DATA}")
     parser.add_argument("target", metavar="TARGET", help="the same sensors on the units in service")
     parser.add_argument("--target-events", metavar="FILE", help="the target's maintenance log")
     sensors.flags(parser, training=True)
-    options.training(parser, _ADAPT, "history")
+    training.flags(parser, _ADAPT, "history")
     options.picture(parser, "--plot", "draw the shift between the two")
 
     parser = options.command(group, "validate", validate)
     parser.add_argument("data", metavar="DATA", help=_DATA)
     parser.add_argument("--folds", type=int, default=10, metavar="N", help="default: 10")
     sensors.flags(parser, training=True)
-    options.training(parser, _TRAIN, "history", kept=False)
+    training.config_flags(parser, _TRAIN, "history")
     options.outputs(parser, plot=False)
 
     for function in (evaluate, predict):
@@ -62,12 +60,8 @@ def register(commands: options.Commands) -> None:
 
 def train(args: argparse.Namespace) -> None:
     """Learn remaining life from sensor histories."""
-    with display.progress("training") as progress:
-        workdir = options.run_directory(args, args.data, args.config)
-        fitted = maintlog.rul.train(
-            args.data, workdir, sensors.layout(args), **_options(args), on_progress=progress
-        )
-    _show_fit(args, fitted)
+    lives = maintlog.rul.read_lives(args.data, sensors.layout(args))
+    training.run(args, functools.partial(maintlog.rul.train, lives), [args.data])
 
 
 def adapt(args: argparse.Namespace) -> None:
@@ -76,12 +70,9 @@ def adapt(args: argparse.Namespace) -> None:
     source = rul.read_lives(args.source, layout)
     others = dataclasses.replace(layout, failed=None, events=args.target_events)
     target = rul.read_lives(args.target, others, source.schema)
-    with display.progress("adapting") as progress:
-        workdir = options.run_directory(args, args.source, args.target, args.config)
-        fitted = rul.adapt(source, target, workdir, **_options(args), on_progress=progress)
+    training.run(args, functools.partial(rul.adapt, source, target), [args.source, args.target])
     if args.plot:
         rul.plot_shift(args.plot, source, target)
-    _show_fit(args, fitted)
 
 
 def validate(args: argparse.Namespace) -> None:
@@ -89,7 +80,11 @@ def validate(args: argparse.Namespace) -> None:
     options.protect(args, args.data, args.events)
     with display.progress("validating") as progress:
         folds = maintlog.rul.cross_validate(
-            args.data, args.folds, sensors.layout(args), **_options(args), on_progress=progress
+            args.data,
+            args.folds,
+            sensors.layout(args),
+            **training.arguments(args),
+            on_progress=progress,
         )
     rows = [{"fold": number, **dataclasses.asdict(one)} for number, one in enumerate(folds, 1)]
     means = {name: statistics.fmean(row[name] for row in rows) for name in ("rmse", "coverage")}
@@ -124,16 +119,6 @@ def download(args: argparse.Namespace) -> None:
     """Fetch NASA's C-MAPSS turbofan data, and check its hashes."""
     files = maintlog.rul.download(args.folder, *[[args.url]] * bool(args.url))
     display.show(args, {"files": files}, [{"file": file} for file in files])
-
-
-def _options(args: argparse.Namespace) -> dict[str, Any]:
-    return {**options.training_arguments(args), "cap": args.cap}
-
-
-def _show_fit(args: argparse.Namespace, fitted: "Fitted") -> None:
-    result = dataclasses.asdict(fitted)
-    display.show(args, result, [result], [name for name in result if name != "notes"])
-    display.notes(fitted.notes)
 
 
 def _open(args: argparse.Namespace) -> tuple[Any, Any]:

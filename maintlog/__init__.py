@@ -8,9 +8,9 @@ import importlib
 from types import ModuleType
 
 from maintlog.core.errors import DivergedError, InputError
-from maintlog.runtime import configure
+from maintlog.runtime import configure, join
 
-__all__ = ["DivergedError", "InputError", "configure"]
+__all__ = ["DivergedError", "InputError", "configure", "join"]
 
 
 def __getattr__(name: str) -> ModuleType:

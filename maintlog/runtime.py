@@ -3,6 +3,9 @@
 import ctypes
 import os
 import platform
+import re
+
+from maintlog.core.errors import InputError
 
 _XLA_FLAGS = (
     # Compiles a small loop into one native function, in place of a dispatch for each operation.
@@ -40,3 +43,23 @@ def configure() -> None:
         mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def join(coordinator: str, processes: int | None = None, process_id: int | None = None) -> None:
+    """Makes this one of several processes that share all batches. Call it after `configure`.
+
+    Args:
+        coordinator: `HOST:PORT` of process 0, which listens on that address alone.
+        processes: Their number. JAX reads this and the next from SLURM or Open MPI.
+        process_id: From 0.
+    """
+    import jax
+
+    if not re.fullmatch(r".+:\d{1,5}", coordinator):
+        raise InputError(f"the coordinator must be HOST:PORT, not {coordinator!r}")
+    try:
+        jax.distributed.initialize(
+            coordinator, processes, process_id, coordinator_bind_address=coordinator
+        )
+    except ValueError as error:
+        raise InputError(f"--processes and --process-id: {error}") from error

@@ -31,7 +31,7 @@ class Evolution(Settings):
 
 
 def evolution(cost: Callable[[PyTree, Array], Array], steps: int, config: Evolution) -> Learner:
-    """Minimises `cost(weights, key)`, an episode of `steps` steps. A pair shares its episode's key."""
+    """Minimises `cost(weights, key)`, an episode of `steps` steps. A pair shares its key."""
 
     def init(weights: PyTree, key: Array) -> LearnerState:
         return LearnerState(weights, config.adam.init(weights), ())

@@ -28,9 +28,8 @@ class Recurrent(nn.Module):
         )
         bias = self.param("bias", nn.initializers.zeros, (gates * d,))
         if self.gated:
-            return lstm_layer(
-                kernel, bias.at[d : 2 * d].add(1), inputs
-            )  # It starts by remembering.
+            remembering = jnp.arange(4 * d) // d == 1  # The forget gate starts open.
+            return lstm_layer(kernel, bias + remembering, inputs)
 
         def step(hidden: Array, given: Array) -> tuple[Array, Array]:
             hidden = jnp.tanh(dense_product(jnp.concatenate([given, hidden], -1), kernel) + bias)

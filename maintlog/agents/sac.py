@@ -27,6 +27,8 @@ class SAC(Settings):
         window: The latest inputs that the networks see.
         capacity: The episodes that the replay keeps.
         temperature: The weight of the policy's entropy, α.
+        pull: The weight of a cross-entropy toward the policy that the critics imply. It has the
+            actor's own optimum, but unlike the actor's loss it revives an action that has died out.
         keep: The share of a target network that each step leaves as it was, τ.
     """
 
@@ -36,6 +38,7 @@ class SAC(Settings):
     capacity: Count = 20_000
     discount: Fraction = 0.99
     temperature: NonNegative = 0.1
+    pull: NonNegative = 1.0
     keep: Fraction = 0.995
     adam: Adam = Adam()
 
@@ -122,9 +125,11 @@ def sac(
         aim = jax.lax.stop_gradient(batch.reward + config.discount * later)
         taken = jax.nn.one_hot(batch.action, log_probs.shape[-1])
         error = sum(optax.l2_loss(jnp.sum(own * taken, axis=-1), aim).mean() for own in values)
-        return error - soft_value(values).mean(), -jnp.sum(
-            jnp.exp(log_probs) * log_probs, -1
-        ).mean()
+        if config.pull:
+            implied = jax.lax.stop_gradient(jnp.minimum(*values)) / (config.temperature + 1e-6)
+            error -= config.pull * jnp.sum(jax.nn.softmax(implied) * log_probs, axis=-1).mean()
+        entropy = -jnp.sum(jnp.exp(log_probs) * log_probs, axis=-1).mean()
+        return error - soft_value(values).mean(), entropy
 
     def init(weights: PyTree, key: Array) -> LearnerState:
         shapes = jax.eval_shape(play, weights, key)

@@ -1,6 +1,5 @@
 """Plays many episodes of a policy, in blocks split over the devices, summing as it goes."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -62,7 +61,7 @@ def play(
         on_progress: Is called about twice a second.
         luck: Episodes this many apart meet the same luck.
     """
-    devices = min(jax.device_count(), episodes)
+    devices = max(mesh.sizes(episodes))
     blocks = -(-episodes // (devices * block * (1 if jax.default_backend() == "cpu" else 64)))
     size = devices * -(-episodes // (devices * blocks))
     grid, layout = mesh.make_mesh(devices), mesh.COPIED if instances.axis is None else mesh.SPLIT
@@ -125,31 +124,34 @@ def play(
             if instances.axis is None
             else jax.tree.map(lambda rows: rows[numbers], instances)
         )
-        return weights, mesh.place(chosen, grid, layout), key, numbers % (luck or episodes)
+        chosen, numbers = mesh.place(
+            (chosen, numbers % (luck or episodes)), grid, (layout, mesh.SPLIT)
+        )
+        return weights, chosen, key, numbers
 
     given = arguments(0)
     starter = starter.lower(*given).compile()
     runner = runner.lower(*given[:2], *starter.out_info, np.int32(0), np.int32(0)).compile()
-    results, stride, started = [], 1, time.perf_counter()
+    results, stride, started = [], 1, mesh.now()
     for first in range(0, episodes, size):
         given, done = arguments(first), 0
         context, carry = starter(*given)
         while done < steps:
-            ticked, count = time.perf_counter(), min(stride, steps - done)
+            ticked, count = mesh.now(), min(stride, steps - done)
             carry = jax.block_until_ready(
                 runner(*given[:2], context, carry, np.int32(done), np.int32(done + count))
             )
             stride, done = (
-                max(1, int(_CHUNK_SECONDS * count / (time.perf_counter() - ticked))),
+                max(1, int(_CHUNK_SECONDS * count / (mesh.now() - ticked))),
                 done + count,
             )
             if on_progress:
                 on_progress((first + min(size, episodes - first) * done / steps) / episodes, {})
-        results.append(jax.device_get((carry[1], keep(carry[0].state))))
+        results.append(mesh.fetch((carry[1], keep(carry[0].state))))
     totals, kept = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *results)
-    return Played(totals, kept, episodes * steps / (time.perf_counter() - started))
+    return Played(totals, kept, episodes * steps / (mesh.now() - started))
 
 
-def part_of(on_progress: OnProgress | None, index: int, count: int) -> OnProgress | None:
+def part_of(on_progress: OnProgress | None, index: float, count: float) -> OnProgress | None:
     """Reports the progress of job `index` as that of `count` equal jobs."""
     return on_progress and (lambda done, metrics: on_progress((index + done) / count, metrics))

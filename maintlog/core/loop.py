@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -91,20 +90,23 @@ def train(
         end, length = edges[number + 1], edges[number + 1] - edges[number]
         if budget.spent(clock) >= end:
             continue
-        started = time.perf_counter()
+        started = mesh.now()
         learner, (low, high) = phase.learner, phase.span
+        grid = mesh.make_mesh(learner.devices)
         carries_on = all(later.span[0] > 0 for later in phases[clock.phase + 1 : number + 1])
         if isinstance(state, LearnerState) and carries_on:
-            state = mesh.place(state, mesh.make_mesh(learner.devices), LAYOUT)
+            state = mesh.place(mesh.fetch(state), grid, LAYOUT)
         else:
             weights = state.weights if isinstance(state, LearnerState) else state
             state = _initialiser(learner)(
-                jax.device_get(weights), jax.random.fold_in(init_key, number)
+                *mesh.place(
+                    (mesh.fetch(weights), jax.random.fold_in(init_key, number)), grid, mesh.COPIED
+                )
             )
         update = learner.update if isinstance(learner.update, Partial) else Partial(learner.update)
-        fixed = mesh.place((update, update_key), mesh.make_mesh(learner.devices), mesh.COPIED)
+        fixed = mesh.place((update, update_key), grid, mesh.COPIED)
         chunk = _chunk(learner, high).lower(state, *fixed, *_counts(0, 0, 0, 0.0)).compile()
-        ticked = time.perf_counter()
+        ticked = mesh.now()
         clock = dataclasses.replace(
             clock, phase=number, compile_seconds=clock.compile_seconds + ticked - started
         )
@@ -113,7 +115,7 @@ def train(
             cost = learner.samples if budget.minutes is None else min(pace, remaining)
             left = min(math.ceil(remaining / cost), _MOST_UPDATES)
             count = max(1, min(left, int(_CHUNK_SECONDS / pace)))
-            started = time.perf_counter()
+            started = mesh.now()
             state, metrics, finite, made = chunk(
                 state,
                 *fixed,
@@ -124,7 +126,7 @@ def train(
                 raise DivergedError(
                     f"the loss or a weight is not finite by update {clock.updates + count:,}"
                 )
-            now = time.perf_counter()
+            now = mesh.now()
             pace = (now - started) / count
             clock = dataclasses.replace(
                 clock,

@@ -1,12 +1,20 @@
-"""The device mesh: one axis, over which a batch is split, on CPU cores or GPUs alike."""
+"""The device mesh: one axis, over which a batch is split, on CPU cores or GPUs alike.
 
-from collections.abc import Callable
+With several processes, all of them run the same code on the same inputs. A mesh takes equally
+many devices from each; where a batch is too small for that, each process does the whole job.
+"""
+
+import contextlib
+import contextvars
+import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.experimental import multihost_utils
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -25,15 +33,63 @@ _CPU_OPTIONS = {
 }
 
 
+_confined = contextvars.ContextVar("confined", default=slice(None))
+
+
+@contextlib.contextmanager
+def confined(devices: slice) -> Iterator[None]:
+    """Keeps this thread's meshes to a part of the process's devices."""
+    token = _confined.set(devices)
+    try:
+        yield
+    finally:
+        _confined.reset(token)
+
+
+def sizes(most: int) -> list[int]:
+    """The numbers of devices that a mesh can have, up to `most`."""
+    local, processes = len(jax.local_devices()[_confined.get()]), jax.process_count()
+    counts = range(1, min(local * processes, max(most, 1)) + 1)
+    return [count for count in counts if count <= local or count % processes == 0]
+
+
 def make_mesh(devices: int) -> Mesh:
-    """A mesh over the first `devices` devices."""
-    return Mesh(np.array(jax.devices()[:devices]), (AXIS,))
+    """For one of `sizes`."""
+    processes = (
+        [jax.process_index()] if devices % jax.process_count() else range(jax.process_count())
+    )
+    own = [
+        jax.local_devices(one)[_confined.get()][: devices // len(processes)] for one in processes
+    ]
+    return Mesh(np.ravel(own), (AXIS,))
 
 
 def even_split(rows: int, least: int) -> int:
     """The most devices that can take equal shares of `rows`, of at least `least` each."""
-    most = max(1, min(jax.device_count(), rows // least))
-    return max(count for count in range(1, most + 1) if rows % count == 0)
+    return max(count for count in sizes(rows // least) if rows % count == 0)
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that writes."""
+    return jax.process_index() == 0
+
+
+def now() -> float:
+    """The leader's clock, so that all processes decide alike. Each waits here for the leader."""
+    reading = np.array([time.perf_counter()])
+    if jax.process_count() > 1:
+        reading = multihost_utils.broadcast_one_to_all(reading.view(np.int32)).view(float)
+    return float(reading[0])
+
+
+def fetch(tree: PyTree) -> PyTree:
+    """As NumPy arrays, with the other processes' rows too. All processes must call it."""
+
+    def whole(leaf: Any) -> Any:
+        here = not isinstance(leaf, Array) or leaf.is_fully_addressable or leaf.is_fully_replicated
+        return leaf if here else multihost_utils.process_allgather(leaf, tiled=True)
+
+    return jax.device_get(jax.tree.map(whole, tree))
 
 
 def sharded(

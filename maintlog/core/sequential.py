@@ -65,6 +65,8 @@ def read(function: Callable[..., Array], *arguments: Any) -> Array:
 class Machine:
     """Variables, as attributes: scalars and `Cells`. One that is first set in a body is its own."""
 
+    random: Array
+
     def __init__(self, variables: Mapping[str, Array]) -> None:
         self._load(variables)
 

@@ -96,9 +96,9 @@ def _act(
     weights: PyTree, context: _Context, rounds: _Rounds, seen: Observation, key: Array
 ) -> tuple[Array, _Rounds]:
     count, crew, here = len(seen.status), len(seen.busy), seen.location
-    rounds = _search(context, seen, rounds, 3 + crew)
+    rounds = _search(context, seen, rounds, 2 + 2 * crew)
     starts = _timetable(context, seen, rounds.order[:, None])[0][:, 0]
-    first = jnp.argsort(rounds.order)[-crew:] + 1
+    first = jnp.argmax(rounds.order == count + jnp.arange(crew)[:, None], axis=1) + 1
     asset, start = jnp.append(rounds.order, count)[first], starts[first]
     ready = jnp.where(
         asset == here,
@@ -106,8 +106,7 @@ def _act(
         start <= context.params.travel[here, asset] + _MARGIN * context.stride,
     )
     ready &= (asset < count) & (seen.busy == 0)
-    action = jnp.where(ready, jnp.where(asset == here, count, asset), here)
-    return action, rounds._replace(turn=rounds.turn * jnp.all(action < count))
+    return jnp.where(ready, jnp.where(asset == here, count, asset), here), rounds
 
 
 def _timetable(context: _Context, seen: Observation, orders: Array) -> tuple[Array, Array]:
@@ -141,18 +140,25 @@ def _timetable(context: _Context, seen: Observation, orders: Array) -> tuple[Arr
 
 
 def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -> _Rounds:
-    """A try lets in a more urgent asset, or takes the next in turn, and moves it if that pays."""
+    """Each try moves one asset to where it costs least.
+
+    That is an asset which displaces a less urgent one, or else the next in turn. The last tries
+    take each engineer's first asset, which may have just been repaired.
+    """
     count, due, positions = len(seen.status), context.dues(seen), jnp.arange(len(rounds.order))
 
-    def improve(_: Array, rounds: _Rounds) -> _Rounds:
+    def improve(number: Array, rounds: _Rounds) -> _Rounds:
         order = rounds.order
         listed = jnp.zeros(count + len(seen.busy), bool).at[order].set(True)[:count]
         entering = first_max(jnp.where(listed, -_NEVER, -due))
         slack = jnp.where(order < count, due[order], -1)
         leaving = first_max(slack)
-        swap = ~listed[entering] & (due[entering] < slack[leaving])
+        engineer = number - tries + len(seen.busy)
+        swap = ~listed[entering] & (due[entering] < slack[leaving]) & (engineer < 0)
         order = order.at[leaving].set(jnp.where(swap, entering, order[leaving]))
         focus = jnp.where(swap, leaving, 1 + rounds.turn % (len(order) - 1))
+        first = jnp.minimum(first_max(order == count + engineer) + 1, len(order) - 1)
+        focus = jnp.where(engineer < 0, focus, first)
         row, to = positions[:, None], positions[1:]
         low, high = jnp.minimum(focus, to), jnp.maximum(focus, to)
         # The stretch between them is rotated by one or two, or reversed.
@@ -163,6 +169,6 @@ def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -
         inside = (row >= low) & (row <= high)
         orders = order[jnp.concatenate([row, *(jnp.where(inside, one, row) for one in moves)], 1)]
         best = first_max(-_timetable(context, seen, orders)[1])
-        return _Rounds(orders[:, best], rounds.turn + ~swap)
+        return _Rounds(orders[:, best], rounds.turn + (~swap & (engineer < 0)))
 
     return jax.lax.fori_loop(0, tries, improve, rounds)

@@ -80,7 +80,7 @@ def backtest(
     crews = [planned[size].result("planner", size, planned[asked[0]]) for size in sorted(sizes)]
     replayed = sum(len(fold.units) for fold in folds)
     notes += describe_replay(lives, replayed, results) + speed_note(speed)
-    return Backtest(results, crews, **lives.counts(), replayed=replayed, notes=notes)  # type: ignore[arg-type]
+    return Backtest(results, crews, **lives.counts(), replayed=replayed, notes=notes)
 
 
 def cross_fit(
@@ -95,7 +95,10 @@ def cross_fit(
     numbers, usable, folds = split(lives, seed), whole(lives), []
     units, count = np.unique(lives.units, return_inverse=True)[1], numbers.max() + 1
     for number in range(count):
-        own, others = np.flatnonzero(usable & (numbers == number)), np.flatnonzero(numbers != number)
+        own, others = (
+            np.flatnonzero(usable & (numbers == number)),
+            np.flatnonzero(numbers != number),
+        )
         training, test = lives.take(others), lives.take(own)
         with tempfile.TemporaryDirectory() as workdir:
             progress = part_of(on_progress, number, count)

@@ -11,7 +11,7 @@ from maintlog.fleet.records import Records
 
 _CONDITIONS = 96  # Grades of the signal, from new to overdue; and failed.
 _NEAR = 0.05  # Of a usual life. Errors are taken as absolute below it, and as relative above.
-_ERRORS = np.linspace(-3, 3, 601)  # Logarithms of what was left over what was signalled.
+_ERRORS = np.linspace(-3, 3, 401)  # Logarithms of what was left over what was signalled.
 _NEIGHBOURS = 4.0  # Grades that share their evidence.
 
 
@@ -73,7 +73,7 @@ def calibrate(records: Records) -> Calibration:
 
     # Only the early side matters, and it is the side that censoring leaves intact.
     low, middle = (_ERRORS[np.argmax(1 - lasting >= level, axis=1)] for level in (0.05, 0.4))
-    width = np.maximum(middle - low, 0.02) * 0.4 * records.failed.sum() ** -0.2
+    width = np.maximum(middle - low, 0.02) * 0.7 * records.failed.sum() ** -0.2
     periods = 256 * int(2 * life / 256 + 1)
     ahead = np.log((np.arange(periods + 1) + 0.5 + near) / (levels[:, None] + near))
     failing = np.ones((_CONDITIONS, periods + 1))

@@ -41,7 +41,9 @@ def load_crew(source: Source | None, engineers: int, sites: Network, clock: Cloc
     given = table.series("free_from") != "" if "free_from" in table.columns else pl.Series([False])
     if given.any():
         rows = given.to_numpy()
-        filled = dataclasses.replace(table, cells=table.cells.filter(given), lines=table.lines[rows])
+        filled = dataclasses.replace(
+            table, cells=table.cells.filter(given), lines=table.lines[rows]
+        )
         times, dated = filled.times("free_from")
         if dated != clock.dated:
             kind = "a date" if clock.dated else "a number"

@@ -30,7 +30,7 @@ from maintlog.io.files import PathLike, write_text
 
 
 class Fitted:
-    """The model, its calibration and the expected costs. Each is named by a digest of its inputs."""
+    """The model, its calibration and the expected costs, each named by a digest of its inputs."""
 
     def __init__(self, folder: Path, history: rul.Lives, period: float, seed: int) -> None:
         self.folder, self.history, self.period, self.seed = folder, history, period, seed

@@ -1,6 +1,7 @@
 """Work orders: what the planner does now, and next if every asset wears as it is expected to."""
 
 import dataclasses
+import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -59,7 +60,7 @@ def make_orders(
     """In order of time. Each engineer has one for now."""
     params = make_params(network, _expected_lives(calibration, situation, look_ahead))
     rounds = _jobs(policy, params._replace(start=crew.location), crew.busy, look_ahead)  # type: ignore[arg-type]
-    first_repair = {job.asset: job for job in sorted(sum(rounds, []), reverse=True) if job.repair}
+    first_repair = {job.asset: job for job in sorted(itertools.chain(*rounds))[::-1] if job.repair}
     risks = calibration.failing[calibration.grade(situation.signal)]
 
     def why(job: _Job) -> str:
@@ -145,7 +146,9 @@ def _jobs(policy: Policy, params: Params, busy: np.ndarray, periods: int) -> lis
     for period, engineer in np.argwhere((seen.busy == 0) & (action != seen.location)).tolist():
         here, pick = int(seen.location[period, engineer]), int(action[period, engineer])
         if pick < len(params.travel):
-            rounds[engineer].append(_Job(period, int(params.travel[here, pick]), pick, False, False))
+            rounds[engineer].append(
+                _Job(period, int(params.travel[here, pick]), pick, False, False)
+            )
         elif begun[period, here]:
             failed = bool(seen.status[period, here] == FAILED)
             time = int((params.cm_time if failed else params.pm_time)[here])

@@ -155,7 +155,7 @@ def _read(
     """`as_of` cuts the history too, unless its times are ages on a clock of their own."""
     if as_of is not None and any(isinstance(one, rul.Lives) for one in (history, readings)):
         raise InputError("as_of is for files and tables; read `Lives` with `Layout.until`")
-    schema, cut = model and model.problem.schema, dataclasses.replace(layout, until=as_of)
+    schema, cut = model.problem.schema if model else None, dataclasses.replace(layout, until=as_of)
     past = rul.read_lives(history, layout, schema)
     same = history is readings or (
         isinstance(history, str | os.PathLike)
@@ -169,4 +169,6 @@ def _read(
             f"{past.origin}: is both the history and the readings, but does not say which units "
             "have failed; give --events or --failed"
         )
-    return past, rul.read_lives(readings, cut, schema or dataclasses.replace(past.schema, inputs=()))
+    return past, rul.read_lives(
+        readings, cut, schema or dataclasses.replace(past.schema, inputs=())
+    )

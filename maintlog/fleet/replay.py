@@ -50,8 +50,8 @@ class Fold(NamedTuple):
 
     @staticmethod
     def of(training: Records, whole: np.ndarray, test: Records, units: np.ndarray) -> "Fold":
-        whole, kept = whole & (whole.cumsum() <= _MOST_RECORDED), np.arange(len(units))
-        kept = kept < _MOST_RECORDED
+        whole = whole & (whole.cumsum() <= _MOST_RECORDED)
+        kept = np.arange(len(units)) < _MOST_RECORDED
         return Fold(calibrate(training), training.take(whole), test.take(kept), units[kept])
 
 

@@ -83,7 +83,9 @@ def assess(
     elapsed = np.zeros(len(last))
     if clock.now is not None:
         elapsed = (clock.now - np.fmax(last, renewed)) / clock.unit
-    low, signal, median, high = (forecast.later(elapsed, level) for level in (0.05, LEVEL, 0.5, 0.95))
+    low, signal, median, high = (
+        forecast.later(elapsed, level) for level in (0.05, LEVEL, 0.5, 0.95)
+    )
     mean = np.where(elapsed > 0, median, forecast.rul)
     ended = ~np.isnan(renewed) | (readings.remaining[readings.last[current]] == 0)
     down = readings.failed[current] & readings.ends_given & ended
@@ -100,11 +102,16 @@ def assess(
         note = f"stale: no readings since {one.last_reading}" if stale[index] else one.note
         if down[index]:
             note = "its record ends in a failure; list it as healthy in --status if it is repaired"
-        figures = mean[index], min(low[index], mean[index]), max(high[index], mean[index])
         assets[place] = Health(
-            *(one.unit, "working", *map(float, (*figures, risk[index])), one.last_reading),  # type: ignore[arg-type]
-            tuple(name for name, effect in one.drivers.items() if effect < 0),
-            note,
+            asset=one.unit,
+            status="working",
+            rul=float(mean[index]),
+            low=float(min(low[index], mean[index])),
+            high=float(max(high[index], mean[index])),
+            risk=float(risk[index]),
+            last_reading=one.last_reading,
+            drivers=tuple(name for name, effect in one.drivers.items() if effect < 0),
+            note=note,
         )
         periods[:, place] = np.array([signal[index], median[index]]) / clock.period
         if down[index] and one.unit not in status:
@@ -120,7 +127,7 @@ def assess(
         elif word.casefold() == "alert":
             assets[place] = dataclasses.replace(assets[place], note="its alert does not count")
     notes = [f"{one.asset}: {one.note}" for one in assets if one.note not in (None, "no readings")]
-    return Situation(assets, *periods, notes)  # type: ignore[call-arg]
+    return Situation(assets, periods[0], periods[1], notes)
 
 
 def _failed(health: Health) -> Health:

@@ -1,14 +1,15 @@
 """Runs the training loop in a run directory: resumes, logs and saves."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 from jax import Array
 
-from maintlog.core import loop
+from maintlog.core import loop, mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import DivergedError, InputError
 from maintlog.core.evaluator import OnProgress
@@ -83,33 +84,44 @@ def train_in(
     """
     key, budget = seed_key(identity.seed), identity.budget
     assert budget is not None
-    with claim(workdir, identity, config) as run:
+    with _opened(workdir, identity, config) as run:
         start, clock = weights, loop.Clock()
         if run.checkpoints():
             start, clock = _resume(run, phases, weights, key)
-        run.rewind_log(clock)
+        if writes := mesh.is_leader():
+            run.rewind_log(clock)
         saved_at = -math.inf
         try:
             for clock, state, metrics, progress in loop.train(phases, start, key, budget, clock):  # noqa: B020
-                run.log({**dataclasses.asdict(clock), **metrics})
-                if progress >= 1:
-                    state = state._replace(weights=finish(state.weights))
+                if writes:
+                    run.log({**dataclasses.asdict(clock), **metrics})
                 if progress >= 1 or clock.seconds - saved_at >= save_seconds:
-                    run.save(state._asdict(), clock)
-                    saved_at = clock.seconds
+                    state, saved_at = mesh.fetch(state), clock.seconds
+                    if writes:
+                        kept = finish(state.weights) if progress >= 1 else state.weights
+                        run.save(state._replace(weights=kept)._asdict(), clock)
                 if on_progress:
-                    on_progress(progress, metrics)
+                    on_progress(progress, {**metrics, "samples": clock.samples})
         except DivergedError as error:
-            kept = run.checkpoints()
+            good = run.checkpoints()
             outcome = (
-                f"the last good checkpoint is {kept[-1]}"
-                if kept
+                f"the last good checkpoint is {good[-1]}"
+                if good
                 else "there was no good state to save"
             )
             raise DivergedError(
                 f"{workdir}: {error}; {outcome}. Try a lower learning rate"
             ) from None
     return Trained.of(workdir, clock)
+
+
+@contextlib.contextmanager
+def _opened(workdir: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
+    """The leader claims the directory. Other processes, which must see it too, wait for that."""
+    with claim(workdir, identity, config) if mesh.is_leader() else contextlib.nullcontext():
+        mesh.now()
+        yield Run(workdir)
+        mesh.now()
 
 
 def _resume(

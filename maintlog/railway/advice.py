@@ -50,7 +50,7 @@ def advise(
     *,
     remaining: int | None = None,
 ) -> list[Advice]:
-    """Plans for track that stays in service, or that has `remaining` decisions, this one included."""
+    """Plans for track that stays in service, or has `remaining` decisions with this one."""
     if isinstance(policy, str) and policy.lower().endswith(".json"):
         problem, policy = policy, "qmdp"
     problem = choose_problem(problem, [policy])
@@ -65,14 +65,14 @@ def advise(
         seen = log.seen()
         # A learned policy eases off toward its horizon, so its clock is held well before that.
         ahead = seen.time[last][log.section] - seen.time
-        time = (
+        time: PyTree = (
             np.minimum(seen.time, problem.horizon // 4)
             if remaining is None
             else problem.horizon - remaining - ahead
         )
-        actions = replay(
-            load_policy(policy, problem), log, seen._replace(time=np.maximum(time, 0))
-        )[0][last, 0]  # type: ignore[arg-type]
+        actions = replay(load_policy(policy, problem), log, seen._replace(time=time.clip(0)))[0][
+            last, 0
+        ]
     return [
         Advice(
             *(name, belief[index].tolist(), problem.actions[actions[index]], int(actions[index])),

@@ -82,7 +82,8 @@ def fit(
     seen, lanes = log.seen(), log.lanes()
     if (steps := len(log.time) - len(log.sections)) < _LEAST_ROWS or not np.ptp(log.measurement):
         raise InputError(
-            f"the log has {steps} steps between measurements; a fit needs {_LEAST_ROWS}, and some change"
+            f"the log has {steps} steps between measurements; "
+            f"a fit needs {_LEAST_ROWS}, and some change"
         )
     if len(log.time) > _MOST_ROWS:
         raise InputError(f"the log has more than the limit of {_MOST_ROWS:,} rows for a fit")
@@ -221,7 +222,8 @@ def _notes(cases: np.ndarray, actions: tuple[str, ...]) -> list[str]:
     for name, counts in zip(actions, cases, strict=True):
         if counts.sum() < _FEW:
             notes.append(
-                f"too little about {name}: the log has {counts.sum():.0f} cases of it, so its effect is a guess"
+                f"too little about {name}: the log has {counts.sum():.0f} cases of it, "
+                "so its effect is a guess"
             )
         elif len(rare := np.flatnonzero(counts < _FEW)):
             listed = ", ".join(

@@ -88,7 +88,7 @@ class Log:
 
 
 def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
-    """Reads `section`, `time`, `measurement`, and the `action` taken after it, by name or number."""
+    """Reads `section`, `time`, `measurement`, and the `action` after it, by name or number."""
     if isinstance(source, Log):
         if len(source.actions) != len(actions):
             raise InputError(f"the log has {len(source.actions)} actions, not {len(actions)}")
@@ -96,7 +96,7 @@ def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
     table = read_table(source, _COLUMNS, list(_COLUMNS), MOST_ROWS, most_megabytes=1000)
     (names, section), (time, dated) = table.owners("section"), table.times("time")
     order = np.lexsort((time, section))
-    measurement = table.numbers("measurement", labels=names[section])[order, 0]  # type: ignore[arg-type]
+    measurement = table.numbers("measurement", labels=names[section])[order, 0]
     section, time = section[order], time[order]
     last = np.append(section[1:] != section[:-1], True)
 

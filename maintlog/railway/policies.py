@@ -21,7 +21,7 @@ _LEVELS = "-0.1,-1.5"
 def choose_problem(
     given: Problem | PathLike | None, policies: Sequence[Policy | PathLike]
 ) -> Problem:
-    """The one that is given; else that of the first run directory or problem file; else built in."""
+    """The given one; else that of the first run directory or problem file; else built in."""
     paths = [Path(one) for one in policies if isinstance(one, str | os.PathLike)]
     runs = [
         one

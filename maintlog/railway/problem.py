@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import re
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, MaxLen, MinLen
@@ -65,7 +65,7 @@ class Problem(Settings):
         actions, states = len(self.actions), self.states
         if len({name.casefold() for name in self.actions}) < actions:
             raise ValueError("actions: a name is given twice")
-        shapes = {
+        shapes: dict[str, Any] = {
             "reward": (self.reward, actions, states),
             "transition": (self.transition, actions, states, states),
         }

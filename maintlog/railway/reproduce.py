@@ -28,7 +28,7 @@ def reproduce_table(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> list[Row]:
-    """The paper prints no model, so `problem` must hold it: by default `arcieri-means.json` in `data`.
+    """The paper prints no model. `problem` holds it, by default `arcieri-means.json` in `data`.
 
     Learners are looked for in `runs/rail-CONFIG-SEED`, for `seeds` seeds from `seed` on.
     """
@@ -40,7 +40,8 @@ def reproduce_table(
     )
     if not Path(problem).is_file():
         raise InputError(
-            f"{problem}: is missing. The paper's model is not part of maintlog; give it with --problem"
+            f"{problem}: is missing. The paper's model is not part of maintlog; "
+            "give it with --problem"
         )
     rows, cases = [], chosen(list(PUBLISHED), only)
     for index, case in enumerate(cases):
@@ -50,7 +51,8 @@ def reproduce_table(
             else {Path(runs, f"rail-{case}-{one}"): one for one in range(seed, seed + seeds)}
         )
         if missing := [folder for folder in learned if not folder.exists()]:
-            options = f"--problem {problem} --config {case} --seed {learned[missing[0]]} --workdir {missing[0]}"
+            options = f"--problem {problem} --config {case} --seed {learned[missing[0]]}"
+            options += f" --workdir {missing[0]}"
             rows.append(Row(case, PUBLISHED[case], None, command=f"maintlog rail train {options}"))
             continue
         policies: Sequence[PathLike] = list(learned) or [case]

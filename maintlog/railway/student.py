@@ -1,4 +1,4 @@
-"""Student's t by tables over `asinh`, as the incomplete beta function is too slow to simulate with."""
+"""Student's t by tables over `asinh`, as the incomplete beta function is too slow here."""
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +38,7 @@ def mass_table(df: Array) -> Array:
 
 
 def log_mass(table: Array, which: Array, x: Array) -> Array:
-    """The logarithm of the kernel's integral up to `x`. `which` counts the table's distributions."""
+    """The logarithm of the kernel's integral up to `x`. `which` picks a distribution."""
     position = (jnp.clip(jnp.arcsinh(x), -_REACH, _REACH) + _REACH) / _WIDTH
     piece = jnp.minimum(position.astype(int), _PIECES - 1)
     a, b, c, d = (table.ravel()[4 * (which * _PIECES + piece) + power] for power in range(4))

@@ -63,7 +63,7 @@ def candidates(instance: Instance, neighbours: Array, tour: Array, focus: Array)
         from_depot, to_depot = facing(cuts.depot, ends_at_depot)
         ends = jnp.where(partner > edges, ~ends_at_depot & ~from_depot, ~cuts.depot & ~to_depot)
     else:
-        ends = True
+        ends = jnp.bool_(True)
     start, stop = route_ends(cuts.depot)
     same_route = cuts.route[partner] == cuts.route
     possible = jnp.where(

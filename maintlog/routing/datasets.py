@@ -100,10 +100,11 @@ def _checked(dataset: Dataset, origin: str) -> Dataset:
             and (capacity == capacity.flat[0]) & (capacity > 0),
             "needs one positive capacity",
         )
+        assert capacity is not None
         require(
             (demand >= 0) & (demand <= capacity.flat[0]) & np.isfinite(demand),
             "a demand is negative or above the capacity",
-        )  # type: ignore[union-attr]
+        )
         require(demand[:, 0] == 0, "the first node is the depot, and must have no demand")
     if salesmen is not None:
         most = (coords.shape[1] - 1) // LEAST_STOPS

@@ -59,7 +59,7 @@ class Cuts(NamedTuple):
     after: Array
 
     def at(self, index: object) -> "Cuts":
-        return Cuts(*(column[index] for column in self))  # type: ignore[index]
+        return Cuts(*(column[index] for column in self))
 
 
 def cuts(instance: Instance, tour: Array) -> Cuts:

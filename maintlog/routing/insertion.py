@@ -46,6 +46,6 @@ def _insert(name: str, coords: Array, luck: Array) -> Array:
     start = first_max(
         jax.vmap(lambda node: away(node).max())(nodes) if "farthest" in name else luck
     )
-    first = nodes, jnp.zeros(len(nodes)), away(start), nodes == start
+    first: tuple[Array, ...] = nodes, jnp.zeros(len(nodes)), away(start), nodes == start
     following = jax.lax.scan(add, first, length=len(nodes) - 1)[0][0]
     return jax.lax.scan(lambda node, _: (following[node], node), start, length=len(nodes))[1]

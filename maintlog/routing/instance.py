@@ -1,6 +1,6 @@
 """Instances as the 2-opt environment sees them: each visit to the depot is a node of its own."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ class Instance(NamedTuple):
     coords: Array
     depot: Array | None = None
     demand: Array | None = None
-    capacity: Array | None = None
+    capacity: Any = None
 
     @property
     def kind(self) -> str:

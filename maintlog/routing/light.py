@@ -29,7 +29,7 @@ _ROUNDING = 1e-4
 
 
 class EdgeNetwork(nn.Module):
-    """Maps `[FEATURES, n]` to each edge's log-rate, and the log of its penalty when it is removed."""
+    """Maps `[FEATURES, n]` to each edge's log-rate, and its log-penalty when it is removed."""
 
     width: int = 4
 

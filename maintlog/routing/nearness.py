@@ -32,7 +32,7 @@ def _spanning_tree(coords: Array, prices: Array) -> tuple[Array, Array, Array]:
         carry = jnp.where(nearer, costs, cheapest), jnp.where(nearer, node, parent), outside
         return carry, (node, cheapest[node])
 
-    first = jnp.where(nodes == 0, -1e9, 1e9), jnp.zeros_like(nodes), nodes >= 0
+    first: tuple[Array, ...] = jnp.where(nodes == 0, -1e9, 1e9), jnp.zeros_like(nodes), nodes >= 0
     (_, parent, _), (order, costs) = jax.lax.scan(add, first, length=len(nodes))
     return order, costs, parent
 

@@ -38,7 +38,7 @@ class Nodes(NamedTuple):
         if instance.depot is not None:
             counted = (counted - instance.depot).at[..., 0].set(1)
         if instance.demand is not None:
-            demand = (instance.demand / jnp.expand_dims(instance.capacity, -1))[..., None]  # type: ignore[arg-type]
+            demand = (instance.demand / jnp.expand_dims(instance.capacity, -1))[..., None]
         return Nodes(instance.coords, counted[..., None], demand)
 
 

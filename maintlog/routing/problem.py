@@ -152,7 +152,8 @@ def _depot(stops: Stops, asked: int | str | None, single: bool) -> int:
     if single:
         return 0
     raise InputError(
-        f"{stops.origin}: several routes need a depot; name it with --depot, or mark it in a depot column"
+        f"{stops.origin}: several routes need a depot; "
+        "name it with --depot, or mark it in a depot column"
     )
 
 
@@ -164,9 +165,15 @@ def _impossible(problem: Problem) -> str | None:
         problem.vehicles,
     )
     if demand.max() > capacity * TOLERANCE:
-        return f"stop {stops.ids[demand.argmax()]!r} has a demand of {demand.max():,g}, above the capacity of {capacity:,g}"
+        return (
+            f"stop {stops.ids[demand.argmax()]!r} has a demand of {demand.max():,g}, "
+            f"above the capacity of {capacity:,g}"
+        )
     if demand.sum() > vehicles * capacity * TOLERANCE:
-        return f"a fleet of {vehicles} carries {vehicles * capacity:,g}, but the demand is {demand.sum():,g}"
+        return (
+            f"a fleet of {vehicles} carries {vehicles * capacity:,g}, "
+            f"but the demand is {demand.sum():,g}"
+        )
     if problem.shift == np.inf or len(stops) == 1:
         return None
     assert problem.speed
@@ -180,7 +187,10 @@ def _impossible(problem: Problem) -> str | None:
         ) - 2e-7 * len(stops)
     times = trips / problem.speed + problem.service + problem.service[depot] * (nodes != depot)
     if times.max() > problem.shift * TOLERANCE:
-        return f"stop {stops.ids[times.argmax()]!r} alone takes {times.max():,.6g} there and back, but the shift is {problem.shift:,g}"
+        return (
+            f"stop {stops.ids[times.argmax()]!r} alone takes {times.max():,.6g} there and back, "
+            f"but the shift is {problem.shift:,g}"
+        )
     if (work := problem.service.sum()) > vehicles * problem.shift * TOLERANCE:
-        return f"the service alone takes {work:,.6g}, more than {vehicles} shifts of {problem.shift:,g}"
+        return f"service alone takes {work:,.6g}, more than {vehicles} shifts of {problem.shift:,g}"
     return None

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ class _Case(NamedTuple):
     published: float | None
     training: str = ""
     steps: int = 1000
-    count: int = 10_000
+    episodes: int = 10_000
     salesmen: int | None = None
     quantile: float | None = None
 
@@ -72,7 +72,7 @@ class _Case(NamedTuple):
         )
 
 
-def _learned(instances: str, preset: str, published: float | None, **more: int) -> list[_Case]:
+def _learned(instances: str, preset: str, published: float | None, **more: Any) -> list[_Case]:
     """The thesis's network, and the light policy beside it."""
     model, options = preset, f"--config {preset}"
     if more.get("salesmen", 2) != 2:
@@ -83,7 +83,7 @@ def _learned(instances: str, preset: str, published: float | None, **more: int) 
     return [
         _Case(instances, model, published, options, **more),
         _Case(instances, "light", None, **more),
-    ]  # type: ignore[arg-type]
+    ]
 
 
 def _cases(table: str) -> Iterator[_Case]:
@@ -106,11 +106,11 @@ def _cases(table: str) -> Iterator[_Case]:
         for name, (change, *both) in _ABLATIONS.items():
             for epochs, cost in zip((10, 200), both, strict=True):
                 options = f"--config tsp50-paper{change} --samples {epochs * _EPOCH}"
-                yield _Case("tsp50", f"tsp50-{name}-{epochs}", cost, options, count=512)
+                yield _Case("tsp50", f"tsp50-{name}-{epochs}", cost, options, episodes=512)
     if table in _MTSP:
         for salesmen, costs in _MTSP[table][1].items():
             for size, cost in sized(costs):
-                more = {"steps": 2000, "count": _MTSP[table][0], "salesmen": salesmen}
+                more = {"steps": 2000, "episodes": _MTSP[table][0], "salesmen": salesmen}
                 yield from _learned(f"mtsp{size}", f"mtsp{size}-paper", cost, **more)
     if table == "5.8":
         words = _TSPLIB.split()
@@ -121,11 +121,14 @@ def _cases(table: str) -> Iterator[_Case]:
             for name, cloned, costs in zip(("pg", "bc-pg"), (0, _CLONED), methods, strict=True):
                 samples = cloned + epochs * _EPOCH
                 for size, cost in sized(costs):
-                    options = f"--config tsp{size}-cloning-paper --set cloning.share={cloned / samples:.4f} --samples {samples}"
+                    options = f"--config tsp{size}-cloning-paper --samples {samples}"
+                    options += f" --set cloning.share={cloned / samples:.4f}"
                     yield _Case(f"tsp{size}", f"tsp{size}-{name}-{epochs}", cost, options)
     if table == "figure-5.5":
-        experts = [_Case("tsp100", name, None, count=512) for name in EXPERTS if "restarts" in name]
-        for case in (*_learned("tsp100", "tsp100-paper", None, count=512), *experts):
+        experts = [
+            _Case("tsp100", name, None, episodes=512) for name in EXPERTS if "restarts" in name
+        ]
+        for case in (*_learned("tsp100", "tsp100-paper", None, episodes=512), *experts):
             yield from (case._replace(quantile=level) for level in (0.25, 0.5, 0.75))
 
 
@@ -173,7 +176,7 @@ def reproduce_table(
                 )
             else:
                 dataset = load_dataset(case.instances, case.salesmen).head(
-                    min(case.count, episodes or case.count)
+                    min(case.episodes, episodes or case.episodes)
                 )
                 measured[key] = measure(acting, dataset, case.steps, None, seed, progress)[0]
         figure = (

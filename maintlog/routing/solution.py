@@ -30,7 +30,7 @@ class Solution:
 
     @property
     def routes(self) -> list[list[int | str]]:
-        """The stops' own ids: one route with every stop for a TSP, else routes without the depot."""
+        """The stops' own ids: a TSP's one route has every stop, and others omit the depot."""
         ids = self.problem.stops.ids
         return [
             [ids[stop] for stop in route]

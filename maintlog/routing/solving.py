@@ -86,9 +86,9 @@ def solve(
     for solution in solutions:
         if fault := solution.problem.fault(solution.visits):
             raise InputError(
-                f"{solution.problem.stops.origin}: no plan within the limits was found, so they are "
-                f"probably impossible: the search ended with {fault}. Allow more vehicles, a longer "
-                "shift or more seconds"
+                f"{solution.problem.stops.origin}: no plan within the limits was found, so they "
+                f"are probably impossible: the search ended with {fault}. Allow more vehicles, "
+                "a longer shift or more seconds"
             )
     return solutions if is_batch else solutions[0]
 
@@ -121,11 +121,7 @@ def search_all(
         left = len(group) * (seconds or default_seconds(group[0])) - (time.perf_counter() - started)
         stopped = bool(solutions) and solutions[-1].interrupted
         seeds = np.random.default_rng([seed, len(solutions)]).integers(2**31, size=cores()).tolist()
-        progress = on_progress and (
-            lambda done, metrics: on_progress(
-                (len(solutions) + done * len(group)) / len(problems), metrics
-            )
-        )
+        progress = part_of(on_progress, len(solutions) / len(group), len(problems) / len(group))
         # Large problems take long to prepare; the search still gets half of the time.
         effort = Effort(max(left, (seconds or 0) / 2), 100 if stopped else iterations)
         annealed = anneal(jobs * copies, seeds, effort, progress)
@@ -166,7 +162,8 @@ def _gather(
     ):
         shape = "stops, stops" if matrix else "stops, 2"
         raise InputError(
-            f"the stops must have the shape [{shape}] or [instances, {shape}], not {list(array.shape)}"
+            f"the stops must have the shape [{shape}] or [instances, {shape}], "
+            f"not {list(array.shape)}"
         )
     batch, rows = array.reshape(-1, *array.shape[-2:]), {}
     for name, column in columns.items():

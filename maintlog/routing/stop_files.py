@@ -84,7 +84,7 @@ def _read_matrix(path: PathLike) -> Stops:
             "an id is twice along the top"
             if odd is True
             else f"{min(odd)!r} is along one edge only"
-        )  # type: ignore[arg-type]
+        )
         raise InputError(f"{path}: not a square table of distances: {fault}")
     places = {name: place for place, name in enumerate(across, table.columns["id"] + 1)}
     matrix = table.numbers(*(places[name] for name in ids), labels=ids, blank=np.nan).copy()

@@ -130,7 +130,8 @@ class _File:
                 values = []
             if len(values) != width:
                 raise self.refuse(
-                    f"line {line}: {name}: node {first} needs {width} number{'s' * (width > 1)}, not {' '.join(rest)!r}"
+                    f"line {line}: {name}: node {first} needs {width} "
+                    f"number{'s' * (width > 1)}, not {' '.join(rest)!r}"
                 )
             if rows.setdefault(node, values) is not values:
                 raise self.refuse(f"line {line}: node {node} is listed twice")

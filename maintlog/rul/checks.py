@@ -34,8 +34,9 @@ def check_training_data(lives: Lives) -> None:
         else np.bincount(lives.life, ~np.isnan(lives.label)).max() <= 1
     ):
         raise InputError(
-            f"{lives.origin}: RUL does not fall by one for each {lives.schema.time_unit or 'step'} of "
-            f"{lives.schema.time}; convert it, or leave it out with --ignore RUL"
+            f"{lives.origin}: RUL does not fall by one for each "
+            f"{lives.schema.time_unit or 'step'} of {lives.schema.time}; "
+            "convert it, or leave it out with --ignore RUL"
         )
 
 

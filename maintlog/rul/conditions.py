@@ -20,7 +20,7 @@ def as_matrix(array: np.ndarray) -> Matrix:
 
 @dataclasses.dataclass(frozen=True)
 class Conditions:
-    """`centres` and `spreads` are `[conditions, inputs]`. `telling` weighs each input's distance."""
+    """`centres` and `spreads` are `[conditions, inputs]`. `telling` weighs the inputs."""
 
     centres: Matrix
     spreads: Matrix

@@ -136,7 +136,7 @@ class Lives:
 
     def canonical(self) -> "Lives":
         """In an order that depends on the readings alone, not on names, rows or `end`."""
-        return self.take(np.lexsort((np.diff(self.starts), self.marks(1))))
+        return self.take(np.lexsort((np.diff(self.starts), np.array(self.marks(1)))))
 
     def marks(self, rows: int = 10) -> list[str]:
         """Tells each life from others by its first rows, and so stays as the life goes on."""

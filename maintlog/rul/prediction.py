@@ -67,8 +67,10 @@ def predict(
 
     return [
         Prediction(
-            lives.units[life],
-            *(float(part[index]) for part in (forecast.rul, low, high)),  # type: ignore[arg-type]
+            unit=lives.units[life],
+            rul=float(forecast.rul[index]),
+            low=float(low[index]),
+            high=float(high[index]),
             capped=bool(capped[index]),
             age=float(lives.age[rows[index]]),
             last_reading=show(read.time[read.last[life]]),

@@ -117,10 +117,10 @@ def reproduce_table(
     }
     rows, cases = [], chosen(list(published), only)
     for index, case in enumerate(cases):
+        name, config = case.split()
         trials = [
-            _Trial(*case.split(), number, folder, Path(runs))
-            for number in range(seed, seed + seeds)
-        ]  # type: ignore[call-arg,arg-type]
+            _Trial(name, config, number, folder, Path(runs)) for number in range(seed, seed + seeds)
+        ]
         for number, trial in enumerate(trials):
             if train and not trial.finished():
                 trial.train(

@@ -19,7 +19,7 @@ def starts_late(clocks: np.ndarray) -> np.ndarray:
 
 
 class View(NamedTuple):
-    """Histories from the rows `first` to `rows`, as if time had passed `stretch` times as slowly."""
+    """Histories from the rows `first` to `rows`, as if time passed `stretch` times as slowly."""
 
     rows: np.ndarray
     first: np.ndarray

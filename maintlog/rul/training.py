@@ -152,7 +152,8 @@ def _fit(
     notes = [note for lives in given for note in lives.notes]
     if unused:
         notes.append(
-            f"not used, as they say nothing of wear{' in both fleets' * bool(target)}: {listing(unused)}"
+            f"not used, as they say nothing of wear{' in both fleets' * bool(target)}: "
+            f"{listing(unused)}"
         )
     if not source.age_known.all():
         notes.append(

@@ -50,7 +50,7 @@ class Scaler:
 def window_rows(rows: Array | np.ndarray, first: Array | np.ndarray, window: int) -> Array:
     """`[window, B]` rows that end at `rows`. A short history repeats its `first` row."""
     earlier = rows + np.arange(1 - window, 1)[:, None]
-    return earlier + (first - earlier) * (earlier < first)  # type: ignore[return-value]
+    return earlier + (first - earlier) * (earlier < first)
 
 
 @dataclasses.dataclass(frozen=True)

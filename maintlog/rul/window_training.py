@@ -32,13 +32,13 @@ _MOST_STEPS = 1000  # In an epoch, which cannot be interrupted.
 class _Domain(NamedTuple):
     """Scaled rows, each one's first row and label, and the rows that end a window."""
 
-    values: Array
-    first: Array
-    label: Array
-    train: Array
-    held: Array
+    values: PyTree
+    first: PyTree
+    label: PyTree
+    train: PyTree
+    held: PyTree
 
-    def windows(self, rows: Array, window: int) -> Array:
+    def windows(self, rows: PyTree, window: int) -> Array:
         return self.values[window_rows(rows, self.first[rows], window)]
 
 
@@ -85,10 +85,10 @@ def window_job(
         found = in_blocks(
             lambda rows: regress(weights, domain.windows(rows, config.window)),
             domain.held,
-            256,  # type: ignore[arg-type]
+            256,
         )
         errors = cap * (domain.label[domain.held] - np.clip(found, 0, 1))
-        return weights | {"errors": error_quantiles(errors, np.ones(len(errors), bool))[None]}  # type: ignore[arg-type]
+        return weights | {"errors": error_quantiles(errors, np.ones(len(errors), bool))[None]}
 
     return Job(
         model,
@@ -114,7 +114,7 @@ def _domain(
     held = held_out(lives, seed)[life] & labelled
     if not (usable & ~held).any():
         raise InputError(f"{lives.origin}: too few readings to train on")
-    return _Domain(values, first, label.astype("f"), rows[usable & ~held], rows[usable & held])  # type: ignore[arg-type]
+    return _Domain(values, first, label.astype("f"), rows[usable & ~held], rows[usable & held])
 
 
 def _learner(model: WindowModel, source: _Domain, target: _Domain | None) -> Learner:
@@ -123,7 +123,7 @@ def _learner(model: WindowModel, source: _Domain, target: _Domain | None) -> Lea
     def error(predicted: Array, label: Array) -> Array:
         return jnp.mean(jnp.abs(predicted - label) ** (2 if config.loss == "mse" else 1))
 
-    def penalty(head: PyTree) -> Array:
+    def penalty(head: PyTree) -> Array | float:
         return (
             config.l2 / 2 * sum(jnp.sum(layer["kernel"] ** 2) for layer in head["params"].values())
         )

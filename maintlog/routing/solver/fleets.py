@@ -20,7 +20,7 @@ _EXCHANGES = 6
 def search(
     state: dict[str, Array], land: Landscape, rules: Rules, steps: Array, heat: Array
 ) -> dict[str, Array]:
-    """`record` is the best feasible plan's longest route if that counts, else 0; `NEVER` if none."""
+    """`record` is the best feasible plan's longest route if that counts, else 0; or `NEVER`."""
     m = Machine(state)
     fleet = Ruin(m, land, rules)
 

@@ -12,20 +12,20 @@ class Landscape(NamedTuple):
     """Distances and neighbours. It has either `matrix` or `points`.
 
     Attributes:
-        count: The stops, the depot among them. If there is one it is the last.
-        matrix: The distance from `a` to `b` at `a * count + b`.
+        stops: Their number, the depot among them. If there is one it is the last.
+        matrix: The distance from `a` to `b` at `a * stops + b`.
         points: `x`, `y` and `z` of stop `a` from `3 * a` on.
         neighbours: Those of stop `a` from `a * width` on, nearest first.
     """
 
-    count: Array
+    stops: Array
     matrix: Array | None
     points: Array | None
     neighbours: Array
 
     def distance(self, start: Array, end: Array) -> Array:
         if self.matrix is not None:
-            return at(self.matrix, start * self.count + end)
+            return at(self.matrix, start * self.stops + end)
         assert self.points is not None
         squares = sum(
             (at(self.points, 3 * start + axis) - at(self.points, 3 * end + axis)) ** 2

@@ -111,7 +111,7 @@ class Plan:
     """Moves on the linked routes. Each adds to `m.change`, in length, and to `m.fines`."""
 
     def __init__(self, m: Machine, land: Landscape, rules: Rules) -> None:
-        self.m, self.land, self.rules, self.depot = m, land, rules, land.count - 1
+        self.m, self.land, self.rules, self.depot = m, land, rules, land.stops - 1
 
     def distance(self, start: Array, end: Array) -> Array:
         return self.land.distance(jnp.minimum(start, self.depot), jnp.minimum(end, self.depot))

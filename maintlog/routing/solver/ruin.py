@@ -108,7 +108,7 @@ def _best_place(
         at(rules.service, node),
     )
     route, before, after = (at(links, anchors) for links in (routes, previous, following))
-    here, there, onward = (jnp.minimum(one, land.count - 1) for one in (anchors, before, after))
+    here, there, onward = (jnp.minimum(one, land.stops - 1) for one in (anchors, before, after))
     detours = [
         (land.distance(start, node) + land.distance(node, end) - at(legs, first))
         | ((first & 63 == blind) << 29)

@@ -72,7 +72,7 @@ class _Tours:
     """
 
     def __init__(self, m: Machine, land: Landscape) -> None:
-        self.m, self.land, self.count, self.distance = m, land, land.count, land.distance
+        self.m, self.land, self.count, self.distance = m, land, land.stops, land.distance
 
     def wrap(self, position: Array) -> Array:
         position = jnp.where(position < 0, position + self.count, position)
@@ -123,7 +123,7 @@ class _Tours:
     def improve(self) -> None:
         """Plans the first move of two or three edges that shortens the tour at a queued node.
 
-        In Lin and Kernighan's terms it removes t1-t2, t3-t4 and t5-t6, and adds t2-t3, t4-t5, t6-t1.
+        In Lin and Kernighan's terms it removes t1-t2, t3-t4, t5-t6 and adds t2-t3, t4-t5, t6-t1.
         """
         m, distance = self.m, self.distance
         t2 = m.queue[m.head]

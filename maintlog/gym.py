@@ -1,0 +1,123 @@
+"""The environments behind Gymnasium's interface. It needs the `gym` extra.
+
+Importing this module registers `maintlog/Dispatch-v0`, `maintlog/TwoOpt-v0` and
+`maintlog/Track-v0`, whose keyword arguments are those of `dispatch`, `two_opt` and `track`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+import maintlog
+from maintlog.core.environment import Environment, Level, PyTree
+from maintlog.core.keys import seed_key
+from maintlog.io.checkpoint import flatten
+from maintlog.io.config import validate
+
+_HUGE = 2**30
+
+
+class Adapter(gymnasium.Env):
+    """Any `Environment`, one step at a time. That is far slower than `jit` over whole batches.
+
+    An observation is a dict of float32 vectors. An action is one pick, or a vector of one for
+    each stage. `info["action_mask"]` has what the first pick may be.
+
+    Args:
+        env: The rules.
+        generate: `key -> params`, for each episode.
+        level: What an observation shows.
+        shown: `params -> tree`: the part of the instance to put in each observation.
+        instead: The action to take for one that the masks forbid; by default it is passed on.
+    """
+
+    def __init__(
+        self,
+        env: Environment,
+        generate: Callable[[Array], PyTree],
+        level: Level = Level.OBSERVED,
+        shown: Callable[[PyTree], PyTree] = lambda params: {},
+        instead: tuple[int, ...] | None = None,
+    ) -> None:
+        def view(params: PyTree, state: PyTree) -> PyTree:
+            seen = env.observe(params, state, level)
+            parts = flatten(seen) | flatten(shown(params))
+            mask = env.mask(params, seen, jnp.zeros(env.stages(params), int), 0)
+            return {name: jnp.ravel(part).astype(jnp.float32) for name, part in parts.items()}, mask
+
+        def reset(seed: Array) -> PyTree:
+            keys = jax.random.split(jax.random.fold_in(seed_key(0), seed), 3)
+            params = jax.tree.map(jnp.asarray, generate(keys[0]))
+            state = env.reset(params, keys[1])
+            return params, (state, keys[2]), view(params, state)
+
+        def step(params: PyTree, carry: PyTree, action: Array) -> PyTree:
+            state, (key, later) = carry[0], jax.random.split(carry[1])
+            if instead is not None:
+                seen = env.observe(params, state, level)
+                picks = [
+                    env.mask(params, seen, action, at)[action[at]] for at in range(len(action))
+                ]
+                action = jnp.where(jnp.stack(picks).all(), action, jnp.array(instead))
+            outcome = env.step(params, state, action, key)
+            return (outcome.state, later), (view(params, outcome.state), *outcome[1:4])
+
+        self._reset, self._step = jax.jit(reset), jax.jit(step)
+        params, _, (parts, mask) = jax.eval_shape(self._reset, 0)
+        self.observation_space = gymnasium.spaces.Dict(
+            {name: gymnasium.spaces.Box(-_HUGE, _HUGE, part.shape) for name, part in parts.items()}
+        )
+        choices = [len(mask)] * env.stages(params)
+        self.action_space = (
+            gymnasium.spaces.MultiDiscrete(choices)
+            if choices[1:]
+            else gymnasium.spaces.Discrete(len(mask))
+        )
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self._params, self._carry, view = self._reset(int(self.np_random.integers(2**31)))
+        observation, mask = jax.tree.map(np.array, view)
+        return observation, {"action_mask": mask.astype(np.int8)}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        if not self.action_space.contains(action):
+            raise maintlog.InputError(f"the action {action!r} is not in {self.action_space}")
+        self._carry, outcome = self._step(self._params, self._carry, np.int32(action).reshape(-1))
+        (observation, mask), reward, terminated, truncated = jax.tree.map(np.array, outcome)
+        info = {"action_mask": mask.astype(np.int8)}
+        return observation, float(reward), bool(terminated), bool(truncated), info
+
+
+def dispatch(network: Any = "M4-Q2Q3-C1", horizon: int = 500, **changes: Any) -> Adapter:
+    """For a network as `dispatch.load_network` takes it. A forbidden pick is a wait."""
+    params = maintlog.dispatch.make_params(maintlog.dispatch.load_network(network, **changes))
+    return Adapter(maintlog.dispatch.Maintenance(horizon), lambda key: params)
+
+
+def two_opt(
+    problem: str = "tsp", nodes: int = 20, salesmen: int = 2, horizon: int = 200
+) -> Adapter:
+    """A new uniform `tsp`, `mtsp` or `cvrp` in each episode. A forbidden move changes nothing."""
+    from maintlog.routing.environment import STAY
+
+    values = {"problem": problem, "nodes": nodes, "salesmen": salesmen}
+    config = validate(maintlog.routing.RoutingConfig, values, "the environment")
+    env = maintlog.routing.TwoOpt(horizon)
+    return Adapter(env, config.generate, shown=lambda instance: instance, instead=STAY)
+
+
+def track(problem: Any = None) -> Adapter:
+    """For a railway problem or its file; by default the built-in one."""
+    problem = maintlog.railway.load_problem(problem)
+    params = maintlog.railway.make_params(problem)
+    return Adapter(maintlog.railway.Track.of(problem), lambda key: params)
+
+
+for _name, _make in (("Dispatch", dispatch), ("TwoOpt", two_opt), ("Track", track)):
+    gymnasium.register(f"maintlog/{_name}-v0", f"{__name__}:{_make.__name__}")

@@ -1,0 +1,83 @@
+"""Trains one config under several seeds."""
+
+import dataclasses
+import json
+import statistics
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import jax
+
+from maintlog.core import mesh
+from maintlog.core.errors import InputError, check_range
+from maintlog.core.evaluator import OnProgress
+from maintlog.core.loop import Clock
+from maintlog.io.files import PathLike
+from maintlog.io.training import Trained
+
+
+@dataclasses.dataclass(frozen=True)
+class Seeds:
+    """Each run's `figures`, and their `mean` and standard deviation, `spread`, over the seeds."""
+
+    runs: list[Trained]
+    figures: list[dict[str, float]]
+    mean: dict[str, float]
+    spread: dict[str, float]
+
+
+def train_seeds(
+    train: Callable[..., Trained],
+    workdir: PathLike,
+    seeds: int,
+    *,
+    seed: int = 0,
+    score: Callable[[str], dict[str, float]] = lambda workdir: {},
+    on_progress: OnProgress | None = None,
+) -> Seeds:
+    """Calls `train(workdir/seed-K, seed=K, on_progress=...)` for `seeds` seeds from `seed` on.
+
+    The seeds share out the devices and train side by side, so none waits for another's gradients.
+    A run's figures are its metrics over the last tenth of its training, and what `score` adds.
+    """
+    check_range("seeds", seeds, 2, 1000)
+    if Path(workdir, "run.json").exists():
+        raise InputError(f"{workdir}: holds a single run; several seeds need another --workdir")
+    lanes = min(seeds, jax.local_device_count()) if jax.process_count() == 1 else 1
+    done, runs, stop = [0.0] * seeds, dict[int, Trained](), threading.Event()
+
+    def work(lane: int) -> None:
+        def report(progress: float, metrics: dict[str, float]) -> None:
+            if stop.is_set():
+                raise KeyboardInterrupt
+            done[index] = progress
+            if on_progress:
+                on_progress(statistics.fmean(done), metrics)
+
+        with mesh.confined(slice(lane, None, lanes)):
+            for index in range(lane, seeds, lanes):
+                folder = Path(workdir, f"seed-{seed + index}")
+                runs[index] = train(folder, seed=seed + index, on_progress=report)
+
+    with ThreadPoolExecutor(lanes) as pool:
+        try:
+            for lane in as_completed([pool.submit(work, lane) for lane in range(lanes)]):
+                lane.result()
+        finally:
+            stop.set()
+    trained = [runs[index] for index in range(seeds)]
+    figures = [score(run.workdir) | _last_metrics(run.workdir) for run in trained]
+    mean, spread = (
+        {name: summary([own[name] for own in figures]) for name in figures[0]}
+        for summary in (statistics.fmean, statistics.stdev)
+    )
+    return Seeds(trained, figures, mean, spread)
+
+
+def _last_metrics(workdir: str) -> dict[str, float]:
+    rows = list(map(json.loads, Path(workdir, "metrics.jsonl").read_bytes().splitlines()))
+    last = [row for row in rows[len(rows) * 9 // 10 :] if row["phase"] == rows[-1]["phase"]]
+    names = [name for name in last[0] if name not in dataclasses.asdict(Clock())]
+    return {f"train_{name}": statistics.fmean(row[name] for row in last) for name in names}
