@@ -64,10 +64,11 @@ def _joined(args: argparse.Namespace) -> Iterator[None]:
     # Gloo greets on the descriptor of standard output, which is for results alone.
     results: TextIO = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    progress = sys.stderr
     if jax.process_index():
-        args.out, args.plot, results = None, None, sys.stdout
+        args.out, args.plot, results, progress = None, None, sys.stdout, sys.stdout
     try:
-        with contextlib.redirect_stdout(results):
+        with contextlib.redirect_stdout(results), contextlib.redirect_stderr(progress):
             yield
         results.flush()
     except (jax.errors.JaxRuntimeError, ValueError) as error:

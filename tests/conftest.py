@@ -1,8 +1,11 @@
+import json
 import os
+import shutil
 from pathlib import Path
 
 import hypothesis
 import pytest
+from maintlog.launch.main import main, parse
 
 import maintlog
 
@@ -31,3 +34,31 @@ def data():
     if not folder.is_dir():
         pytest.skip("the reference data is absent; set MAINTLOG_DATA")
     return folder
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Runs a command in a folder with the examples' files: its status, output and errors."""
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        try:
+            status = main(parse(["maintlog", *line.split()]))
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def answer(command):
+    """Runs a command that must succeed: its JSON."""
+
+    def run(line):
+        status, output, errors = command(f"{line} --json")
+        assert status == 0, errors
+        return json.loads(output, parse_constant=pytest.fail)
+
+    return run

@@ -21,3 +21,22 @@ def test_own_routing_network_learns_and_is_restored(root, tmp_path):
     assert own.cost < expert.cost
     with pytest.raises(InputError, match="MoveScorer"):
         routing.restore(tmp_path)
+
+
+def run(root, name):
+    return runpy.run_path(str(root / "examples" / f"{name}.py"))["main"]()
+
+
+def test_own_heuristic_equals_greedy_without_a_delay_and_beats_it_with_one(root):
+    _, at_once, delayed = run(root, "own_heuristic")
+    assert at_once.difference == 0
+    assert delayed.difference < -delayed.difference_ci95
+
+
+def test_own_environment_is_learned_to_its_optimum(root):
+    # The best stock is two, of which one is left on average.
+    assert run(root, "own_environment") == pytest.approx(0.1, abs=0.003)
+
+
+def test_a_checkpoint_runs_inside_a_users_jit(root):
+    assert run(root, "restore_in_jit")[-1] == pytest.approx(3.83, abs=0.2)

@@ -7,6 +7,7 @@ LAYERS = {
     "agents": {"core"},
     "io": {"core"},
     "dispatch": {"core", "agents", "io"},
+    "fleet": {"core", "io", "dispatch", "rul"},
     "railway": {"core", "agents", "io"},
     "rul": {"core", "agents", "io"},
     "routing": {"core", "agents", "io"},
@@ -25,7 +26,7 @@ def test_imports_run_one_way(root):
     packages = {path.parent.name for path in (root / "maintlog").glob("*/__init__.py")}
     assert packages == LAYERS.keys()
     for package, below in LAYERS.items():
-        for file in (root / "maintlog" / package).glob("*.py"):
+        for file in (root / "maintlog" / package).rglob("*.py"):
             used = {name.split(".")[1] for name in imported(file) if name.startswith("maintlog.")}
             assert used <= below | {package}, file
 
@@ -37,7 +38,9 @@ before = dict(os.environ)
 import maintlog.launch.main
 maintlog.launch.main.parse(["maintlog", "dispatch", "evaluate", "M1-Q1-C1"])
 assert not {"jax", "numpy", "pydantic"} & sys.modules.keys() and os.environ == before
-import maintlog.dispatch, maintlog.routing
+maintlog.routing.solve, maintlog.railway.evaluate
+assert "flax" not in sys.modules
+maintlog.fleet.plan, maintlog.routing.evaluate
 assert not {"rlax", "matplotlib"} & sys.modules.keys()
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
@@ -45,6 +48,6 @@ assert not {"rlax", "matplotlib"} & sys.modules.keys()
 
 def test_shipped_weights_are_small(root):
     folders = list(root.glob("maintlog/*/weights/*"))
-    assert len(folders) == 2
+    assert len(folders) == 6
     for folder in folders:
         assert sum(file.stat().st_size for file in folder.rglob("*")) < 5e6

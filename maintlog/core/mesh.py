@@ -115,7 +115,17 @@ def sharded(
 
 def place(tree: PyTree, mesh: Mesh, specs: PyTree) -> PyTree:
     """Puts `tree` on the mesh. `specs` is a prefix of it."""
-    return jax.device_put(tree, _shardings(mesh, specs))
+    if not mesh.is_multi_process:
+        return jax.device_put(tree, _shardings(mesh, specs))
+
+    def put(leaf: Any, sharding: NamedSharding) -> Array:
+        if isinstance(leaf, Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            words = put(jax.random.key_data(leaf), sharding)
+            return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
+        whole = np.asarray(leaf)
+        return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
+
+    return jax.tree.map(put, tree, jax.tree.broadcast(_shardings(mesh, specs), tree))
 
 
 def average(tree: PyTree) -> PyTree:

@@ -1,11 +1,9 @@
 """Orbax checkpoints of host arrays, with a digest that shows any damage."""
 
-import contextlib
 import hashlib
 import json
 import threading
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +13,20 @@ import numpy as np
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 
-_one_at_a_time = threading.Lock()
-
-
-@contextlib.contextmanager
-def _orbax() -> Iterator[Any]:
-    """Orbax for this thread and process alone. By default it would wait for all processes."""
-    from orbax.checkpoint import v1 as ocp
-
-    context, own = ocp.Context(), jax.process_index()
-    context.multiprocessing.primary_host, context.multiprocessing.active_processes = own, {own}
-    context.multiprocessing.barrier_sync_key_prefix = f"process{own}"
-    with _one_at_a_time, context:
-        yield ocp
+_one_at_a_time = threading.Lock()  # Orbax counts its operations process-wide.
 
 
 def save(path: Path, parts: dict[str, PyTree], facts: dict[str, Any]) -> None:
-    """Writes trees that can be loaded one by one, and JSON `facts`. `path` appears only whole."""
+    """Writes trees that can be loaded one by one, and JSON `facts`. `path` appears only whole.
+
+    Of several processes all must call this, and Orbax lets the first one write.
+    """
+    from orbax.checkpoint import v1 as ocp
+
     arrays = {name: flat for name, tree in parts.items() if (flat := flatten(jax.device_get(tree)))}
     digests = {name: digest(flat, facts) for name, flat in arrays.items()}
     try:
-        with _orbax() as ocp:
+        with _one_at_a_time:
             notes = {"facts": facts, "digests": digests}
             ocp.save_checkpointables(path.resolve(), arrays, custom_metadata=notes)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
@@ -46,8 +37,10 @@ def load(
     path: Path, names: tuple[str, ...]
 ) -> tuple[dict[str, dict[str, np.ndarray]], dict[str, Any]]:
     """The named parts, each as arrays by their path in the tree, and the facts."""
+    from orbax.checkpoint import v1 as ocp
+
     try:
-        with _orbax() as ocp, warnings.catch_warnings(action="ignore"):
+        with _one_at_a_time, warnings.catch_warnings(action="ignore"):
             stored: Any = ocp.checkpointables_metadata(path.resolve())
             facts, digests = stored.custom_metadata["facts"], stored.custom_metadata["digests"]
             wanted: Any = {name: stored.metadata[name] for name in names if name in digests}

@@ -16,6 +16,7 @@ from typing import Any
 import flax.linen as nn
 import numpy as np
 
+from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.loop import Budget, Clock
@@ -33,7 +34,7 @@ class Identity:
     """With the config, what makes two runs the same run.
 
     Attributes:
-        domain: `dispatch` or `routing`.
+        domain: `rul`, `dispatch`, `routing` or `railway`.
         problem: What the domain needs to tell this problem from another.
         module: The name and fields of a researcher's own module; empty for a built-in one.
         start_from: The run whose weights this one began with, if any.
@@ -127,6 +128,8 @@ class Run:
         """Adds a checkpoint, then clears out old ones and what a killed save has left."""
         folder = self.path / "checkpoints"
         checkpoint.save(folder / str(clock.updates), parts, dataclasses.asdict(clock))
+        if not mesh.is_leader():
+            return
         for path in self.checkpoints()[:-_KEPT_CHECKPOINTS]:
             path.rename(f"{path}.old")
         for path in [*folder.glob("*.old"), *folder.glob("*.orbax-checkpoint-tmp*")]:

@@ -97,9 +97,8 @@ def train_in(
                     run.log({**dataclasses.asdict(clock), **metrics})
                 if progress >= 1 or clock.seconds - saved_at >= save_seconds:
                     state, saved_at = mesh.fetch(state), clock.seconds
-                    if writes:
-                        kept = finish(state.weights) if progress >= 1 else state.weights
-                        run.save(state._replace(weights=kept)._asdict(), clock)
+                    kept = finish(state.weights) if progress >= 1 else state.weights
+                    run.save(state._replace(weights=kept)._asdict(), clock)
                 if on_progress:
                     on_progress(progress, {**metrics, "samples": clock.samples})
         except DivergedError as error:

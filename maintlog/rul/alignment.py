@@ -33,12 +33,12 @@ def transfer_components(source: np.ndarray, target: np.ndarray, seed: int) -> di
         np.outer(mismatch, mismatch) + np.eye(LANDMARKS),
         subset_by_index=(LANDMARKS - COMPONENTS, LANDMARKS - 1),
     )
-    directions *= np.sqrt(LANDMARKS / np.maximum(variances, 1e-6))
+    directions *= np.sqrt(LANDMARKS / np.maximum(variances, 1e-3 * variances.max() + 1e-9))
     return {"landmarks": landmarks.astype("f"), "directions": directions.astype("f")}
 
 
 def project(components: dict[str, Array], rows: Array) -> Array:
-    """`[..., COMPONENTS]`, each of unit variance on the landmarks."""
+    """`[..., COMPONENTS]`, each of at most unit variance on the landmarks."""
     return _kernel(rows, components["landmarks"]) @ components["directions"]
 
 

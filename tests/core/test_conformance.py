@@ -6,13 +6,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from maintlog import dispatch, routing
+from maintlog import dispatch, railway, routing
 from maintlog.core import evaluator, rollout
 from maintlog.core.environment import Instances, Level
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
 from maintlog.core.statistics import compare, interval
+from maintlog.routing.instance import pose
 
+POINTS = np.random.default_rng(0).random((9, 2), "f")
 CASES = {
     "one engineer": (
         dispatch.Maintenance(9),
@@ -23,6 +25,9 @@ CASES = {
         dispatch.make_params(dispatch.load_network("M4-Q2Q3-C2", engineers=3)),
     ),
     "2-opt": (routing.TwoOpt(9), routing.Instance(np.random.default_rng(0).random((7, 2), "f"))),
+    "mTSP": (routing.TwoOpt(9), pose("mtsp", POINTS, 2, seed_key(0))),
+    "CVRP": (routing.TwoOpt(9), pose("cvrp", POINTS, 2, seed_key(0))),
+    "track": (railway.Track(9, 3), railway.make_params(railway.load_problem(None))),
 }
 
 
@@ -63,8 +68,9 @@ def test_an_environment_is_pure_traces_once_and_keeps_its_shapes(name):
     assert steps.action.shape == (12, 5, env.stages(params))
     assert np.take_along_axis(np.array(masks), np.array(steps.action[..., -1:]), -1).all()
     assert np.isfinite(steps.step.reward).all()
-    assert steps.step.truncated[:, 0].tolist() == [False] * 8 + [True] * 4
-    assert not steps.step.terminated.any()
+    ending, other = (steps.step.truncated, steps.step.terminated)[:: -1 if name == "track" else 1]
+    assert ending[:, 0].tolist() == [False] * 8 + [True] * 4
+    assert not other.any()
 
 
 def test_an_episodes_result_does_not_depend_on_blocks_or_devices():

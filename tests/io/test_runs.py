@@ -1,4 +1,6 @@
+import itertools
 import json
+import re
 import runpy
 import shutil
 import signal
@@ -13,9 +15,13 @@ import pytest
 from maintlog import DivergedError, InputError, dispatch, routing
 from maintlog.core import loop
 from maintlog.dispatch.policies import method_config
-from maintlog.io.config import presets, read_config, validate
+from maintlog.io.config import presets, read_config
 from maintlog.io.export import export
 from maintlog.io.run import Run
+from maintlog.railway import learners
+from maintlog.routing import policies
+from maintlog.rul import model
+from maintlog.rul.cmapss import SUBSETS
 
 NETWORK = "M2-Q2Q3-C1"
 SMALL = {"model.widths": [8], "learner.memory": 2000}
@@ -42,13 +48,21 @@ def copy(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
-def test_every_preset_is_valid():
-    for name in presets("dispatch"):
-        assert method_config(*read_config("dispatch", name, {})).samples > 0
-    for name in presets("routing"):
-        assert name.startswith(
-            f"tsp{validate(routing.RoutingConfig, *read_config('routing', name, {})).nodes}"
-        )
+@pytest.mark.parametrize(
+    ("domain", "validate"),
+    [
+        ("dispatch", method_config),
+        ("railway", learners.validate_config),
+        ("routing", policies.validate_config),
+        ("rul", model.validate_config),
+    ],
+)
+def test_every_preset_is_valid(domain, validate):
+    pairs = map("-".join, itertools.permutations(SUBSETS, 2))
+    for name, case in itertools.product(presets(domain), ["", *SUBSETS, *pairs]):
+        config = validate(*read_config(domain, name, {}, case))
+        if sized := re.match(r"(tsp|mtsp|cvrp)(\d+)", name):
+            assert (config.problem, config.nodes) == (sized[1], int(sized[2]))
 
 
 def test_a_finished_run_is_left_as_it_is_and_its_config_can_be_reused(copy):

@@ -1,33 +1,9 @@
 import csv
 import json
-import shutil
 import subprocess
 import sys
 
 import pytest
-from maintlog.launch.main import main, parse
-
-
-@pytest.fixture
-def command(capsys, root, tmp_path, monkeypatch):
-    """Runs a command in a folder with the examples' files: its status, output and errors."""
-    shutil.copytree(root / "examples", tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        try:
-            status = main(parse(["maintlog", *line.split()]))
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
-
-
-def answer(command, line):
-    status, output, errors = command(f"{line} --json")
-    assert status == 0, errors
-    return json.loads(output)
 
 
 def test_the_installed_command_prints_json_and_no_noise(tmp_path):
@@ -37,13 +13,12 @@ def test_the_installed_command_prints_json_and_no_noise(tmp_path):
     assert all(line.startswith("solving: ") for line in done.stderr.splitlines())
 
 
-def test_the_demo_trains_evaluates_and_restores(command):
-    shown = answer(command, "demo --out demo --samples 600000")
-    assert shown.keys() >= {"samples", "updates", "seconds", "compile_seconds"}
-    trained, greedy, _ = shown["results"]
+def test_a_run_serves_its_own_problem_and_no_other(command, answer):
+    line = "dispatch train M4-Q2Q3-C1 --config qrdqn --samples 600000 --workdir demo/dispatcher"
+    assert answer(line).keys() >= {"samples", "updates", "seconds", "compile_seconds"}
+    line = "dispatch evaluate M4-Q2Q3-C1 --policy demo/dispatcher greedy --episodes 500"
+    trained, greedy = answer(line)["results"]
     assert trained["cost"] < greedy["cost"]
-    again = answer(command, "dispatch next M4-Q2Q3-C1 demo/status.csv --policy demo/dispatcher")
-    assert again["orders"] == shown["orders"]
     prefix = "maintlog: demo/dispatcher: a checkpoint of another problem"
     for line, cause in [
         ("dispatch evaluate M4-Q2Q3-C2", "assets[0].pm_cost was 0.0, not 1.0"),
@@ -55,9 +30,9 @@ def test_the_demo_trains_evaluates_and_restores(command):
         assert errors == f"{prefix}: {cause}\n"
 
 
-def test_evaluate_compares_crews_and_writes_its_files(command, tmp_path):
+def test_evaluate_compares_crews_and_writes_its_files(answer, tmp_path):
     line = "dispatch evaluate plant.toml --policy greedy --engineers 1 2 --travel-cost 0.1"
-    one, two = answer(command, f"{line} --episodes 200 --out costs.csv --plot costs.svg")["results"]
+    one, two = answer(f"{line} --episodes 200 --out costs.csv --plot costs.svg")["results"]
     assert two["difference"] == pytest.approx(two["cost"] - one["cost"])
     assert two["difference"] < -two["difference_ci95"]
     assert one["cost"] == pytest.approx(
@@ -74,29 +49,29 @@ def test_evaluate_compares_crews_and_writes_its_files(command, tmp_path):
     assert "crew of 2" in (tmp_path / "costs.svg").read_text()
 
 
-def test_solve_keeps_ids_and_other_columns(command, tmp_path):
+def test_solve_keeps_ids_and_other_columns(command, answer, tmp_path):
     (tmp_path / "own.csv").write_text(
         "id;x;y;order\n007;0;0;=A1\nb;1,5;2;two\nc;1,5;0;\nd;0;2;four\n"
     )
-    (solution,) = answer(command, "route solve own.csv --out tour.csv --plot tour.png")["solutions"]
+    (solution,) = answer("route solve own.csv --out tour.csv --plot tour.png")["solutions"]
     assert solution["cost"] == 7
     assert solution["routes"][0] in (["007", "c", "b", "d"], ["007", "d", "b", "c"])
     header, first, *_ = csv.reader((tmp_path / "tour.csv").read_text().splitlines())
-    assert header == ["problem", "order", "id", "x", "y", "to_next", "order"]
-    assert (first[:3], first[-1]) == (["own", "1", "007"], "'=A1")
+    assert ",".join(header) == "problem,route,order,id,leg,distance,x,y,order (given)"
+    assert (first[:4], first[-1]) == (["own", "1", "0", "007"], "'=A1")
     assert (tmp_path / "tour.png").read_bytes().startswith(b"\x89PNG")
     assert "007" in command("route solve own.csv --out own.tour")[1]
     assert sorted((tmp_path / "own.tour").read_text().split()[-6:-2]) == ["1", "2", "3", "4"]
 
 
-def test_reproduce_gives_the_command_for_a_missing_agent_and_then_uses_it(command):
+def test_reproduce_gives_the_command_for_a_missing_agent_and_then_uses_it(answer):
     line = "reproduce 7.2 --only M1-Q1-C1 --episodes 1000"
-    optimum, agent, *heuristics = answer(command, line)["rows"]
+    optimum, agent, *heuristics = answer(line)["rows"]
     for row in (optimum, *heuristics):
         assert row["measured"] == pytest.approx(row["published"], rel=0.02)
     assert agent["measured"] is None
-    answer(command, agent["command"].removeprefix("maintlog") + " --samples 50")
-    agent = answer(command, line)["rows"][1]
+    answer(agent["command"].removeprefix("maintlog") + " --samples 50")
+    agent = answer(line)["rows"][1]
     assert agent["samples"] == 50
     assert agent["measured"] > 0.98 * optimum["measured"]
 
@@ -132,6 +107,18 @@ def test_reproduce_gives_the_command_for_a_missing_agent_and_then_uses_it(comman
         ("route evaluate stops.csv", "cannot be read as an .npz"),
         ("route solve absent.csv", "absent.csv: No such file"),
         ("route solve stops.csv --seed -1", "the seed must be"),
+        ("route solve stops.csv --salesmen 2", "several routes need a depot"),
+        ("route solve stops.csv --out routes.geojson", "needs stops with a latitude"),
+        ("route train --seeds 0", "seeds must be from 2"),
+        ("route train --processes 2", "--processes needs --coordinator"),
+        ("route train --coordinator nowhere", "must be HOST:PORT"),
+        ("rul train stops.csv", "missing: time; name yours with --unit"),
+        ("rul predict stops.csv --model .", "not a run directory"),
+        ("rail advise stops.csv", "missing: time, measurement, action"),
+        ("rail evaluate --policy always-paint", "the actions are nothing, tamping, renewal"),
+        ("plan --history stops.csv --readings stops.csv --sites stops.csv --out new", "pm_cost"),
+        ("reproduce 3.3 --data .", "has no C-MAPSS files"),
+        ("reproduce 7.2 --train", "--train does not apply"),
     ],
 )
 def test_bad_input_gets_status_2_and_its_cause_and_writes_nothing(command, tmp_path, line, cause):

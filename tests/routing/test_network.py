@@ -81,7 +81,7 @@ def test_the_fast_path_equals_the_equations_in_values_and_gradients(dual):
 
     @jax.jit
     def demonstrate():
-        weights = initial_weights(network, 7, key)
+        weights = initial_weights(network, routing.Instance(instance.coords[0]), key)
         first = rollout.reset(env, instances, keys)
         return weights, rollout.rollout(env, actor.policy("", weights), instances, first, keys, 5)[
             1
@@ -118,7 +118,8 @@ def test_the_fast_path_equals_the_equations_in_values_and_gradients(dual):
 
 
 def test_it_has_the_authors_parameters_but_for_those_that_do_nothing():
-    shapes = jax.eval_shape(lambda: initial_weights(routing.PointerNetwork(), 20, seed_key(0)))
+    network, instance = routing.PointerNetwork(), routing.Instance(jnp.zeros((20, 2)))
+    shapes = jax.eval_shape(lambda: initial_weights(network, instance, seed_key(0)))
     d = 128
     second_biases = 8 * 4 * d + 2 * d
     wraps_from_zero = 4 * (d * 4 * d + d * d + d)

@@ -93,7 +93,8 @@ def test_policies_obey_a_subclasss_mask(who):
     policy = expert("best-improvement-restarts", env)
     if who == "network":
         policy = make_actor(network, env).policy(
-            who, jax.jit(lambda: initial_weights(network, 8, seed_key(0)))()
+            who,
+            jax.jit(lambda: initial_weights(network, routing.Instance(COORDS[0]), seed_key(0)))(),
         )
     played = play(env, policy, 60)
     moves = {tuple(move) for move in played.action.reshape(-1, 2).tolist() if move[0] >= 0}

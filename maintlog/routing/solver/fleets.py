@@ -15,6 +15,7 @@ from maintlog.routing.solver.tails import exchange_tails
 
 _FEASIBLE_SHARE = 0.5
 _EXCHANGES = 6
+_STRICTEST = 30
 
 
 def search(
@@ -51,6 +52,9 @@ def search(
         m.gap += jnp.where(accepted, m.change, 0)
         m.when(~accepted)(fleet.undo)
         drift = 2e-3 * (_FEASIBLE_SHARE - (m.faults == 0))
-        m.strictness = jnp.clip(m.strictness * (1 + drift), jnp.where(rules.balance, 1, 0.01), 1e4)
+        adapted = jnp.clip(m.strictness * (1 + drift), 0.01, 1e4)
+        # No plan is ever below the record, so its price sweeps from lenient to strict instead.
+        swept = jnp.where((m.strictness > _STRICTEST) & (m.faults == 0), 1, m.strictness * 1.002)
+        m.strictness = jnp.where(rules.balance, jnp.minimum(swept, 1e4), adapted)
 
     return {name: m.variables()[name] for name in state}

@@ -1,0 +1,151 @@
+"""The chain as a planner uses it. One short demo is fitted, and the tests plan from its files."""
+
+import csv
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from maintlog import InputError, fleet, rul
+from maintlog.fleet import backtesting, replay
+
+SAMPLES = 100_000
+FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings", "events", "sites"))
+PLAN = f"plan {FILES} --speed 12 --samples {SAMPLES} --out farm --crews farm/crews.csv"
+
+pytestmark = pytest.mark.xdist_group("fleet")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(replay, "_WANTED_LIVES", 1)
+        return folder, fleet.demo(folder, samples=SAMPLES)
+
+
+@pytest.fixture
+def farm(demo, tmp_path):
+    return shutil.copytree(demo[0], tmp_path / "farm")
+
+
+def edit(file, change):
+    file.write_text("".join(map(change, file.read_text().splitlines(keepends=True))))
+
+
+def test_the_demo_plans_from_now_and_its_orders_can_be_carried_out(demo):
+    folder, plan = demo
+    rows = list(csv.DictReader((folder / "orders.csv").read_text().splitlines()))
+    assert [row["start"] for row in rows] == [order.start for order in plan.orders]
+    assert [(one.engineer, one.start) for one in plan.orders[:2]] == [
+        ("Barge A", "2026-06-01"),
+        ("Barge B", "2026-06-01"),
+    ]
+    places, free = {"Barge A": "WT03", "Barge B": "WT12"}, {"Barge A": 0, "Barge B": 2}
+    for order in plan.orders:
+        assert order.action == "travel" or order.asset == places[order.engineer]
+        assert order.action == "wait" or order.period >= free[order.engineer]
+        places[order.engineer], free[order.engineer] = order.asset, order.period + order.periods
+    repaired = [order.asset for order in plan.orders if order.action == "repair"]
+    assert len(repaired) == len(set(repaired))
+    assert {one.asset for one in plan.assets if one.risk > 0.95} <= set(repaired)
+    assert not {one.asset for one in plan.assets if one.risk < 0.001} & set(repaired)
+    assert "it has failed" in next(one.reason for one in plan.orders if one.asset == "WT09")
+    cost = {one.policy: one.cost for one in plan.results}
+    assert cost["planner"] < 0.8 * min(cost["age-based"], cost["reactive"])
+
+
+def test_a_plan_as_of_a_day_ignores_later_readings_and_reuses_what_was_fitted(farm, answer):
+    line = f"{PLAN} --as-of 2026-06-01"
+    before = answer(line)
+    with (farm / "readings.csv").open("a") as readings, (farm / "events.csv").open("a") as events:
+        readings.writelines(f"WT01,2026-06-0{day},9,9,9,99,99,99,999\n" for day in range(2, 9))
+        events.write("WT02,2026-06-02,failure\n")
+    assert answer(line) == before
+    later = answer(PLAN)
+    assert not later["refitted"]
+    assets = {one["asset"]: one for one in later["assets"]}
+    assert assets["WT01"]["rul"] < before["assets"][0]["rul"] - 20
+    assert assets["WT02"]["status"] == "failed"
+    assert "WT03: stale: no readings since 2026-06-01" in later["notes"]
+
+
+def test_odd_assets_are_named_and_the_page_fits_any_screen(farm, answer, tmp_path):
+    def rename(line):
+        return line.replace("WT09", "=1+1").replace("WT06", "<b>")
+
+    for name in ("sites", "readings", "events", "history", "status"):
+        edit(farm / f"{name}.csv", rename)
+    edit(farm / "readings.csv", lambda line: line.replace("WT20", "stray"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(replay, "_WANTED_LIVES", 1)
+        plan = answer(f"{PLAN} --status farm/status.csv")
+    assert "readings with no site, which are not planned: stray" in plan["notes"]
+    assert any(
+        note.startswith("sites with no readings") and "WT20" in note for note in plan["notes"]
+    )
+    assert ",'=1+1,repair," in (farm / "orders.csv").read_text()
+    assert len(list((farm / "fitted").glob("costs-*"))) == 1
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("the page is not tested, as no Chromium is installed")
+    with sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=program)
+        for width in (1280, 360):
+            page, fetched = browser.new_page(viewport={"width": width, "height": 700}), []
+            page.on("request", lambda request, fetched=fetched: fetched.append(request.url))
+            page.goto((farm / "report.html").as_uri())
+            assert fetched == [page.url]
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            now = page.locator("#now")
+            assert now.bounding_box()["y"] < 250
+            assert plan["orders"][0]["asset"] in now.inner_text()
+            assert "<b>" in page.locator("#assets").inner_text()
+            assert page.locator("b").count() == 0
+            assert page.locator("#map circle").count() == 20
+            assert page.locator("#assets polygon").count() == 19
+            assert page.locator("#costs tbody tr").count() == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("events", "failure", "preventive", "0 failures are too few"),
+        ("readings", "WT", "T", "none of its units .* is among the sites' assets"),
+        ("readings", "vibration", "noise", "the column 'vibration' is missing"),
+        ("crews", "WT03", "port", "crews.csv: line 2: at: unknown asset 'port'"),
+        ("crews", "2026-06-03", "5", "crews.csv: line 3: free_from must be a date"),
+        ("status", "failed", "tired", "status.csv: line 2: status of 'WT09' must be one of"),
+    ],
+)
+def test_bad_input_leaves_the_last_plan_as_it_was(farm, name, old, new, message):
+    edit(farm / f"{name}.csv", lambda line: line.replace(old, new))
+    before = {file: file.read_bytes() for file in farm.rglob("*") if file.is_file()}
+    with pytest.raises(InputError, match=message):
+        fleet.demo(farm, samples=SAMPLES)
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
+    folder, seen = demo[0], []
+    lives = rul.read_lives(folder / "history.csv", rul.Layout(events=folder / "events.csv"))
+    model = rul.restore(next((folder / "fitted").glob("model-*")))
+    monkeypatch.setattr(rul, "train", lambda data, *_, **__: seen.append(set(data.units)))
+    monkeypatch.setattr(rul, "restore", lambda workdir: model)
+    folds, names = backtesting.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
+    for trained, fold in zip(seen, folds, strict=True):
+        assert not trained & {names[unit] for unit in fold.units}
+    assert sum(len(fold.units) for fold in folds) == lives.failed.sum()
+
+
+def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
+    model = rul.restore(next((farm / "fitted").glob("model-*")))
+    monkeypatch.setattr(rul, "train", lambda *_, **__: None)
+    monkeypatch.setattr(rul, "restore", lambda workdir: model)
+    monkeypatch.setattr(replay, "_WANTED_LIVES", 1)
+    files = "--history farm/history.csv --events farm/events.csv --sites farm/sites.csv"
+    found = answer(f"backtest {files} --speed 12 --engineers 2 2 --plot costs.svg")
+    names = [one["policy"] for one in found["results"]]
+    assert names == ["planner", "reactive", "age-based", "on-alert", "clairvoyant"]
+    assert [one["engineers"] for one in found["crews"]] == [1, 2, 3]
+    assert found["crews"][0]["utilisation"] > found["crews"][2]["utilisation"]
+    assert found["replayed"] == found["failures"] == demo[1].failures

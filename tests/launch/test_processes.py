@@ -1,0 +1,84 @@
+"""Several processes on loopback, and several seeds."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import chex
+import pytest
+
+from maintlog.io.run import Run
+
+TRAIN = "dispatch train M2-Q2Q3-C1 --config qrdqn --set model.widths=[8] --set learner.memory=2000"
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts a command in two processes of one device each."""
+    started = []
+
+    def start(line):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            joining = f"--coordinator 127.0.0.1:{free.getsockname()[1]} --processes 2 --json"
+        for number in range(2):
+            words = f"-m maintlog.launch {line} {joining} --process-id {number}".split()
+            started.append(
+                subprocess.Popen(
+                    [sys.executable, *words],
+                    cwd=tmp_path,
+                    env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"},
+                    stdout=subprocess.PIPE,
+                    text=True,
+                )
+            )
+        return started[-2:]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def test_two_processes_train_as_one_does_and_a_killed_run_resumes_in_one(launch, answer, tmp_path):
+    line = f"{TRAIN} --samples 6400"
+    first, second = (
+        process.communicate(timeout=200)[0] for process in launch(f"{line} --workdir two")
+    )
+    assert (json.loads(first)["updates"], second) == (100, "")
+    answer(f"{line} --workdir one")
+    one, two = (Run(tmp_path / name).load("weights", "rows")[0] for name in ("one", "two"))
+    chex.assert_trees_all_close(one, two, atol=1e-4)
+
+    line = f"{TRAIN} --minutes 0.1 --save-seconds 0 --workdir killed"
+    leader, follower = launch(line)
+    while leader.poll() is None and not list(tmp_path.glob("killed/checkpoints/*[0-9]")):
+        time.sleep(0.02)
+    follower.kill()
+    assert leader.wait(timeout=200) != 0
+    saved = Run(tmp_path / "killed").load()[1]
+    assert saved.seconds < 6 <= answer(line)["seconds"]
+    rows = (tmp_path / "killed" / "metrics.jsonl").read_text().splitlines()
+    updates = [json.loads(row)["updates"] for row in rows]
+    assert saved.updates in updates
+    assert updates == sorted(set(updates))
+
+
+def test_two_processes_evaluate_as_one_does(launch, answer):
+    line = "rail evaluate --policy threshold --episodes 501"
+    (together,) = json.loads(launch(line)[0].communicate(timeout=200)[0])["results"]
+    assert together["reward"] == pytest.approx(answer(line)["results"][0]["reward"], rel=1e-6)
+
+
+def test_each_of_several_seeds_is_the_run_of_that_seed_alone(answer, tmp_path):
+    found = answer(f"{TRAIN} --samples 6400 --seeds 2 --seed 3 --tensorboard --workdir all")
+    answer(f"{TRAIN} --samples 6400 --seed 4 --workdir alone")
+    own, alone = (Run(tmp_path / name).load("weights")[0] for name in ("all/seed-4", "alone"))
+    chex.assert_trees_all_close(own, alone, atol=1e-4)
+    first, second = (run["cost"] for run in found["runs"])
+    assert found["mean"]["cost"] == pytest.approx((first + second) / 2)
+    assert found["spread"]["cost"] == pytest.approx(abs(first - second) / 2**0.5)
+    (events,) = (tmp_path / "all" / "seed-3" / "tensorboard").iterdir()
+    assert b"epsilon" in events.read_bytes()

@@ -1,0 +1,47 @@
+"""Fitting a model to a log, and advice."""
+
+import pytest
+
+from maintlog import InputError, railway
+
+HEADER = "section,time,measurement,action\n"
+
+
+def test_a_fitted_model_plans_nearly_as_well_as_the_true_one(answer):
+    answer("rail simulate --policy threshold --explore 0.1 --sections 120 --out log.csv")
+    fitted = answer("rail fit log.csv --out fitted.json")
+    assert fitted["held_out_log_likelihood"] == pytest.approx(fitted["log_likelihood"], abs=0.15)
+    assert any("too little about" in note for note in fitted["notes"])
+    truth = railway.load_problem(None)
+    known, learned = railway.evaluate(truth, ["qmdp", "fitted.json"], episodes=20_000)
+    assert learned.reward == pytest.approx(known.reward, rel=0.03)
+
+
+def test_advice_does_not_fade_with_the_length_of_a_log(answer, tmp_path):
+    rows = [f"007,{time},{-0.1 - 0.01 * time:.2f},nothing\n" for time in range(46)]
+    rows += [f"007,{46 + step},{-0.9 - 0.4 * step},{'nothing' * (step < 3)}\n" for step in range(4)]
+    (tmp_path / "log.csv").write_text(
+        HEADER + "good,1,-0.02,0\ngood,2,-0.022,0\ngood,3,-0.025,\n" + "".join(rows[::-1])
+    )
+    worn, good = answer("rail advise log.csv --plot log.png --out advice.csv")["advice"]
+    assert (worn["section"], worn["action"], good["action"]) == ("007", "renewal", "nothing")
+    assert worn["belief"][3] > 0.9
+    assert min(worn["costs"], key=worn["costs"].get) == "renewal"
+    assert answer("rail advise log.csv --remaining 1")["advice"][0]["action"] == "nothing"
+    by_rule = answer("rail advise log.csv --policy threshold")["advice"]
+    assert [one["action"] for one in by_rule] == ["renewal", "nothing"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("a,4,0.2,", "the measurement '0.2' is positive"),
+        ("a,4,-0.2,paint", "the action 'paint' is not one of"),
+        ("a,6,-0.2,", "a gap"),
+        ("a,3,-0.2,0", "the time '3' is there twice"),
+    ],
+)
+def test_a_faulty_log_is_refused_with_its_section_and_line(tmp_path, row, message):
+    (file := tmp_path / "log.csv").write_text(f"{HEADER}a,1,-1,0\na,2,-1,0\na,3,-1,0\n{row}")
+    with pytest.raises(InputError, match=f"line 5: section 'a': {message}"):
+        railway.advise(file)

@@ -1,0 +1,166 @@
+"""The search against brute force, and on inputs that have broken other solvers."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from maintlog import InputError, routing
+
+SEEDS = st.integers(0, 10**6)
+
+
+def points(seed, count):
+    return np.random.default_rng(seed).random((count, 2))
+
+
+def distances(coords):
+    return np.linalg.norm(coords[:, None] - coords, axis=-1)
+
+
+def round_trip(matrix, stops):
+    """The shortest from node 0 through all of `stops`."""
+    tours = np.array([(0, *order, 0) for order in itertools.permutations(stops)])
+    return matrix[tours[:, :-1], tours[:, 1:]].sum(axis=1).min()
+
+
+def partitions(stops):
+    if not stops:
+        yield []
+        return
+    for rest in partitions(stops[1:]):
+        yield [(stops[0],), *rest]
+        for index, part in enumerate(rest):
+            yield [*rest[:index], (stops[0], *part), *rest[index + 1 :]]
+
+
+@settings(max_examples=12)
+@given(SEEDS, st.integers(1, 10), st.booleans())
+def test_one_tour_is_optimal(seed, count, asymmetric):
+    matrix = np.random.default_rng(seed).random((count, count)) * (1 - np.eye(count))
+    stops = matrix if asymmetric else points(seed, count)
+    solution = routing.solve(stops, matrix=asymmetric, iterations=3000)
+    best = round_trip(matrix if asymmetric else distances(stops), range(1, count))
+    assert sorted(solution.routes[0]) == list(range(count))
+    assert solution.cost == pytest.approx(best)
+
+
+@settings(max_examples=30)
+@given(SEEDS, st.integers(5, 9), st.sampled_from(["capacity", "shift", "total", "longest"]))
+def test_several_routes_are_optimal(seed, count, rule):
+    coords, stops = points(seed, count), tuple(range(1, count))
+    amount = np.append(0, np.random.default_rng(seed).integers(1, 10, count - 1)) / 10
+    subsets = (part for size in stops for part in itertools.combinations(stops, size))
+    lengths = {part: round_trip(distances(coords), part) for part in subsets}
+    fits, options = {
+        "capacity": (
+            lambda plan: all(amount[list(part)].sum() < 1.5001 for part in plan),
+            {"demand": amount, "capacity": 1.5},
+        ),
+        "shift": (
+            lambda plan: all(lengths[part] + amount[list(part)].sum() <= 3.8 for part in plan),
+            {"service": amount, "speed": 1, "shift": 3.8},
+        ),
+        "total": (
+            lambda plan: len(plan) == 2 and min(map(len, plan)) >= 2,
+            {"salesmen": 2, "objective": "total"},
+        ),
+        "longest": (lambda plan: len(plan) <= 3, {"salesmen": 3}),
+    }[rule]
+    join = max if rule == "longest" else sum
+    best = min(join(lengths[part] for part in plan) for plan in filter(fits, partitions(stops)))
+    solution = routing.solve(coords, depot=0, iterations=10_000, **options)
+    assert sorted(itertools.chain(*solution.routes)) == list(stops)
+    assert fits([tuple(sorted(route)) for route in solution.routes])
+    assert join(solution.distances) == pytest.approx(best, rel=1e-6)
+
+
+def test_scale_and_position_change_the_cost_but_not_the_tour():
+    coords = points(1, 15)
+    unit = routing.solve(coords, iterations=1000)
+    for scale, shift in ((1e6, -3e7), (1e-3, 52.0)):
+        moved = routing.solve(coords * scale + shift, iterations=1000)
+        assert moved.routes == unit.routes
+        assert moved.cost == pytest.approx(unit.cost * scale)
+
+
+def test_decimal_demands_fill_a_vehicle_exactly():
+    coords, demand = np.array([[0, 0], [5, 0], [5, 1], [6, 0]]), [0, 0.1, 0.2, 0]
+    solution = routing.solve(coords, demand=demand, capacity=0.3, depot=0, iterations=500)
+    assert [sorted(route) for route in solution.routes] == [[1, 2, 3]]
+
+
+def test_every_return_to_the_depot_is_counted():
+    coords = np.array([[0, 0], [1, 0], [2, 0], [3, 0], [4, 0]])
+    solution = routing.solve(coords, salesmen=2, objective="total", depot=0, iterations=500)
+    assert solution.cost == 2 * 2 + 2 * 4
+
+
+@pytest.mark.parametrize(
+    ("coords", "cost"),
+    [([[1, 1]], 0), ([[0, 0], [3, 4]], 10), ([[0, 0], *[[3, 4]] * 2], 10), ([[2, 2]] * 12, 0)],
+)
+def test_tiny_instances_and_repeated_points_are_solved(coords, cost):
+    solution = routing.solve(np.array(coords), iterations=100)
+    assert (sorted(solution.routes[0]), solution.cost) == (list(range(len(coords))), cost)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"speed": 1, "shift": 1.9}, "impossible: stop 1 alone takes 2"),
+        ({"demand": [0, 2, 2, 2], "capacity": 2, "vehicles": 2}, "impossible: a fleet of 2"),
+        ({"demand": [0, 2, 2, 2], "capacity": 3, "vehicles": 2}, "probably impossible"),
+        ({"speed": 1, "shift": 2.5, "vehicles": 2}, "probably impossible"),
+    ],
+)
+def test_an_impossible_shift_or_fleet_is_reported(options, message):
+    coords = np.array([[0, 0], [1, 0], [0, 1], [-1, 0]])
+    with pytest.raises(InputError, match=message):
+        routing.solve(coords, depot=0, iterations=500, **options)
+
+
+def test_crews_share_a_days_work_evenly():
+    random = np.random.default_rng(5)
+    places, service = (52, 5) + 0.5 * random.random((81, 2)), random.uniform(0.1, 0.3, 81)
+    solution = routing.solve(
+        places,
+        lat_lon=True,
+        service=service,
+        depot=0,
+        salesmen=4,
+        speed=40,
+        shift=9,
+        iterations=30_000,
+    )
+    assert len(solution.routes) == 4
+    assert max(solution.durations) <= min(9, 1.02 * min(solution.durations))
+
+
+def test_a_batch_is_near_its_references(data):
+    for name, effort, most in (("tsp100", 3000, 0.1), ("cvrp50", 60_000, 0.5)):
+        coords, reference, demand, capacity, _ = routing.load_dataset(
+            data / "uniform" / f"{name}.npz"
+        ).head(7)
+        batch = routing.solve(coords, demand=demand, capacity=capacity, depot=0, iterations=effort)
+        gaps = 100 * (np.array([one.cost for one in batch]) / reference - 1)
+        assert -0.1 < gaps.mean() < most
+
+
+def test_a_large_circle_is_toured_in_order():
+    angles = np.random.default_rng(0).permutation(1500) * 2 * math.pi / 1500
+    solution = routing.solve(np.c_[np.cos(angles), np.sin(angles)], iterations=200)
+    assert solution.cost == pytest.approx(2 * math.pi, rel=1e-5)
+
+
+def test_ctrl_c_returns_the_best_so_far():
+    def interrupt(progress, metrics):
+        raise KeyboardInterrupt
+
+    solution = routing.solve(points(0, 60), seconds=1000, on_progress=interrupt)
+    assert solution.interrupted
+    assert sorted(solution.routes[0]) == list(range(60))
+    assert solution.cost < 8
