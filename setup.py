@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 setup(
     name="maintlog",
     version="0.1.0",
-    description="Maintenance dispatch and routing in JAX",
+    description="Predict failures, plan maintenance and route it, in JAX",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     python_requires=">=3.11",

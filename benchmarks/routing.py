@@ -18,7 +18,8 @@ def ours():
     import maintlog
 
     maintlog.configure()
-    rates = {}
+    (light,) = maintlog.routing.evaluate("tsp100", ["light"], steps=2000, first=192)
+    rates = {"100 nodes, the light policy": light.steps_per_second}
     for nodes, window in SIZES.items():
         for steps in (1000, 200):
             (result,) = maintlog.routing.evaluate(f"tsp{nodes}", ["paper"], steps=steps, first=128)
@@ -47,7 +48,7 @@ def peer():
         rates |= {
             f"{nodes} nodes, training, from {start}": training for start in ("random", "paper")
         }
-    return rates
+    return rates | {"100 nodes, the light policy": inference}
 
 
 if __name__ == "__main__":

@@ -6,6 +6,9 @@ import os
 import statistics
 import subprocess
 import sys
+from pathlib import Path
+
+DATA = Path(os.environ.get("MAINTLOG_DATA", "../shared/data")).resolve()
 
 # maintlog tells glibc to keep freed memory. That speeds up PyTorch too, so peers get it as well.
 PEER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": "4000000000", "MALLOC_MMAP_THRESHOLD_": "4000000000"}
@@ -18,6 +21,7 @@ def compare(script, ours, peer):
         "--peer-python", default=sys.executable, help="one with the peers installed"
     )
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--stock", action="store_true", help="leave the peer's allocator as it is")
     parser.add_argument("--side", choices=("ours", "peer"), help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.side:
@@ -29,8 +33,9 @@ def compare(script, ours, peer):
         output = subprocess.check_output(command, env=os.environ | environment, text=True)
         return json.loads(output.splitlines()[-1])
 
+    tuning = {} if args.stock else PEER_ENVIRONMENT
     rounds = [
-        (side("ours", sys.executable, {}), side("peer", args.peer_python, PEER_ENVIRONMENT))
+        (side("ours", sys.executable, {}), side("peer", args.peer_python, tuning))
         for _ in range(args.rounds)
     ]
     print(f"{'per second':40}{'maintlog':>14}{'peer':>12}{'ratio':>9}")

@@ -44,6 +44,9 @@ def main(args: argparse.Namespace) -> int:
     except (maintlog.InputError, maintlog.DivergedError, OSError) as error:
         print(f"maintlog: {error}", file=sys.stderr)
         return 2 if isinstance(error, maintlog.InputError) else 1
+    except MemoryError:
+        print("maintlog: not enough memory for this input", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("maintlog: interrupted", file=sys.stderr)
         return 130

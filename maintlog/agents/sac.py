@@ -27,6 +27,8 @@ class SAC(Settings):
         window: The latest inputs that the networks see.
         capacity: The episodes that the replay keeps.
         temperature: The weight of the policy's entropy, α.
+        trace: The λ of the critics' Q(λ) targets; 0 gives one-step targets. Where the window
+            hides part of the state, one step credits an action only with what shows at once.
         pull: The weight of a cross-entropy toward the policy that the critics imply. It has the
             actor's own optimum, but unlike the actor's loss it revives an action that has died out.
         keep: The share of a target network that each step leaves as it was, τ.
@@ -38,6 +40,7 @@ class SAC(Settings):
     capacity: Count = 20_000
     discount: Fraction = 0.99
     temperature: NonNegative = 0.1
+    trace: Fraction = 0.0
     pull: NonNegative = 1.0
     keep: Fraction = 0.995
     adam: Adam = Adam()
@@ -92,6 +95,7 @@ def sac(
     env: Environment, params: PyTree, horizon: int, network: nn.Module, senses: Senses, config: SAC
 ) -> Learner:
     """For episodes that terminate after `horizon` steps, with one unmasked pick in each."""
+    import rlax  # Slow to import, and inference does not need it.
 
     def play(weights: PyTree, key: Array) -> _Episodes:
         instances, keys = Instances(jax.tree.map(jnp.asarray, params), None), key[None]
@@ -121,9 +125,14 @@ def sac(
             worth = jax.lax.stop_gradient(jnp.minimum(*pair)) - config.temperature * log_probs
             return jnp.sum(jnp.exp(log_probs) * worth, axis=-1)
 
-        later = jnp.pad(soft_value(list(map(apply, targets)))[:, 1:], ((0, 0), (0, 1)))
-        aim = jax.lax.stop_gradient(batch.reward + config.discount * later)
-        taken = jax.nn.one_hot(batch.action, log_probs.shape[-1])
+        taken, judged = jax.nn.one_hot(batch.action, log_probs.shape[-1]), list(map(apply, targets))
+        aim = jax.vmap(rlax.general_off_policy_returns_from_q_and_v, (0, 0, 0, None, None))(
+            jnp.sum(jnp.minimum(*judged) * taken, axis=-1)[:, 1:],
+            jnp.pad(jax.lax.stop_gradient(soft_value(judged))[:, 1:], ((0, 0), (0, 1))),
+            batch.reward,
+            jnp.full(horizon, config.discount),
+            jnp.full(horizon - 1, config.trace),
+        )
         error = sum(optax.l2_loss(jnp.sum(own * taken, axis=-1), aim).mean() for own in values)
         if config.pull:
             implied = jax.lax.stop_gradient(jnp.minimum(*values)) / (config.temperature + 1e-6)

@@ -1,6 +1,8 @@
 """Reading and writing whole files."""
 
 import contextlib
+import functools
+import math
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -14,12 +16,17 @@ from maintlog.core.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 
-def read_bytes(path: PathLike, most_megabytes: int) -> bytes:
-    """The file's content, unless it is larger than the limit."""
+def read_bytes(path: PathLike, most_megabytes: int, most_rows: float = math.inf) -> bytes:
+    """The file's content, unless it is over a limit. Rows are the lines after the first."""
     most = most_megabytes * 10**6
     try:
         with open(path, "rb") as file:
             size = os.fstat(file.fileno()).st_size  # 0 for a pipe.
+            if most_rows < size <= most:
+                blocks = iter(functools.partial(file.read, 2**20), b"")
+                if sum(block.count(b"\n") for block in blocks) - 1 > most_rows:
+                    raise InputError(f"{path}: more than the limit of {most_rows:,} rows")
+                file.seek(0)
             data = b"" if size > most else file.read(size or most + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

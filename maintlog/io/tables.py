@@ -222,7 +222,7 @@ def _candidates(
         return iter([cells.in_memory(path)])
     if Path(path).suffix.lower() in _WORKBOOKS:
         return cells.in_workbook(read_bytes(path, min(most_megabytes, 200)), path)
-    text = decode(read_bytes(path, most_megabytes), path)
+    text = decode(read_bytes(path, most_megabytes, MOST_ROWS), path)
     first = text[:2000].lstrip().replace("\r", "\n").partition("\n")[0].split()
     if first and len(first) == len(headless) and first[0][0].isdecimal():
         return iter([cells.in_plain_text(text, list(headless))])

@@ -1,18 +1,16 @@
 """The default model's accuracy: on C-MAPSS, on damaged copies of it, and across fleets."""
 
 import itertools
-import os
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
+from sides import DATA
 
 import maintlog
 from maintlog import rul
 from maintlog.rul.cmapss import HEADER, SUBSETS
 
-DATA = Path(os.environ.get("MAINTLOG_DATA", "../shared/data"))
 RANDOM = np.random.default_rng(0)
 
 

@@ -1,0 +1,122 @@
+"""Every command on a usual input and on one ten times the size.
+
+It gives the whole process's seconds with an empty and with a warm compilation cache, its peak
+memory, and the seconds of a second call from Python in that process.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from sides import DATA
+
+from maintlog.rul.cmapss import HEADER
+
+FLEET = "--sites sites{n}.csv --history train1.txt --speed 15 --engineers {n}"
+# `{n}` is 1 or 10, and `{run}` a new folder. A command may use what those above it have left.
+COMMANDS = {
+    "rul train": "rul train train{n}.txt --workdir {run}",
+    "rul adapt": "rul adapt train1.txt test{n}.txt --workdir {run}",
+    "rul predict": "rul predict test{n}.txt --model rul-train-1-cold",
+    "rul evaluate": "rul evaluate test{n}.txt --model rul-train-1-cold --truth truth{n}.txt",
+    "dispatch solve": "dispatch solve M{m}-Q2Q3-C1 --workdir {run}",
+    "dispatch train": "dispatch train M4-Q2Q3-C1 --samples {n}e5 --workdir {run}",
+    "dispatch evaluate": "dispatch evaluate assets{n}.csv --speed 20 --policy planner --episodes 8",
+    "dispatch next": "dispatch next assets{n}.csv status{n}.csv --speed 20",
+    "route solve": "route solve stops{n}.csv",
+    "route train": "route train --samples {n}e5 --workdir {run}",
+    "route evaluate": "route evaluate tsp100 --first {n}e2",
+    "rail simulate": "rail simulate --explore 0.1 --sections {n}00 --out log{n}.csv",
+    "rail fit": "rail fit log{n}.csv --out fit.json",
+    "rail advise": "rail advise log{n}.csv",
+    "rail train": "rail train --samples {n}e6 --workdir {run}",
+    "rail evaluate": "rail evaluate --policy qmdp --episodes {n}e5",
+    "plan": f"plan {FLEET} --readings test{{n}}.txt --out {{run}}",
+    "plan again": f"plan {FLEET} --readings test{{n}}.txt --out plan-{{n}}-cold",
+    "backtest": f"backtest {FLEET}",
+    "demo": "demo --out {run}",
+}
+CHILD = """
+import os, sys, time
+from maintlog.launch.main import main, parse
+for number, line in enumerate(sys.argv[1:]):
+    started = time.time()
+    assert main(parse(["maintlog", *line.split()])) == 0
+    print("timed", started, time.time(), file=sys.stderr)
+"""
+
+
+def write_inputs(folder, scale):
+    """Copies of FD001 with noise of their own, and random sites."""
+    random = np.random.default_rng(scale)
+    for part in ("train", "test"):
+        rows = np.loadtxt(DATA / "cmapss" / f"{part}_FD001.txt")
+        jitter = 0.01 * rows.std(axis=0) * (np.arange(len(HEADER)) > 1)
+        copies = [rows + jitter * random.normal(size=rows.shape) for _ in range(scale)]
+        for number, copy in enumerate(copies):
+            copy[:, 0] += 100 * number
+        np.savetxt(folder / f"{part}{scale}.txt", np.vstack(copies), "%.8g")
+    (folder / f"truth{scale}.txt").write_text(
+        (DATA / "cmapss" / "RUL_FD001.txt").read_text() * scale
+    )
+    tables = {
+        "stops": ("id,x,y", "{},{},{}", 50),
+        "sites": ("asset,x,y,pm_cost,cm_cost,downtime_cost", "{},{},{},10,50,2", 24),
+        "assets": (
+            "asset,x,y,advance,pm_cost,cm_cost,downtime_cost",
+            "{},{},{},0.01 0.2,1,5,2",
+            10,
+        ),
+        "status": ("asset,status", "{},healthy", 10),
+    }
+    for name, (header, row, count) in tables.items():
+        points = enumerate(random.integers(0, 80, (count * scale, 2)), 1)
+        lines = [header, *(row.format(number, *point) for number, point in points)]
+        (folder / f"{name}{scale}.csv").write_text("\n".join(lines))
+
+
+def run(folder, cache, lines):
+    """Seconds to the end of the first line and for the last one, and the peak memory in MB."""
+    started, environment = time.time(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
+    with subprocess.Popen(
+        [sys.executable, "-c", CHILD, *lines],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as child:
+        errors = child.stderr.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, errors
+    times = [
+        np.array(line.split()[1:], float) for line in errors.splitlines() if line[:5] == "timed"
+    ]
+    return times[0][1] - started, np.ptp(times[-1]), usage.ru_maxrss / 1024
+
+
+def main(names):
+    print(f"{'':18}{'size':>5}{'cold':>8}{'warm':>8}{'Python':>8}{'MB':>7}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for scale in (1, 10):
+            write_inputs(Path(scratch), scale)
+        for name in names:
+            for scale in (1, 10) if "{n}" in COMMANDS[name] or "{m}" in COMMANDS[name] else (1,):
+                cache, stem = tempfile.mkdtemp(dir=scratch), f"{name.replace(' ', '-')}-{scale}"
+                first, *later = (
+                    COMMANDS[name].format(n=scale, m=2 if scale == 1 else 4, run=f"{stem}-{turn}")
+                    for turn in ("cold", "warm", "again")
+                )
+                cold, _, memory = run(scratch, cache, [first])
+                warm, call, _ = run(scratch, cache, later)
+                print(
+                    f"{name:18}{scale:5}{cold:8.1f}{warm:8.1f}{call:8.2f}{memory:7.0f}", flush=True
+                )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or COMMANDS)
