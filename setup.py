@@ -37,7 +37,7 @@ setup(
         "optax>=0.2.9",
         "orbax-checkpoint>=0.12.13",
         "platformdirs>=4.3",
-        "polars>=1.30",
+        "polars>=2.0",
         "pydantic>=2.10",
         "python-calamine>=0.12",
         "rich>=13.9",

@@ -1,7 +1,7 @@
 """Every command on a usual input and on one ten times the size.
 
 It gives the whole process's seconds with an empty and with a warm compilation cache, its peak
-memory, and the seconds of a second call from Python in that process.
+memory, and the seconds of a second call from Python in that process. A slow command runs once.
 """
 
 import os
@@ -112,7 +112,7 @@ def main(names):
                     for turn in ("cold", "warm", "again")
                 )
                 cold, _, memory = run(scratch, cache, [first])
-                warm, call, _ = run(scratch, cache, later)
+                warm, call, _ = run(scratch, cache, later) if cold < 25 else [np.nan] * 3
                 print(
                     f"{name:18}{scale:5}{cold:8.1f}{warm:8.1f}{call:8.2f}{memory:7.0f}", flush=True
                 )

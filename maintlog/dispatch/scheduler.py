@@ -29,6 +29,7 @@ STRIDES = 200
 MOST_ENGINEERS = 50
 
 _VISITS, _MOST_VISITS = 12, 150  # For each engineer, and for all.
+_PLACES = 16  # In the rounds, to which one try may move an asset.
 _MARGIN = 3  # Strides by which an engineer arrives before the repair.
 _NEVER = 10**9
 
@@ -159,7 +160,7 @@ def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -
         focus = jnp.where(swap, leaving, 1 + rounds.turn % (len(order) - 1))
         first = jnp.minimum(first_max(order == count + engineer) + 1, len(order) - 1)
         focus = jnp.where(engineer < 0, focus, first)
-        row, to = positions[:, None], positions[1:]
+        row, to = positions[:, None], _destinations(context, seen, order, focus)
         low, high = jnp.minimum(focus, to), jnp.maximum(focus, to)
         # The stretch between them is rotated by one or two, or reversed.
         moves = [
@@ -172,3 +173,16 @@ def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -
         return _Rounds(orders[:, best], rounds.turn + (~swap & (engineer < 0)))
 
     return jax.lax.fori_loop(0, tries, improve, rounds)
+
+
+def _destinations(context: _Context, seen: Observation, order: Array, focus: Array) -> Array:
+    """The positions nearest to `focus` in place and time. The first is never moved."""
+    if len(order) - 1 <= _PLACES:
+        return jnp.arange(1, len(order))
+    count = len(seen.status)
+    place = jnp.append(jnp.arange(count), seen.location)[order]
+    due = context.dues(seen)[place]
+    apart = 2 * context.params.travel[place[focus], place] + jnp.abs(due - due[focus]) * (
+        order < count
+    )
+    return 1 + jax.lax.top_k(-jnp.float32(apart[1:]), _PLACES)[1]

@@ -27,7 +27,7 @@ from maintlog.io.files import PathLike
 RULES = ("reactive", "age-based", "on-alert")
 
 _NEVER = 2**30
-_SETTLING, _COUNTED = 3, 12  # Lives of each asset in an episode.
+_SETTLING, _COUNTED = 2, (3, 12)  # Lives of each asset in an episode.
 _WANTED_LIVES, _MOST_STEPS = 20_000, 400_000
 _MOST_RECORDED = 400  # Lives of a fold.
 _GROUPS = 64
@@ -111,9 +111,11 @@ class Replay:
     def __init__(self, network: Network, folds: Sequence[Fold], seed: int) -> None:
         self.network, self.folds, self.seed = network, folds, seed
         self.life = math.ceil(np.mean(np.concatenate([fold.test.lengths for fold in folds])))
-        enough = _WANTED_LIVES / (_COUNTED * len(network.assets))
-        affordable = _MOST_STEPS / (_SETTLING + _COUNTED) / self.life / network.engineers
-        self.episodes = max(1, min(16, int(min(enough, affordable) / len(folds))))
+        # A step takes longer with more engineers, so they get fewer.
+        wanted = min(_WANTED_LIVES / len(network.assets), _MOST_STEPS / self.life)
+        lives = wanted / len(folds) / network.engineers
+        self.counted = self.life * int(np.clip(lives, *_COUNTED))
+        self.episodes = int(np.clip(lives / _COUNTED[1], 1, 16))
         units = np.concatenate([fold.units for fold in folds])
         self.groups = np.unique(units, return_inverse=True)[1] % _GROUPS
 
@@ -185,14 +187,14 @@ class Replay:
             policy,
             self._instances(lives, alerts, episodes, policy),
             episodes=math.prod(shape),
-            steps=(_SETTLING + _COUNTED) * self.life,
+            steps=_SETTLING * self.life + self.counted,
             seed=self.seed,
             block=max(1, (256 if policy.level == Level.MODEL else 2048) // assets),
             score=score,
             on_progress=on_progress,
             luck=len(lives) * episodes,
         )
-        return played.totals.astype(float).reshape(*shape, -1) / (_COUNTED * self.life)
+        return played.totals.astype(float).reshape(*shape, -1) / self.counted
 
     def _instances(
         self,

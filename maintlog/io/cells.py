@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from maintlog.core.errors import InputError
-from maintlog.io.files import PathLike
+from maintlog.io.files import PathLike, even
 
 Line: TypeAlias = tuple[int, list[str]]
 """A row's number in the file, and its cells."""
@@ -66,7 +66,7 @@ def in_workbook(data: bytes, path: PathLike) -> Iterator[Candidate]:
     import python_calamine
 
     def text(cell: object) -> str:
-        return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+        return str(cell).removesuffix(".0") if isinstance(cell, float) else even(str(cell))
 
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))

@@ -36,13 +36,18 @@ def read_bytes(path: PathLike, most_megabytes: int, most_rows: float = math.inf)
 
 
 def decode(data: bytes, path: PathLike) -> str:
-    """Text in UTF-8, UTF-16 or Windows-1252, with accents composed so that names match."""
+    """Text in UTF-8, UTF-16 or Windows-1252, made `even`."""
     match = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
     ).best()
     if match is None:
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
-    return unicodedata.normalize("NFC", str(match))
+    return even(str(match))
+
+
+def even(text: str) -> str:
+    """With accents composed and plain spaces, so that names which look alike match."""
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def read_text(path: PathLike, most_megabytes: int) -> str:

@@ -34,4 +34,6 @@ def load_costs(source: Costs | Problem | PathLike | None) -> Costs:
     costs = table.numbers(*table.others(), labels=actions)
     if (costs < 0).any():
         raise table.refuse((costs < 0).any(axis=1).argmax(), "a cost is negative")
+    if costs[0, 0] > costs[0, -1]:
+        raise table.refuse(0, "costs fall along this row, but states must run from best to worst")
     return Costs(tuple(actions), tuple(map(tuple, (-costs).tolist())))

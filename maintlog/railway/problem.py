@@ -114,6 +114,8 @@ def find_action(actions: tuple[str, ...], text: str) -> int | None:
     names, text = [name.casefold() for name in actions], text.casefold().removesuffix(".0")
     if text in names:
         return names.index(text)
+    if (aside := re.fullmatch(r".+\((.+)\)", text)) and aside[1] in names:
+        return names.index(aside[1])  # As in "minor repair (tamping)".
     if text.isdecimal():
         return int(text) if int(text) < len(names) else None
     found = [

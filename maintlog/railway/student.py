@@ -27,9 +27,12 @@ def mass_table(df: Array) -> Array:
         jnp.stack([heights[..., :-1], middles, heights[..., 1:]]), 0
     ) + np.log(_WIDTH / 6)
     tail = heights[..., :1] - jnp.log(df[..., None])
-    mass = jax.lax.associative_scan(
-        jnp.logaddexp, jnp.concatenate([tail, simpson], -1), axis=df.ndim
+    # A plain scan: `cumlogsumexp` and its gradient take seconds to compile.
+    pieces = jnp.moveaxis(simpson, -1, 0)
+    sums = jax.lax.scan(
+        lambda total, piece: (jnp.logaddexp(total, piece),) * 2, tail[..., 0], pieces
     )
+    mass = jnp.concatenate([tail, jnp.moveaxis(sums[1], 0, -1)], -1)
     slope = _WIDTH * jnp.exp(heights - mass)
     rise, first, last = jnp.diff(mass), slope[..., :-1], slope[..., 1:]
     return jnp.stack(

@@ -145,8 +145,8 @@ def _learner(model: WindowModel, source: _Domain, target: _Domain | None) -> Lea
             logits: PyTree = Output(config.adversary).apply(
                 weights["adversary"], reversed_gradient, fold_each(own, 300)
             )
-            confusion += optax.sigmoid_binary_cross_entropy(logits, domain).mean() / 2
-        # Equations 4.18 to 4.20, as one step at the regression's learning rate.
+            confusion += optax.sigmoid_binary_cross_entropy(logits, domain).mean()
+        # Equations 4.13 and 4.18 to 4.20, as one step at the regression's learning rate.
         pace = config.adversary.learning_rate / config.learning_rate
         return total + pace * (config.adversary.weight * confusion + penalty(weights["adversary"]))
 

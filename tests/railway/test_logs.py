@@ -32,6 +32,12 @@ def test_advice_does_not_fade_with_the_length_of_a_log(answer, tmp_path):
     assert [one["action"] for one in by_rule] == ["renewal", "nothing"]
 
 
+def test_actions_are_known_by_name_number_or_a_name_in_brackets():
+    actions = ["Do nothing", "minor repair (tamping)", "2", "renew"]
+    log = {"section": ["a"] * 4, "time": range(4), "measurement": [-1] * 4, "action": actions}
+    assert railway.read_log(log, ("nothing", "tamping", "renewal")).action.tolist() == [0, 1, 2, 2]
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [

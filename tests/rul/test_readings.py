@@ -39,6 +39,11 @@ def test_a_log_cuts_dated_readings_into_failed_and_censored_lives(tmp_path):
     assert lives.notes == ["logged assets without readings: fan"]
 
 
+def test_a_no_break_space_does_not_split_a_unit(tmp_path):
+    (file := tmp_path / "readings.csv").write_bytes("unit,cycle\npump 1,1\npump\xa01,2".encode())
+    assert rul.read_lives(file).units.tolist() == ["pump 1"]
+
+
 def test_nothing_after_until_is_read(tmp_path):
     lives = read(tmp_path, DATED, EVENTS, kinds={"brk": "failure"}, until="2026-03-03")
     assert (lives.counts()["failures"], len(lives.age)) == (0, 5)
