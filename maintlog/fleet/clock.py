@@ -8,6 +8,16 @@ from maintlog.io import dates
 from maintlog.rul import Lives
 
 
+STALE = 3
+"""A reading is stale after this many usual gaps."""
+
+
+def usual_gap(lives: Lives) -> float:
+    """Between one reading and the next, in the time unit."""
+    gaps = np.diff(lives.age)[np.diff(lives.life) == 0]
+    return float(np.median(gaps)) if len(gaps) else 1.0
+
+
 class Clock(NamedTuple):
     """The readings' times.
 
@@ -23,15 +33,15 @@ class Clock(NamedTuple):
     period: float
 
     @staticmethod
-    def of(lives: Lives, as_of: str | float | None, period: float, logged: bool) -> "Clock":
-        """Numbers are on one clock for all if there is a log, or if most assets end together."""
+    def of(lives: Lives, as_of: str | float | None, period: float) -> "Clock":
+        """Numbers are on one clock for all with `as_of`, or if most assets' readings end together."""
         dated = bool(lives.schema.time_unit)
         unit = dates.parse_period(lives.schema.time_unit) if dated else 1.0
         if as_of is not None:
             return Clock(dates.parse_time(as_of, dated), dated, unit, period)
         ends = lives.time[lives.last[lives.current]]
-        together = len(ends) > 2 and np.mean(ends == ends.max()) > 0.5
-        shared = logged or together or not lives.schema.time_is_age
+        together = np.mean(ends >= ends.max() - STALE * usual_gap(lives) * unit)
+        shared = dated or together > 0.5 or (together == 0.5 and not lives.schema.time_is_age)
         latest = float(np.nanmax([ends.max(), *lives.renewed]))
         return Clock(latest if shared else None, dated, unit, period)
 

@@ -111,7 +111,7 @@ def plan(
     if strangers := sorted(set(past.absent) & set(current.absent) - set(network.names)):
         notes.append(f"logged assets without readings or a site: {listing(strangers)}")
     notes += [*match(current, network), *speed_note(speed)]
-    clock = Clock.of(current, as_of, period, layout.events is not None)
+    clock = Clock.of(current, as_of, period)
     crew = load_crew(crews, engineers, network, clock)
     said = {} if status is None else read_status(status, network)
     network = staffed(network, len(crew.ids), float(np.mean(past.end[past.failed]) / period))
@@ -120,14 +120,12 @@ def plan(
     spared = model if isinstance(model, str | os.PathLike) else None
     with keeping(out, past, period, seed, spared) as fitted:
         predictor = fitted.model(given, part_of(on_progress, 0, 2), cap=cap, samples=samples)
+        # Only now is it known which of the readings' columns are needed.
+        current = predictor.read(readings, dataclasses.replace(layout, until=as_of))
         calibration = fitted.calibration()
         results, doubts = fitted.costs(network, acting, part_of(on_progress, 1, 2))
         usual = max(calibration.life / 4, 2 * network.travel_times.max(), 10)
         ahead = look_ahead or min(round(usual), _MOST_AHEAD)
-        if isinstance(readings, rul.Lives) or given:
-            current = predictor.read(current)
-        else:  # Only now is it known which columns are needed.
-            current = predictor.read(readings, dataclasses.replace(layout, until=as_of))
         situation = assess(current, predictor, calibration, network, said, clock, ahead)
         made = Plan(
             make_orders(network, acting, calibration, situation, crew, clock, ahead),
@@ -162,13 +160,13 @@ def _read(
         and isinstance(readings, str | os.PathLike)
         and Path(history).resolve() == Path(readings).resolve()
     )
-    if as_of is not None and (same or layout.events is not None or not past.schema.time_is_age):
+    current = rul.read_lives(readings, cut, schema or dataclasses.replace(past.schema, inputs=()))
+    earlier_lives = layout.events is not None and set(past.units) & set(current.units)
+    if as_of is not None and (same or earlier_lives or not past.schema.time_is_age):
         past = rul.read_lives(history, cut, schema)
     if same and past.failed.all() and not past.ends_given:
         raise InputError(
             f"{past.origin}: is both the history and the readings, but does not say which units "
             "have failed; give --events or --failed"
         )
-    return past, rul.read_lives(
-        readings, cut, schema or dataclasses.replace(past.schema, inputs=())
-    )
+    return past, current

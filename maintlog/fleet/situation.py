@@ -10,11 +10,9 @@ from maintlog.core.errors import InputError, listing
 from maintlog.dispatch import Network
 from maintlog.dispatch.status import Status
 from maintlog.fleet.calibration import Calibration
-from maintlog.fleet.clock import Clock
+from maintlog.fleet.clock import STALE, Clock, usual_gap
 from maintlog.fleet.records import LEVEL
 from maintlog.rul.prediction import present
-
-_STALE = 3  # Usual gaps between readings.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,8 +87,7 @@ def assess(
     mean = np.where(elapsed > 0, median, forecast.rul)
     ended = ~np.isnan(renewed) | (readings.remaining[readings.last[current]] == 0)
     down = readings.failed[current] & readings.ends_given & ended
-    gaps = np.diff(readings.age)[np.diff(readings.life) == 0]
-    stale = elapsed > _STALE * (np.median(gaps) if len(gaps) else clock.period)
+    stale = elapsed > STALE * usual_gap(readings)
     ahead = calibration.failing[:, min(look_ahead, calibration.failing.shape[1] - 1)]
     risk = ahead[calibration.grade(signal / clock.period)]
 

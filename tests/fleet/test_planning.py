@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from maintlog import InputError, fleet, rul
 from maintlog.fleet import backtesting, replay
+from maintlog.fleet.clock import Clock
 
 SAMPLES = 100_000
 FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings", "events", "sites"))
@@ -147,3 +148,10 @@ def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
     assert [one["engineers"] for one in found["crews"]] == [1, 2, 3]
     assert found["crews"][0]["utilisation"] > found["crews"][2]["utilisation"]
     assert found["replayed"] == found["failures"] == demo[1].failures
+
+
+@pytest.mark.parametrize(("ends", "now"), [((30, 200, 90), None), ((199, 200, 90), 200)])
+def test_numbers_are_one_clock_only_where_most_readings_end_together(ends, now):
+    rows = [(unit, end - back) for unit, end in enumerate(ends) for back in range(3)]
+    lives = rul.read_lives(dict(zip(("unit", "cycle"), zip(*rows, strict=True), strict=True)))
+    assert Clock.of(lives, None, 1.0).now == now
