@@ -8,11 +8,11 @@ import maintlog
 
 from . import display, options
 
-# Each table's domain, subject and time on two cores.
+# Each table's domain, subject and estimated time on two cores.
 _TABLES = {
     "3.3": ("rul", "RMSE of the LSTM, with and without attention", "15 minutes with --train"),
     "3.4": ("rul", "Their scores", "the same models"),
-    "4.4": ("rul", "RMSE of LSTM-DANN, source-only and target-only", "1 to 2 hours with --train"),
+    "4.4": ("rul", "RMSE of LSTM-DANN, source-only and target-only", "3 hours with --train"),
     "4.5": ("rul", "Their scores", "the same models"),
     "4.6": ("rul", "DANN with other feature extractors", "hours with --train"),
     "4.7": ("rul", "TCA and CORAL", "15 minutes more with --train"),
@@ -26,8 +26,8 @@ _TABLES = {
     ),
     "5.4": ("routing", "Ablations of the network", "a minute for each model"),
     "5.5": ("routing", "The mTSP, on 1,000 instances", "10 minutes"),
-    "5.6": ("routing", "The mTSP, on 10,000 instances", "2 hours"),
-    "5.7": ("routing", "The CVRP", "2 hours"),
+    "5.6": ("routing", "The mTSP, on 10,000 instances", "an hour"),
+    "5.7": ("routing", "The CVRP", "an hour"),
     "5.8": ("routing", "TSPLIB", "2 minutes"),
     "figure-5.5": ("routing", "Learned 2-opt beside first and best improvement", "a minute"),
     "6.1": (

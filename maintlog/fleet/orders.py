@@ -14,7 +14,7 @@ from maintlog.core.policy import Policy
 from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
 from maintlog.dispatch.recorded import RecordedLives
 from maintlog.fleet.calibration import Calibration
-from maintlog.fleet.clock import Clock
+from maintlog.fleet.clock import Clock, rough
 from maintlog.fleet.crews import Crew
 from maintlog.fleet.situation import Health, Situation
 
@@ -76,7 +76,7 @@ def make_orders(
             return Order(name, network.names[asset], action, clock.after(times[0]), reason, *times)
 
         if not jobs or jobs[0].period:
-            reason = "busy" if busy else "nothing is due yet"
+            reason = "not free yet" if busy else "nothing is due yet"
             orders.append(order(here, "wait", reason, 0, jobs[0].period if jobs else look_ahead))
         for job, following in zip(jobs, [*jobs[1:], None], strict=False):
             if job.repair:
@@ -96,7 +96,8 @@ def _reason(health: Health, network: Network, risk: float, job: _Job, clock: Clo
         return f"it has failed, and costs {cost:,g} for each period that it is down"
     if health.low is None:
         return "it will be near the end of a usual life"
-    left = f"about {health.rul:,.3g} left ({health.low:,.3g} to {health.high:,.3g})"
+    rul, low, high = (rough(value or 0) for value in (health.rul, health.low, health.high))
+    left = f"about {rul} {clock.words} left ({low} to {high})"
     if job.failed:
         outlook = ", so it will probably have failed before anyone can be there"
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from maintlog import rul
 from maintlog.dispatch import Network
-from maintlog.fleet.clock import Clock
+from maintlog.fleet.clock import Clock, rough
 from maintlog.fleet.crews import Crew
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["figure"] = _figure
+    templates.filters |= {"figure": _figure, "rough": rough}
     places = _places(network)
     visited = {order.asset for order in plan.orders}
     rounds = [

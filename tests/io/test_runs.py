@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import re
 import runpy
 import shutil
@@ -226,3 +227,29 @@ def test_routing_resumes_in_and_between_phases(root, tmp_path, monkeypatch):
             run(tmp_path / "broken", stop_at)
     run(tmp_path / "broken")
     chex.assert_trees_all_equal(everything(tmp_path / "broken"), everything(tmp_path / "unbroken"))
+
+
+def test_a_full_disk_loses_nothing(tmp_path):
+    def interrupt(progress, metrics):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, on_progress=interrupt)
+    before = everything(tmp_path)
+    program = f"""
+import resource, sys
+from maintlog.launch.main import main, parse
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+sys.exit(main(parse(["", *sys.argv[1:], "--config", "{tmp_path}/config.toml"])))
+"""
+    line = f"dispatch train {NETWORK} --samples 6400 --workdir {tmp_path}".split()
+    # A cache entry cut short would spoil the cache for other tests.
+    uncached = os.environ | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "1000"}
+    done = subprocess.run(
+        [sys.executable, "-B", "-c", program, *line], env=uncached, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "could not be written" in done.stderr.splitlines()[-1]
+    assert "Traceback" not in done.stderr
+    chex.assert_trees_all_equal(everything(tmp_path), before)
+    assert train(tmp_path).samples == 6400
