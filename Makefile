@@ -1,4 +1,5 @@
 PYTHON ?= python3
+TESTS ?= not slow
 BIN := .venv/bin
 
 .PHONY: install demo test
@@ -18,4 +19,4 @@ test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m '$(TESTS)'

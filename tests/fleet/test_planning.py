@@ -14,6 +14,8 @@ SAMPLES = 100_000
 FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings", "events", "sites"))
 PLAN = f"plan {FILES} --speed 12 --samples {SAMPLES} --out farm --crews farm/crews.csv"
 
+pytestmark = pytest.mark.xdist_group("farm")
+
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):

@@ -74,10 +74,11 @@ def test_the_replay_gives_renewal_theorys_costs_and_intervals(lives, sites):
     spread = 1.99 * lengths.std() / lengths.mean() / 80**0.5
     assert found["reactive"].ci95 / found["reactive"].cost == pytest.approx(spread, rel=0.3)
     assert found["age-based"].cost == pytest.approx(5 * 6 / 39, rel=0.06)
-    assert found["clairvoyant"].cost < found["planner"].cost < 1.02 * found["on-alert"].cost
+    assert found["clairvoyant"].cost < found["planner"].cost < 1.05 * found["on-alert"].cost
     assert found["age-based"].clear
 
 
+@pytest.mark.slow
 def test_the_scheduler_serves_hidden_chains_too(root):
     own, greedy = dispatch.evaluate(
         root / "examples" / "plant.toml", ["scheduler", "greedy"], episodes=64

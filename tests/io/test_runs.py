@@ -200,6 +200,7 @@ def test_a_killed_run_resumes_to_the_same_state(finished, tmp_path, monkeypatch,
     assert len(list((tmp_path / "checkpoints").iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_routing_resumes_in_and_between_phases(root, tmp_path, monkeypatch):
     small = {"nodes": 5, "horizon": 6, "cloning.share": 0.5, "cloning.batch": 16}
     small |= {"policy_gradient.batch": 16, "policy_gradient.windows": [[0, 4]]}

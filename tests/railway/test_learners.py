@@ -15,7 +15,8 @@ SHORT = dataclasses.replace(railway.load_problem(None), horizon=12, reward=REWAR
         ("recurrent", {}, 2_500_000),
         (
             "sac-paper",
-            {"widths": [12], "learner.batch": 16, "actions": True, "beliefs": True},
+            {"widths": [12], "learner.batch": 16, "learner.adam.learning_rate": 0.01}
+            | {"actions": True, "beliefs": True},
             2000,
         ),
     ],

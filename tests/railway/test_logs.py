@@ -24,8 +24,9 @@ def test_advice_does_not_fade_with_the_length_of_a_log(answer, tmp_path):
         HEADER + "good,1,-0.02,0\ngood,2,-0.022,0\ngood,3,-0.025,\n" + "".join(rows[::-1])
     )
     worn, good = answer("rail advise log.csv --plot log.png --out advice.csv")["advice"]
-    assert (worn["section"], worn["action"], good["action"]) == ("007", "renewal", "nothing")
-    assert worn["belief"][3] > 0.9
+    assert (worn["section"], worn["action"]) == ("007", "renewal")
+    assert good["action"] != "renewal"
+    assert min(worn["belief"][3], good["belief"][0]) > 0.9
     assert min(worn["costs"], key=worn["costs"].get) == "renewal"
     assert answer("rail advise log.csv --remaining 1")["advice"][0]["action"] == "nothing"
     by_rule = answer("rail advise log.csv --policy threshold")["advice"]

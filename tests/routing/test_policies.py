@@ -7,6 +7,7 @@ import pytest
 from maintlog import InputError, routing
 
 
+@pytest.mark.slow
 def test_the_shipped_network_is_within_half_a_percent_on_tsp20(data):
     (result,) = routing.evaluate(data / "uniform" / "tsp20.npz", ["paper"], steps=1000, first=48)
     assert -1e-3 < result.gap_percent < 0.5
@@ -19,6 +20,7 @@ def test_the_light_policy_beats_itself_untrained_and_guided_local_search(data):
     assert all(other.difference > other.difference_ci95 for other in others)
 
 
+@pytest.mark.slow
 def test_the_light_policy_routes_vehicles_within_their_capacity(data):
     solution = routing.solve(data / "cvrplib" / "A-n32-k5.vrp", "light")
     assert sorted(itertools.chain(*solution.routes)) == list(range(2, 33))
@@ -34,6 +36,7 @@ def test_the_insertions_give_table_5_1(answer):
         assert row.measured == pytest.approx(row.published, rel=0.003)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "changes"),
     [

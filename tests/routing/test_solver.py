@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 from maintlog import InputError, routing
 
+pytestmark = pytest.mark.xdist_group("solver")
+
 SEEDS = st.integers(0, 10**6)
 
 

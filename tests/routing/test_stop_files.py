@@ -6,6 +6,8 @@ import pytest
 
 from maintlog import InputError, routing
 
+pytestmark = pytest.mark.xdist_group("solver")
+
 SQUARE = """NAME : square
 TYPE : TSP
 DIMENSION : 4

@@ -6,6 +6,8 @@ from maintlog import InputError, rul
 from maintlog.io.output import write_table
 from maintlog.rul.distribution import LEVELS, error_quantiles
 
+pytestmark = pytest.mark.xdist_group("life")
+
 
 def test_it_finds_the_wear_and_its_intervals_cover(fleet, trained):
     columns, left = fleet(1, 150)
@@ -94,6 +96,7 @@ def test_a_later_forecast_is_conditioned_on_lasting():
     np.testing.assert_allclose(uniform.risk(25), 0.25)
 
 
+@pytest.mark.slow
 def test_it_beats_the_best_published_figure_on_fd001(data, answer):
     folder = data / "cmapss"
     answer(f"rul train {folder}/train_FD001.txt --cap 125 --workdir run")

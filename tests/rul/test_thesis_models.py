@@ -90,6 +90,7 @@ def test_coral_gives_the_source_the_targets_covariance():
     )
 
 
+@pytest.mark.slow
 def test_cross_validation_scores_each_unit_once(fleet):
     columns = one_mode(fleet(0, 12)[0])
     changes = {"extractor.kind": "flat", "batch": 64}
