@@ -95,6 +95,13 @@ def test_decimal_demands_fill_a_vehicle_exactly():
     assert [sorted(route) for route in solution.routes] == [[1, 2, 3]]
 
 
+def test_a_feasible_first_plan_is_never_lost():
+    demand = np.append(0, np.random.default_rng(0).integers(1, 10, 39))
+    batch = np.stack([points(seed, 40) for seed in range(20)])
+    solutions = routing.solve(batch, demand=demand, capacity=25, iterations=1)
+    assert max(max(one.loads) for one in solutions) <= 25
+
+
 def test_every_return_to_the_depot_is_counted():
     coords = np.array([[0, 0], [1, 0], [2, 0], [3, 0], [4, 0]])
     solution = routing.solve(coords, salesmen=2, objective="total", depot=0, iterations=500)

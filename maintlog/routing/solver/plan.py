@@ -78,14 +78,15 @@ def first_state(
         | (state["time"] > rules.shift)
         | (state["size"] < rules.least)
     )
+    count = faults[: rules.vehicles].sum()
     scalars = {
         "random": seed,
         "gap": 0,
         "open": rules.vehicles
         if rules.least or rules.balance
         else min(len(routes) + 1, int(rules.vehicles)),
-        "faults": faults[: rules.vehicles].sum(),
-        "record": NEVER,
+        "faults": count,
+        "record": NEVER if count else state["time"].max() * rules.balance,
         "stamp": 0,
     }
     return state | {
