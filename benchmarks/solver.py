@@ -53,7 +53,7 @@ cvrplib = functools.partial(listed, "cvrplib", "best_known.csv", ".vrp", "best_k
 
 # Each set, and the core-seconds for an instance.
 SETS = {
-    "tsp100": (lambda: uniform("tsp100", None), (0.015, 0.06, 0.24)),
+    "tsp100": (lambda: uniform("tsp100", None), (0.015, 0.06)),
     "cvrp100": (lambda: uniform("cvrp100", None), (0.25, 1)),
     "table-5.8": (lambda: tsplib(lambda row: row["in_table_5_8"] == "1"), (2,)),
     "tsplib": (

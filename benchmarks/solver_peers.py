@@ -50,10 +50,11 @@ def or_tools(matrix, demand, capacity, seconds):
     model = pywrapcp.RoutingModel(manager)
     model.SetArcCostEvaluatorOfAllVehicles(model.RegisterTransitMatrix(matrix.tolist()))
     if demand is not None:
-        model.AddVectorDimension(demand.tolist(), capacity, True, "load")
+        loads = model.RegisterUnaryTransitVector(demand.tolist())
+        model.AddDimensionWithVehicleCapacity(loads, 0, [capacity] * vehicles, True, "load")
     settings = pywrapcp.DefaultRoutingSearchParameters()
     first = routing_enums_pb2.FirstSolutionStrategy
-    settings.first_solution_strategy = first.PATH_CHEAPEST_ARC if demand is None else first.SAVINGS
+    settings.first_solution_strategy = first.PATH_CHEAPEST_ARC
     settings.local_search_metaheuristic = (
         routing_enums_pb2.LocalSearchMetaheuristic.GUIDED_LOCAL_SEARCH
     )
