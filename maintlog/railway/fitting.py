@@ -1,4 +1,4 @@
-"""Estimates a problem from a log, by maximum likelihood."""
+"""Estimates a problem from a log, by maximum likelihood under a prior on rare states."""
 
 import dataclasses
 from typing import NamedTuple
@@ -20,9 +20,10 @@ from maintlog.railway.costs import Costs, load_costs
 from maintlog.railway.logs import Log, read_log
 from maintlog.railway.problem import Problem
 
-_STARTS, _TRIAL_STEPS, _STEPS = 4, 150, 400
+_STARTS, _TRIAL_STEPS, _STEPS = 8, 150, 400
 _ADAM = Adam(learning_rate=0.08, decay=0.1)
-_FEW = 20  # Cases of an action in a state.
+_UNEVEN, _PRIOR_CASES = 0.1, 30.0
+_FEW = 30  # Cases of an action in a state.
 _LEAST_ROWS, _MOST_ROWS = 30, 500_000
 
 
@@ -114,7 +115,8 @@ def fit(
     trials = [
         improve(_guess(seen, *shape, generator), real & ~held, _TRIAL_STEPS) for _ in range(_STARTS)
     ]
-    partial = improve(max(trials, key=lambda free: score(free, real & ~held)), real & ~held, _STEPS)
+    best = max(trials, key=lambda free: score(free, real & ~held) - _surprise(free) / real.sum())
+    partial = improve(best, real & ~held, _STEPS)
     final = improve(partial, real, _STEPS)
     order, cases = _order(final), np.asarray(_cases(final, rows, np.float32(real)), float)
     cases = cases[:, order]
@@ -141,8 +143,24 @@ def _log_likelihood(free: _Free, rows: Seen, weight: Array) -> Array:
 
 
 @jax.jit
+def _surprise(free: _Free) -> Array:
+    """A prior, without which the rare worst states merge and a common one is split in two.
+
+    Wear grows by a like factor from each state to the next, and transitions are near `_usual`.
+    """
+    _, _, _, loc, scale, _ = free.parts()
+    wear = jnp.log(jnp.stack([scale[1], 0.5 * scale[1] + jnp.abs(loc[1])]))
+    usual = jax.nn.softmax(_usual(*free.transition.shape[:2]))
+    uneven = jnp.sum(jnp.diff(wear, 2) ** 2) / (2 * _UNEVEN**2)
+    return uneven - _PRIOR_CASES * jnp.sum(usual * jax.nn.log_softmax(free.transition))
+
+
+@jax.jit
 def _step(free: _Free, state: PyTree, rows: Seen, weight: Array, progress: Array) -> PyTree:
-    grads = jax.grad(lambda free: -_log_likelihood(free, rows, weight))(free)
+    def loss(free: _Free) -> Array:
+        return _surprise(free) * weight.max() - _log_likelihood(free, rows, weight)
+
+    grads = jax.grad(loss)(free)
     return _ADAM.step(free, state, grads, progress)
 
 
@@ -154,20 +172,8 @@ def _cases(free: _Free, rows: Seen, weight: Array) -> Array:
     return jnp.sum(slopes * model.moves, axis=-1)[1:]
 
 
-def _guess(seen: Seen, actions: int, states: int, generator: np.random.Generator) -> _Free:
-    """States at random quantiles of the measurements; wear that is slow, and repairs that help."""
-    levels = np.sort(
-        (np.arange(states) + generator.uniform(0.3, 0.9, states)) / states
-    ) ** generator.uniform(0.3, 1)
-    case = np.minimum(seen.last_action + 1, 2)
-    sizes = np.array([0, 1, 0.2])[case] * seen.previous - seen.measurement
-    centres = np.array(
-        [
-            np.quantile(sizes[case == one] if np.any(case == one) else sizes, levels)
-            for one in range(3)
-        ]
-    )
-    scale = 0.7 * np.abs(centres) + 0.01
+def _usual(actions: int, states: int) -> np.ndarray:
+    """Logits of transitions: wear that is slow, and repairs that help."""
     gain = np.arange(states)[:, None] - np.arange(states)
     repairs = [
         np.where(
@@ -177,10 +183,26 @@ def _guess(seen: Seen, actions: int, states: int, generator: np.random.Generator
         )
         for action in range(1, actions)
     ]
-    transition = np.stack([np.where(gain > 0, -5.0, 2.5 * gain), *repairs])
+    return np.stack([np.where(gain > 0, -5.0, 2.5 * gain), *repairs])
+
+
+def _guess(seen: Seen, actions: int, states: int, generator: np.random.Generator) -> _Free:
+    """States at random quantiles of the measurements."""
+    # The worst states are rare where track is maintained, so their share falls geometrically.
+    rarest = np.exp(generator.uniform(np.log(0.002), np.log(0.1)))
+    levels = 1 - np.geomspace(generator.uniform(0.6, 0.9), rarest, states)
+    case = np.minimum(seen.last_action + 1, 2)
+    sizes = np.array([0, 1, 0.2])[case] * seen.previous - seen.measurement
+    centres = np.array(
+        [
+            np.quantile(sizes[case == one] if np.any(case == one) else sizes, levels)
+            for one in range(3)
+        ]
+    )
+    scale = 0.7 * np.abs(centres) + 0.01
     parts = (
         np.zeros(states),
-        transition,
+        _usual(actions, states),
         np.full(actions - 1, 0.8),
         -centres / scale,
         np.log(scale),
