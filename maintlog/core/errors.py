@@ -17,6 +17,10 @@ def check_range(name: str, value: float, least: float, most: float) -> None:
         raise InputError(f"{name} must be from {least:,} to {most:,}, not {value:,}")
 
 
+def check_seed(seed: int) -> None:
+    check_range("the seed", seed, 0, 2**31 - 1)
+
+
 def listing(names: Sequence[str], most: int = 10) -> str:
     """The first few names, and how many more there are."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.extend.random import define_prng_impl
 
-from maintlog.core.errors import check_range
+from maintlog.core.errors import check_seed
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _FEW = 8
@@ -20,7 +20,7 @@ _FEW = 8
 
 def seed_key(seed: int) -> Array:
     """The root of all keys."""
-    check_range("the seed", seed, 0, 2**31 - 1)
+    check_seed(seed)
     return jax.random.key(seed, impl=_THREEFRY)
 
 

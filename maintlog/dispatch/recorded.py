@@ -10,6 +10,9 @@ from maintlog.core.keys import fold_rows, scramble
 from maintlog.dispatch.degradation import ALERT, FAILED, HEALTHY, REPAIRING, Moments
 from maintlog.dispatch.stakes import Stakes
 
+NEVER = 2**30
+"""A condition or an age that is never reached."""
+
 
 class Prognosis(NamedTuple):
     """A `Model` whose conditions are an observed signal. The first is new, and the last failed.

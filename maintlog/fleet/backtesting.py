@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from maintlog import rul
-from maintlog.core.errors import check_range
+from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.dispatch.scheduler import MOST_ENGINEERS
-from maintlog.fleet.history import check_history, split, split_period, whole
+from maintlog.fleet.history import check_history, split, split_period
 from maintlog.fleet.records import record
 from maintlog.fleet.replay import Fold, Replay, Result, planning_policy
 from maintlog.fleet.sites import load_sites, staffed
@@ -57,7 +57,7 @@ def backtest(
     One crew size is also compared with one engineer fewer and one more. The other arguments are
     those of `plan`.
     """
-    check_range("the seed", seed, 0, 2**31 - 1)
+    check_seed(seed)
     asked = [engineers] if isinstance(engineers, int) else list(dict.fromkeys(engineers))
     for size in asked:
         check_range("engineers", size, 1, MOST_ENGINEERS)
@@ -92,21 +92,16 @@ def cross_fit(
     samples: int | None = None,
 ) -> list[Fold]:
     """For each fold, a model and its calibration that know nothing of that fold's assets."""
-    numbers, usable, folds = split(lives, seed), whole(lives), []
-    units, count = np.unique(lives.units, return_inverse=True)[1], numbers.max() + 1
-    for number in range(count):
-        own, others = (
-            np.flatnonzero(usable & (numbers == number)),
-            np.flatnonzero(numbers != number),
-        )
-        training, test = lives.take(others), lives.take(own)
+    parts, folds = split(lives, seed), []
+    for number, part in enumerate(parts):
+        training, test = (lives.take(np.flatnonzero(own)) for own in (part.training, part.test))
         with tempfile.TemporaryDirectory() as workdir:
-            progress = part_of(on_progress, number, count)
+            progress = part_of(on_progress, number, len(parts))
             rul.train(training, workdir, cap=cap, samples=samples, seed=seed, on_progress=progress)
             model = rul.restore(workdir)
         learned = record(*model.held_out(training), period)
         tested = record(test, model.forecast(test), period)
-        folds.append(Fold.of(learned, usable[others], tested, units[own]))
+        folds.append(Fold.of(learned, part.whole, tested, part.units))
     return folds
 
 

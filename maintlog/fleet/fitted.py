@@ -20,7 +20,7 @@ from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
 from maintlog.fleet.backtesting import describe_replay
 from maintlog.fleet.calibration import Calibration, calibrate
-from maintlog.fleet.history import check_history, split, whole
+from maintlog.fleet.history import check_history, split
 from maintlog.fleet.records import Records, record
 from maintlog.fleet.replay import Fold, Replay, Result, planning_policy
 from maintlog.io.checkpoint import digest, flatten
@@ -71,15 +71,15 @@ class Fitted:
         def make() -> list[Any]:
             lives, records = self._records()
             try:
-                numbers, usable = split(lives, self.seed), whole(lives)
+                parts = split(lives, self.seed)
             except InputError as error:
                 return [[], [f"costs are not compared: {error}"]]
-            units, folds = np.unique(lives.units, return_inverse=True)[1], []
-            for number in range(numbers.max() + 1):
-                own, others = usable & (numbers == number), numbers != number
-                folds.append(
-                    Fold.of(records.take(others), usable[others], records.take(own), units[own])
+            folds = [
+                Fold.of(
+                    records.take(part.training), part.whole, records.take(part.test), part.units
                 )
+                for part in parts
+            ]
             replay = Replay(network, folds, self.seed)
             results = replay.compare(replay.planner(policy, None), on_progress)
             notes = describe_replay(lives, sum(len(fold.units) for fold in folds), results)

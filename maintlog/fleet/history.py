@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -59,15 +60,34 @@ def whole(lives: Lives) -> np.ndarray:
     return certain if certain.sum() >= 2 * LEAST_FAILURES else watched
 
 
-def split(lives: Lives, seed: int) -> np.ndarray:
-    """Each life's fold. An asset's lives share one, and each fold has a whole life."""
-    units, unit = np.unique(lives.units, return_inverse=True)
-    usable = np.bincount(unit, whole(lives), len(units)) > 0
+class Split(NamedTuple):
+    """One fold.
+
+    Attributes:
+        training: `bool[L]`, the lives of all other assets.
+        test: `bool[L]`, its own whole lives.
+        whole: Which of the training lives are whole.
+        units: A number for the asset of each test life.
+    """
+
+    training: np.ndarray
+    test: np.ndarray
+    whole: np.ndarray
+    units: np.ndarray
+
+
+def split(lives: Lives, seed: int) -> list[Split]:
+    """An asset's lives share one fold, and each fold has a whole life."""
+    (units, unit), complete = np.unique(lives.units, return_inverse=True), whole(lives)
+    usable = np.bincount(unit, complete, len(units)) > 0
     folds = deal(usable, max(min(_FOLDS, usable.sum()), 1), np.random.default_rng(seed))[unit]
-    counts = np.bincount(folds, whole(lives))
+    counts = np.bincount(folds, complete)
     if counts.sum() - counts.max() < LEAST_FAILURES - 1:
         raise InputError(
             f"{lives.origin}: {counts.sum():.0f} whole lives of {usable.sum()} assets are too few "
             "to replay some by a model of the others"
         )
-    return folds
+    return [
+        Split(~own, own & complete, complete[~own], unit[own & complete])
+        for own in folds == np.arange(len(counts))[:, None]
+    ]

@@ -12,13 +12,11 @@ from maintlog.core.environment import Instances, PyTree
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
-from maintlog.dispatch.recorded import RecordedLives
+from maintlog.dispatch.recorded import NEVER, RecordedLives
 from maintlog.fleet.calibration import Calibration
 from maintlog.fleet.clock import Clock, rough
 from maintlog.fleet.crews import Crew
 from maintlog.fleet.situation import Health, Situation
-
-_NEVER = 2**30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +108,7 @@ def _reason(health: Health, network: Network, risk: float, job: _Job, clock: Clo
 def _expected_lives(calibration: Calibration, situation: Situation, periods: int) -> RecordedLives:
     """A life for each asset that ends at its median, and a usual one for after a repair."""
     signal, median = (np.append(own, calibration.life)[:, None] for own in situation[1:3])
-    signal, median = np.minimum(signal, _NEVER), np.clip(median, 1, _NEVER)
+    signal, median = np.minimum(signal, NEVER), np.clip(median, 1, NEVER)
     # As the end nears, the forecast narrows and the signal closes in on the median.
     grades = calibration.grade(signal * np.maximum(1 - np.arange(periods + 1) / median, 0))
     failed = [*(one.status == "failed" for one in situation.assets), False]
@@ -121,8 +119,8 @@ def _expected_lives(calibration: Calibration, situation: Situation, periods: int
         np.where(failed, 0, np.ceil(np.minimum(median[:, 0], periods + 1))),
         np.array([count, 1]),
         np.arange(count),
-        np.array(_NEVER),
-        np.array(_NEVER),
+        np.array(NEVER),
+        np.array(NEVER),
     )
     whole: Any = [part.astype(np.int32) for part in parts]
     return RecordedLives(*whole, model=calibration.prognosis(count))  # type: ignore[misc]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from maintlog import rul
-from maintlog.core.errors import InputError, check_range, listing
+from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.dispatch.status import read_status
@@ -99,7 +99,7 @@ def plan(
         seed: Decides the training and the replay.
         on_progress: Is called while anything is being learned.
     """
-    check_range("the seed", seed, 0, 2**31 - 1)
+    check_seed(seed)
     if look_ahead is not None:
         check_range("the look-ahead", look_ahead, 1, _MOST_AHEAD)
     table, page = Path(out, "orders.csv"), Path(out, "report.html")

@@ -18,7 +18,7 @@ from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
 from maintlog.core.statistics import interval
 from maintlog.dispatch import FAILED, Maintenance, Network, load_policy, make_params
-from maintlog.dispatch.recorded import RecordedLives
+from maintlog.dispatch.recorded import NEVER, RecordedLives
 from maintlog.dispatch.scheduler import scheduler_stride
 from maintlog.fleet.calibration import Calibration, calibrate, foresight
 from maintlog.fleet.records import Records
@@ -26,7 +26,6 @@ from maintlog.io.files import PathLike
 
 RULES = ("reactive", "age-based", "on-alert")
 
-_NEVER = 2**30
 _SETTLING, _COUNTED = 2, (3, 12)  # Lives of each asset in an episode.
 _WANTED_LIVES, _MOST_STEPS = 20_000, 400_000
 _MOST_RECORDED = 400  # Lives of a fold.
@@ -128,13 +127,13 @@ class Replay:
     def planner(self, policy: Policy | PathLike, on_progress: OnProgress | None) -> Replayed:
         lives = [(fold.calibration, fold.test) for fold in self.folds]
         acting = planning_policy(policy, self.network)
-        return self._summarise(self._play(acting, lives, _NEVER, on_progress)[0])
+        return self._summarise(self._play(acting, lives, NEVER, on_progress)[0])
 
     def clairvoyant(self, on_progress: OnProgress | None) -> Replayed:
         known = foresight(self.life, scheduler_stride(self.network))
         lives = [(known, fold.test._replace(signal=fold.test.left)) for fold in self.folds]
         acting = load_policy("scheduler", self.network)
-        return self._summarise(self._play(acting, lives, _NEVER, on_progress)[0])
+        return self._summarise(self._play(acting, lives, NEVER, on_progress)[0])
 
     def rules(self, on_progress: OnProgress | None) -> dict[str, Replayed]:
         """Each serves the nearest alert or failure, at its best threshold on the training lives."""
@@ -142,8 +141,8 @@ class Replay:
         ages = np.outer(np.linspace(0.15, 1.3, 32), [fold.calibration.life for fold in self.folds])
         grades = np.tile(np.arange(6, len(self.folds[0].calibration.levels), 2)[:, None], count)
         by_age, by_grade = (
-            np.stack([np.full(grid.shape, _NEVER), grid.astype(int)][::way], -1)
-            for grid, way in ((np.vstack([ages, [_NEVER] * count]), 1), (grades, -1))
+            np.stack([np.full(grid.shape, NEVER), grid.astype(int)][::way], -1)
+            for grid, way in ((np.vstack([ages, [NEVER] * count]), 1), (grades, -1))
         )
         lives = [(fold.calibration, fold.training) for fold in self.folds]
         tried = self._play(nearest, lives, np.concatenate([by_age, by_grade]), on_progress, False)

@@ -13,8 +13,10 @@ _LONG_RUN = 0.9999  # A discount so near 1 that a plan minimises the cost per pe
 def load_sites(source: Source, speed: float | None, travel_cost: float) -> Network:
     """Without a `speed`, every journey takes one period. How the assets wear is left open."""
     assets = read_assets(source, wearing=False)
-    travel = [[int(start is not end) for end in assets] for start in assets] if not speed else None
-    values = {"travel": travel} if speed is None else {"speed": speed}
+    if speed is None:
+        values: dict = {"travel": [[int(start is not end) for end in assets] for start in assets]}
+    else:
+        values = {"speed": speed}
     fields = {"assets": assets, "discount": _LONG_RUN, "travel_cost": travel_cost}
     return validate(Network, fields | values, describe(source))
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from maintlog.core.errors import check_range
+from maintlog.core.errors import check_seed
 from maintlog.core.evaluator import OnProgress
 from maintlog.fleet.planning import Plan, plan
 from maintlog.io.files import PathLike, make_folder
@@ -44,7 +44,7 @@ def demo(
 
 def simulate_wind_farm(folder: PathLike, seed: int = 0) -> dict[str, Path]:
     """Writes the inputs of `plan` as CSV files, by name. A file that is there is kept."""
-    check_range("the seed", seed, 0, 2**31 - 1)
+    check_seed(seed)
     random = np.random.default_rng(seed)
     names = [f"WT{number + 1:02}" for number in range(_TURBINES)]
     days = [str(_TODAY - datetime.timedelta(_DAYS - day)) for day in range(_DAYS + 1)]

@@ -10,7 +10,7 @@ from jax import Array
 
 from maintlog.agents.optimiser import Adam
 from maintlog.core.environment import PyTree
-from maintlog.core.errors import InputError, check_range
+from maintlog.core.errors import InputError, check_seed
 from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
@@ -77,7 +77,7 @@ def fit(
     on_progress: OnProgress | None = None,
 ) -> Fit:
     """`costs` also gives the actions and the number of states; by default it is the paper's."""
-    check_range("the seed", seed, 0, 2**31 - 1)
+    check_seed(seed)
     given = load_costs(costs)
     log, generator = read_log(log, given.actions), np.random.default_rng(seed)
     seen, lanes = log.seen(), log.lanes()

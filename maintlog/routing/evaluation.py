@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from maintlog.core.errors import InputError, check_range
+from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.geometry import straight
 from maintlog.core.policy import Policy
@@ -107,7 +107,7 @@ def measure(
     if isinstance(policy, Policy):
         tours, speed = search(policy, dataset, steps, seed, on_progress)
     else:
-        check_range("the seed", seed, 0, 2**31 - 1)
+        check_seed(seed)
         insert(str(policy), dataset.coords[:1], seed)  # Compiles it.
         started, tours = time.perf_counter(), insert(str(policy), dataset.coords, seed)
         speed = tours.size / (time.perf_counter() - started)

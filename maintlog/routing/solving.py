@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 
-from maintlog.core.errors import InputError, check_range
+from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
@@ -57,7 +57,7 @@ def solve(
         on_progress: Is called several times a second.
         fleet: `depot`, `capacity`, `vehicles`, `salesmen`, `objective`, `speed` and `shift`.
     """
-    check_range("the seed", seed, 0, 2**31 - 1)
+    check_seed(seed)
     if seconds is not None and iterations is not None:
         raise InputError("give seconds or iterations, not both")
     if policy is None and (steps is not None or chains != 1):

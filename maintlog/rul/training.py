@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 import flax.linen as nn
 import numpy as np
 
-from maintlog.core.errors import InputError, check_range, listing
+from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import as_dict, read_config
 from maintlog.io.files import PathLike
@@ -108,7 +108,7 @@ def _fit(
     save_seconds: float = SAVE_SECONDS,
     on_progress: OnProgress | None = None,
 ) -> Fitted:
-    check_range("the seed", seed, 0, 2**31 - 1)
+    check_seed(seed)
     if cap is not None:
         check_range("the cap", cap, 1e-9, 1e15)
     given = [lives for lives in (source, target) if lives is not None]
