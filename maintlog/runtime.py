@@ -1,6 +1,7 @@
 """Process-wide settings, which only a program's entry point should apply."""
 
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -15,16 +16,18 @@ _XLA_FLAGS = (
     # Devices that wait 40 s for each other would abort the process, as after Ctrl-Z.
     "--xla_cpu_collective_call_terminate_timeout_seconds=100000000",
 )
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def configure() -> None:
     """Applies the command's speed settings. Call it before JAX first computes anything.
 
-    Each CPU core becomes a device, compiled programs are cached on disk, and freed memory is
-    kept for reuse. `XLA_FLAGS`, `JAX_NUM_CPU_DEVICES` and `JAX_COMPILATION_CACHE_DIR` prevail
-    where they are set.
+    Each CPU core becomes a device, compiled programs are cached on disk, freed memory is kept for
+    reuse, and garbage is collected less often. `XLA_FLAGS`, `JAX_NUM_CPU_DEVICES` and
+    `JAX_COMPILATION_CACHE_DIR` prevail where they are set.
     """
+    gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
+
     import jax
     import platformdirs
 
@@ -40,7 +43,6 @@ def configure() -> None:
     if platform.libc_ver()[0] == "glibc":
         # By default each large buffer is unmapped after use, and page-faulted in again.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_ARENA_MAX, 1)
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
