@@ -14,12 +14,8 @@ setup(
     packages=[*find_packages(include=["maintlog*"]), "maintlog.launch", "maintlog.configs"],
     package_dir={"maintlog.launch": "launch", "maintlog.configs": "configs"},
     package_data={
-        "maintlog": ["py.typed"],
+        "": ["py.typed", "*.pyi", "*.html", "weights/**/*"],
         "maintlog.configs": ["*/*.toml"],
-        "maintlog.dispatch": ["weights/**/*"],
-        "maintlog.fleet": ["*.pyi", "*.html"],
-        "maintlog.railway": ["*.pyi"],
-        "maintlog.routing": ["*.pyi", "weights/**/*"],
     },
     entry_points={"console_scripts": ["maintlog = maintlog.launch.main:run"]},
     install_requires=[

@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import gc
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from typing import TextIO
@@ -67,11 +69,15 @@ def _joined(args: argparse.Namespace) -> Iterator[None]:
     # Gloo greets on the descriptor of standard output, which is for results alone.
     results: TextIO = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    progress = sys.stderr
+    progress, scratch = sys.stderr, tempfile.TemporaryDirectory()
     if jax.process_index():
-        args.out, args.plot, results, progress = None, None, sys.stdout, sys.stdout
+        # Drawing may need all devices, so the others write too, where it is thrown away.
+        results = progress = sys.stdout
+        for name in ("out", "plot", "attention"):
+            if given := getattr(args, name, None):
+                setattr(args, name, os.path.join(scratch.name, os.path.basename(given)))
     try:
-        with contextlib.redirect_stdout(results), contextlib.redirect_stderr(progress):
+        with scratch, contextlib.redirect_stdout(results), contextlib.redirect_stderr(progress):
             yield
         results.flush()
     except (jax.errors.JaxRuntimeError, ValueError) as error:
@@ -84,6 +90,7 @@ def _finish(args: argparse.Namespace) -> int:
     if (status := main(args)) and args.coordinator:
         sys.stderr.flush()
         os._exit(status)  # A normal exit would wait for the others, who wait for this process.
+    gc.freeze()  # Or the exit would spend 0.3 s on collecting garbage.
     return status
 
 

@@ -82,9 +82,9 @@ def train(args: argparse.Namespace) -> None:
 
     def score(workdir: str) -> dict[str, float]:
         from maintlog.io.run import Run
-        from maintlog.routing.policies import run_config
+        from maintlog.routing.policies import METHODS
 
-        config = run_config(Run(workdir))
+        config = Run(workdir).config(METHODS)
         crew = config.salesmen if config.problem == "mtsp" else None
         instances = f"{config.problem}{config.nodes}"
         (result,) = maintlog.routing.evaluate(instances, [workdir], first=64, salesmen=crew)

@@ -47,6 +47,7 @@ def register(commands: options.Commands) -> None:
                 "--truth", metavar="FILE", help="the life left after each unit's last row"
             )
         sensors.flags(parser, training=False)
+        options.processes(parser)
         options.outputs(parser)
         parser.add_argument(
             "--plot-units", nargs="+", metavar="ID", help="default: the most urgent"

@@ -13,7 +13,7 @@ from jax import Array
 from maintlog.agents.optimiser import Adam
 from maintlog.agents.supervised import draw
 from maintlog.core import mesh, rollout
-from maintlog.core.environment import Environment, Instances, PyTree
+from maintlog.core.environment import Environment, PyTree
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Fraction, NonNegative, Settings, Size
@@ -98,11 +98,8 @@ def sac(
     import rlax  # Slow to import, and inference does not need it.
 
     def play(weights: PyTree, key: Array) -> _Episodes:
-        instances, keys = Instances(jax.tree.map(jnp.asarray, params), None), key[None]
         policy = windowed_policy("training", network, senses, config.window, weights, greedy=False)
-        played = rollout.rollout(
-            env, policy, instances, rollout.reset(env, instances, keys), keys, horizon
-        )[1]
+        played = rollout.from_start(env, policy, params, key[None], horizon)
         return _Episodes(
             played.memory[0][:, 0, -1], played.action[:, 0, 0], played.step.reward[:, 0]
         )

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from maintlog.core import mesh, rollout
+from maintlog.core.compiling import in_background
 from maintlog.core.environment import Environment, Instances, PyTree
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
@@ -130,8 +131,9 @@ def play(
         return weights, chosen, key, numbers
 
     given = arguments(0)
-    starter = starter.lower(*given).compile()
-    runner = runner.lower(*given[:2], *starter.out_info, np.int32(0), np.int32(0)).compile()
+    starting = in_background(lowered := starter.lower(*given))
+    runner = runner.lower(*given[:2], *lowered.out_info, np.int32(0), np.int32(0)).compile()
+    starter = starting.result()
     results, stride, started = [], 1, mesh.now()
     for first in range(0, episodes, size):
         given, done = arguments(first), 0

@@ -32,23 +32,28 @@ _CPU_OPTIONS = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
 }
 
+_confined = contextvars.ContextVar[list[int]]("confined")
 
-_confined = contextvars.ContextVar("confined", default=slice(None))
+
+def own_devices() -> list[int]:
+    """The places among the process's devices of those that this thread may use."""
+    return _confined.get(list(range(jax.local_device_count())))
 
 
 @contextlib.contextmanager
-def confined(devices: slice) -> Iterator[None]:
-    """Keeps this thread's meshes to a part of the process's devices."""
+def confined(devices: list[int]) -> Iterator[None]:
+    """Keeps this thread's work to some of its `own_devices`."""
     token = _confined.set(devices)
     try:
-        yield
+        with jax.default_device(jax.local_devices()[devices[0]]):
+            yield
     finally:
         _confined.reset(token)
 
 
 def sizes(most: int) -> list[int]:
     """The numbers of devices that a mesh can have, up to `most`."""
-    local, processes = len(jax.local_devices()[_confined.get()]), jax.process_count()
+    local, processes = len(own_devices()), jax.process_count()
     counts = range(1, min(local * processes, max(most, 1)) + 1)
     return [count for count in counts if count <= local or count % processes == 0]
 
@@ -58,10 +63,9 @@ def make_mesh(devices: int) -> Mesh:
     processes = (
         [jax.process_index()] if devices % jax.process_count() else range(jax.process_count())
     )
-    own = [
-        jax.local_devices(one)[_confined.get()][: devices // len(processes)] for one in processes
-    ]
-    return Mesh(np.ravel(own), (AXIS,))
+    places = own_devices()[: devices // len(processes)]
+    own = [jax.local_devices(process)[place] for process in processes for place in places]
+    return Mesh(np.array(own), (AXIS,))
 
 
 def even_split(rows: int, least: int) -> int:
@@ -90,6 +94,15 @@ def fetch(tree: PyTree) -> PyTree:
         return leaf if here else multihost_utils.process_allgather(leaf, tiled=True)
 
     return jax.device_get(jax.tree.map(whole, tree))
+
+
+def by_process(function: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
+    """`function(rows)`, in float64, for `count` rows of which each process does its own share."""
+    if (processes := jax.process_count()) == 1:
+        return function(np.arange(count))
+    share = np.resize(np.arange(count), (processes, -(-count // processes)))[jax.process_index()]
+    words = np.array(function(share), float).view(np.int32)  # JAX would round floats to 32 bits.
+    return np.asarray(multihost_utils.process_allgather(words, tiled=True)).view(float)[:count]
 
 
 def sharded(

@@ -122,6 +122,19 @@ def rollout(
     return last.state, records
 
 
+def from_start(
+    env: Environment,
+    policy: Policy,
+    params: PyTree,
+    keys: Array,
+    steps: int,
+    record: Record = lambda transition: transition,
+) -> PyTree:
+    """The records of a `rollout` of new episodes on one instance, one for each of `keys`."""
+    instances = Instances(jax.tree.map(jnp.asarray, params), None)
+    return rollout(env, policy, instances, reset(env, instances, keys), keys, steps, record)[1]
+
+
 def call(
     policy: Policy, function: Callable[..., PyTree], context: Instances, *rows: PyTree
 ) -> PyTree:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 
 RowFunction: TypeAlias = Callable[[PyTree, PyTree], Array]
@@ -23,13 +24,22 @@ def select_rows(chosen: Array, new: PyTree, old: PyTree) -> PyTree:
     return jax.tree.map(functools.partial(jax.vmap(jnp.where), chosen), new, old)
 
 
-def in_blocks(function: Callable[[np.ndarray], PyTree], rows: np.ndarray, size: int) -> PyTree:
-    """Joins `function` of blocks of `rows`, all of one size so that it compiles once."""
+def in_blocks(
+    function: Callable[..., PyTree],
+    inputs: Callable[[np.ndarray], tuple],
+    rows: np.ndarray,
+    size: int,
+) -> PyTree:
+    """Joins a jitted `function(*inputs(block))` over blocks of `rows`, each split over the devices.
+
+    Inputs and outputs have a row for each of the block's. Blocks have one size, to compile once.
+    """
+    grid = mesh.make_mesh(mesh.even_split(size, _SMALL))
     parts = [
-        jax.device_get(function(np.resize(rows[start : start + size], size)))
+        function(*mesh.place(inputs(np.resize(rows[start : start + size], size)), grid, mesh.SPLIT))
         for start in range(0, len(rows), size)
     ]
-    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *parts)
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *mesh.fetch(parts))
 
 
 def first_max(values: Array) -> Array:

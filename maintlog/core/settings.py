@@ -6,6 +6,7 @@ from annotated_types import Ge, Gt, Le
 
 Count: TypeAlias = Annotated[int, Ge(1), Le(10**9)]
 Size: TypeAlias = Annotated[int, Ge(1), Le(2**16)]
+Width: TypeAlias = Annotated[int, Ge(1), Le(2048)]
 Positive: TypeAlias = Annotated[float, Gt(0)]
 NonNegative: TypeAlias = Annotated[float, Ge(0)]
 Fraction: TypeAlias = Annotated[float, Ge(0), Le(1)]

@@ -1,4 +1,4 @@
-"""Means with confidence intervals, and paired comparisons."""
+"""Means with confidence intervals, paired comparisons, and survival curves."""
 
 import dataclasses
 
@@ -30,6 +30,12 @@ def interval(values: np.ndarray) -> tuple[float, float | None]:
     if count < 2:
         return float(values.mean()), None
     return float(values.mean()), float(stdtrit(count - 1, 0.975) * values.std(ddof=1) / count**0.5)
+
+
+def kaplan_meier(values: np.ndarray, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The values in order, and the chance of exceeding each. One not `exact` is a lower bound."""
+    order = np.lexsort((~exact, values))
+    return values[order], np.cumprod(1 - exact[order] / np.arange(len(order), 0, -1))
 
 
 def compare(

@@ -14,7 +14,8 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.environment import Level, PyTree, Step
-from maintlog.dispatch.degradation import FAILED, REPAIRING, hidden_chain
+from maintlog.dispatch.degradation import FAILED, REPAIRING
+from maintlog.dispatch.hidden_chain import hidden_chain
 from maintlog.dispatch.network import Network
 
 

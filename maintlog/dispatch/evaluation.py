@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from maintlog.core import evaluator
+from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import Instances, Level, PyTree
 from maintlog.core.errors import check_range
 from maintlog.core.policy import Policy
@@ -129,7 +130,7 @@ def _simulate(
 ) -> tuple[PyTree, float, float | None]:
     """Each episode's totals, the steps per second, and the lower bound."""
     params = make_params(network)
-    regrets = jax.jit(make_regrets)(params) if bound else None
+    regrets = quick_jit(make_regrets)(params) if bound else None
 
     def score(transition: Transition, period: Array) -> dict[str, Array]:
         ledger = transition.step.info

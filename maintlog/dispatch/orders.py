@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from maintlog.core import rollout
+from maintlog.core.compiling import in_background, quick_jit
 from maintlog.core.environment import Instances, Level, PyTree
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.keys import seed_key
@@ -23,12 +23,6 @@ from maintlog.dispatch.network_files import load_network
 from maintlog.dispatch.policies import load_policy
 from maintlog.dispatch.status import Status, status_arrays, unknown_asset
 from maintlog.io.files import PathLike
-
-# One decision takes far less time to run than to compile well.
-_QUICK = {"xla_backend_optimization_level": 0}
-if jax.__version_info__ < (0, 11):  # Its older code generator is the quicker; later it is gone.
-    _QUICK["xla_cpu_use_fusion_emitters"] = False
-_quick_jit: Any = functools.partial(jax.jit, compiler_options=_QUICK)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,11 +112,11 @@ def _adviser(
         )
     revealed = Instances(Maintenance().reveal(params, policy.level), None)
 
-    @_quick_jit
+    @quick_jit
     def prepare(weights: PyTree, revealed: Instances) -> Instances:
         return rollout.contextualise(policy.with_weights(weights), revealed)
 
-    @_quick_jit
+    @quick_jit
     def advise(
         weights: PyTree, params: PyTree, context: Instances, seen: Observation, key: Array
     ) -> PyTree:
@@ -139,7 +133,6 @@ def _adviser(
     assets, crew = np.zeros(len(network.assets), np.int32), np.zeros(network.engineers, np.int32)
     blank = Observation._make([assets, assets, crew, crew, crew > 0, None, None])
     preparing = prepare.lower(weights, revealed)
-    with ThreadPoolExecutor(1) as pool:  # The two compilations are most of a first call's time.
-        prepared = pool.submit(preparing.compile)
-        adviser = advise.lower(weights, params, preparing.out_info, blank, seed_key(0)).compile()
+    prepared = in_background(preparing)
+    adviser = advise.lower(weights, params, preparing.out_info, blank, seed_key(0)).compile()
     return functools.partial(adviser, weights, params, prepared.result()(weights, revealed))

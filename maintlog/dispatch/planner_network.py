@@ -1,15 +1,11 @@
 """The planner's network: the same small layers for every asset, joined by pooling."""
 
-import functools
-
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.matmul import dense_product
+from maintlog.agents.layers import Dense
 from maintlog.dispatch.planner_inputs import Inputs
-
-_Dense = functools.partial(nn.Dense, dot_general=dense_product)
 
 
 class _Tower(nn.Module):
@@ -19,16 +15,16 @@ class _Tower(nn.Module):
 
     @nn.compact
     def __call__(self, inputs: Inputs) -> Array:
-        hidden = nn.relu(_Dense(self.width)(inputs.rows))
+        hidden = nn.relu(Dense(self.width)(inputs.rows))
         peak, here = (
             jnp.max(hidden * inputs.present[..., None], axis=1),
             jnp.sum(hidden * inputs.here[..., None], axis=1),
         )
-        summary = nn.relu(_Dense(self.width)(jnp.concatenate([peak, here, inputs.crew], -1)))
+        summary = nn.relu(Dense(self.width)(jnp.concatenate([peak, here, inputs.crew], -1)))
         hidden = nn.relu(
-            _Dense(self.width, use_bias=False)(hidden) + _Dense(self.width)(summary)[:, None]
+            Dense(self.width, use_bias=False)(hidden) + Dense(self.width)(summary)[:, None]
         )
-        return _Dense(2, kernel_init=nn.initializers.normal(0.01))(hidden)
+        return Dense(2, kernel_init=nn.initializers.normal(0.01))(hidden)
 
 
 class PlannerNetwork(nn.Module):

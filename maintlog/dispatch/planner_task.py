@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.windows import Task
+from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import Level, Step
 from maintlog.dispatch import generator
 from maintlog.dispatch.environment import (
@@ -67,7 +68,7 @@ class _RegretMaintenance:
 
 
 def network_task(module: nn.Module, horizon: int, params: Params, stride: int) -> Task:
-    lesson = jax.jit(_lesson, static_argnums=2)(params, len(params.start), stride)
+    lesson = quick_jit(_lesson, static_argnums=2)(params, len(params.start), stride)
     return Task(
         planner_actor(module, learning=True),
         _RegretMaintenance(Maintenance(horizon)),

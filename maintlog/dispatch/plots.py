@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from maintlog.core import rollout
-from maintlog.core.environment import Instances, PyTree
+from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
 from maintlog.dispatch.degradation import ALERT, FAILED, REPAIRING, STATUSES
-from maintlog.dispatch.environment import Maintenance, make_params
+from maintlog.dispatch.environment import Maintenance, Params, make_params
 from maintlog.dispatch.evaluation import Result
 from maintlog.dispatch.network import Network
 from maintlog.dispatch.network_files import load_network
@@ -72,14 +72,12 @@ def _trace(network: Network, policy: Policy, seed: int) -> PyTree:
         )
 
     @jax.jit
-    def play(weights: PyTree, instances: Instances) -> PyTree:
+    def play(weights: PyTree, params: Params) -> PyTree:
         keys = fold_rows(seed_key(seed), jnp.arange(max(4, 512 // len(network.assets))))
-        first = rollout.reset(Maintenance(), instances, keys)
-        return rollout.rollout(
-            Maintenance(), policy.with_weights(weights), instances, first, keys, _PERIODS, record
-        )[1]
+        acting = policy.with_weights(weights)
+        return rollout.from_start(Maintenance(), acting, params, keys, _PERIODS, record)
 
-    return jax.device_get(play(policy.weights, Instances(make_params(network), None)))
+    return jax.device_get(play(policy.weights, make_params(network)))
 
 
 def _draw_visits(axes: Any, labels: Sequence[str], statuses: Sequence[np.ndarray]) -> None:

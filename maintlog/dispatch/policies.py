@@ -17,20 +17,13 @@ from maintlog.dispatch.planner import SHIPPED, Planning
 from maintlog.dispatch.q_learning import QLearning
 from maintlog.dispatch.scheduler import scheduler_policy
 from maintlog.dispatch.tmh import tmh_policy
-from maintlog.io.config import as_dict, first_difference, read_toml, validate
+from maintlog.io.config import as_dict, first_difference
 from maintlog.io.files import PathLike
 from maintlog.io.run import Run
 
 DEFAULT_POLICIES = ("planner", "tmh", "greedy", "reactive")
 
-_METHODS: dict[str, type] = {"planner": Planning, "qrdqn": QLearning, "exact": Exact}
-
-
-def method_config(values: dict[str, Any], origin: PathLike) -> Any:
-    """The config of whichever `method` the values name."""
-    if (method := str(values.get("method", "planner"))) not in _METHODS:
-        raise InputError(f"{origin}: method: should be 'planner' or 'qrdqn', not {method!r}")
-    return validate(_METHODS[method], values, origin)
+METHODS: tuple[type[Planning | QLearning | Exact], ...] = (Planning, QLearning, Exact)
 
 
 def describe_problem(network: Network | None) -> dict[str, Any]:
@@ -46,12 +39,10 @@ def restore(
     A planner serves any network. Other policies serve the one they were made for, wherever its
     engineer starts.
     """
-    network, run = (
-        load_network(network),
-        Run(SHIPPED if workdir == "planner" else workdir, "dispatch"),
-    )
+    network = load_network(network)
+    run = Run(SHIPPED if workdir == "planner" else workdir, "dispatch")
     run.check_module(module)
-    config = method_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
+    config: Any = run.config(METHODS)
     if not isinstance(config, Planning):
         saved, given = (
             {**problem, "start": []}

@@ -54,7 +54,8 @@ class QLearning(Settings):
             self.model.widths, self.model.quantiles, self.horizon * self.model.paper
         )
 
-    def initial_weights(self, network: Network, module: nn.Module, key: Array) -> PyTree:
+    def initial_weights(self, network: Network | None, module: nn.Module, key: Array) -> PyTree:
+        assert network is not None  # `phases` has refused that.
         assets, crew = jnp.zeros(len(network.assets), jnp.int32), jnp.zeros(1, jnp.int32)
         return module.init(key, Observation(assets, assets, crew, crew, crew > 0))
 

@@ -4,6 +4,7 @@ It weighs the same costs of coming early or late as the learned planner does, bu
 ahead. That pays where failures are foretold long before, and journeys are long.
 """
 
+import dataclasses
 import functools
 import math
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from maintlog.core.environment import Level, PyTree
 from maintlog.core.errors import check_range
 from maintlog.core.policy import Policy
 from maintlog.core.rows import first_max
+from maintlog.core.sequential import at as take
 from maintlog.dispatch import sojourns
 from maintlog.dispatch.degradation import FAILED
 from maintlog.dispatch.environment import Observation, Params
@@ -34,7 +36,9 @@ _MARGIN = 3  # Strides by which an engineer arrives before the repair.
 _NEVER = 10**9
 
 
-class _Context(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Context:
     """What is worked out once for a network.
 
     Attributes:
@@ -44,7 +48,7 @@ class _Context(NamedTuple):
     """
 
     params: Params
-    stride: Array
+    stride: int = dataclasses.field(metadata={"static": True})  # So dividing by it is quick.
     cost: Array
     due: Array
     toll: Array
@@ -82,7 +86,7 @@ def _prepare(stride: int, weights: PyTree, params: Params) -> _Context:
     # Where waiting costs nothing, it waits.
     due = stride * (STRIDES - jnp.argmin(cost[..., ::-1], axis=-1))
     toll = params.travel_cost + 0.75 * jnp.mean(new) * (1 - params.discount)
-    return _Context(params, jnp.int32(stride), cost, due, toll)
+    return _Context(params, stride, cost, due, toll)
 
 
 def _start(weights: PyTree, context: _Context, seen: Observation) -> _Rounds:
@@ -98,8 +102,9 @@ def _act(
 ) -> tuple[Array, _Rounds]:
     count, crew, here = len(seen.status), len(seen.busy), seen.location
     rounds = _search(context, seen, rounds, 2 + 2 * crew)
-    starts = _timetable(context, seen, rounds.order[:, None])[0][:, 0]
-    first = jnp.argmax(rounds.order == count + jnp.arange(crew)[:, None], axis=1) + 1
+    unmoved = jnp.arange(len(rounds.order))[:, None]
+    starts = _timetable(context, seen, rounds.order, unmoved)[0][:, 0]
+    first = jax.vmap(first_max)(rounds.order == count + jnp.arange(crew)[:, None]) + 1
     asset, start = jnp.append(rounds.order, count)[first], starts[first]
     ready = jnp.where(
         asset == here,
@@ -110,34 +115,42 @@ def _act(
     return jnp.where(ready, jnp.where(asset == here, count, asset), here), rounds
 
 
-def _timetable(context: _Context, seen: Observation, orders: Array) -> tuple[Array, Array]:
-    """For `[L, B]` orders: when each visit starts, and each order's cost.
+def _timetable(
+    context: _Context, seen: Observation, order: Array, moves: Array
+) -> tuple[Array, Array]:
+    """For `[L, B]` rearrangements of `order`: when each visit starts, and the cost of each.
 
     A repair is made at its best time, or as much earlier as the later ones need, if it can be.
     """
     params, count = context.params, len(seen.status)
-    crew, place = orders >= count, jnp.append(jnp.arange(count), seen.location)[orders]
-    work = jnp.where(seen.status == FAILED, params.cm_time, params.pm_time)
-    due = jnp.append(context.dues(seen), seen.busy)[orders]
-    travel = params.travel[jnp.roll(place, 1, axis=0), place] * ~crew
-    gap = travel + jnp.roll(work[place] * ~crew, 1, axis=0)
+    place, crew = jnp.append(jnp.arange(count), seen.location)[order], order >= count
+    work = jnp.where(seen.status == FAILED, params.cm_time, params.pm_time)[place] * ~crew
+    # Gathers take most of the time. So a visit's facts are packed, and each is gathered once.
+    facts = (
+        work << 10 | place,
+        jnp.append(context.dues(seen), seen.busy)[order],
+        params.degradation.conditions(seen)[place],
+    )
+    packed, due, conditions = (take(one, moves) for one in jax.lax.optimization_barrier(facts))
+    place, work = packed & 1023, packed >> 10
+    travel = take(params.travel.ravel(), jnp.roll(place, 1, axis=0) * count + place) * (work > 0)
+    gap = jnp.where(work > 0, travel + jnp.roll(work, 1, axis=0), -_NEVER)
 
-    def back(latest: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        crew, due, gap = row
-        start = jnp.where(crew, due, jnp.minimum(due, latest))
-        return jnp.where(crew, _NEVER, start - gap), start
+    def back(latest: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        due, gap = row
+        start = jnp.where(gap < 0, due, jnp.minimum(due, latest))
+        return start - gap, start
 
-    def forth(before: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        crew, wanted, gap = row
-        start = jnp.where(crew, wanted, jnp.maximum(wanted, before + gap))
+    def forth(before: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        start = jnp.maximum(row[0], before + row[1])
         return start, start
 
-    never = jnp.full(orders.shape[1], _NEVER)
-    wanted = jax.lax.scan(back, never, (crew, due, gap), reverse=True)[1]
-    start = jax.lax.scan(forth, never, (crew, wanted, gap))[1]
-    conditions = params.degradation.conditions(seen)[place]
-    cost = at(context.cost, place, conditions, -(-start // context.stride))
-    return start, jnp.sum(cost * ~crew + context.toll * travel, axis=0)
+    never = jnp.full(moves.shape[1], _NEVER)
+    wanted = jax.lax.scan(back, never, (due, gap), reverse=True)[1]
+    start = jax.lax.scan(forth, never, (wanted, gap))[1]
+    strides = jax.lax.div(start + context.stride - 1, context.stride)
+    cost = at(context.cost, place, conditions, strides)
+    return start, jnp.sum(cost * (work > 0) + context.toll * travel, axis=0)
 
 
 def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -> _Rounds:
@@ -163,14 +176,13 @@ def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -
         row, to = positions[:, None], _destinations(context, seen, order, focus)
         low, high = jnp.minimum(focus, to), jnp.maximum(focus, to)
         # The stretch between them is rotated by one or two, or reversed.
-        moves = [
-            *(low + (row - low + by * jnp.sign(to - focus)) % (high - low + 1) for by in (1, 2)),
-            low + high - row,
-        ]
-        inside = (row >= low) & (row <= high)
-        orders = order[jnp.concatenate([row, *(jnp.where(inside, one, row) for one in moves)], 1)]
-        best = first_max(-_timetable(context, seen, orders)[1])
-        return _Rounds(orders[:, best], rounds.turn + (~swap & (engineer < 0)))
+        inside, size = (row >= low) & (row <= high), high - low + 1
+        shifted = (row + by * jnp.sign(to - focus) for by in (1, 2))
+        rotated = [one - size * (one > high) + size * (one < low) for one in shifted]
+        moves = [jnp.where(inside, one, row) for one in (*rotated, low + high - row)]
+        orders = jnp.concatenate([row, *moves], 1)
+        best = first_max(-_timetable(context, seen, order, orders)[1])
+        return _Rounds(order[orders[:, best]], rounds.turn + (~swap & (engineer < 0)))
 
     return jax.lax.fori_loop(0, tries, improve, rounds)
 

@@ -11,11 +11,11 @@ from maintlog.dispatch.exact_table import Exact
 from maintlog.dispatch.network import Network
 from maintlog.dispatch.network_files import load_network
 from maintlog.dispatch.planner import SHIPPED, Planning
-from maintlog.dispatch.policies import describe_problem, method_config
+from maintlog.dispatch.policies import METHODS, describe_problem
 from maintlog.dispatch.q_learning import QLearning
-from maintlog.io.config import read_config
+from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, describe_module
+from maintlog.io.run import Identity
 from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
 
 
@@ -51,20 +51,12 @@ def train(
         on_progress: Is called after each chunk of updates.
     """
     network = None if network is None else load_network(network)
-    settings = method_config(
-        *read_config("dispatch", config or ("qrdqn" if module else "planner"), overrides)
-    )
+    preset = config or ("qrdqn" if module else "planner")
+    settings = validate_method(METHODS, *read_config("dispatch", preset, overrides))
     if isinstance(settings, Exact):
         raise InputError("an exact policy is not trained; use dispatch solve")
     budget = choose_budget(samples, minutes, settings.samples)
-    identity = Identity(
-        "dispatch",
-        describe_problem(network),
-        seed,
-        budget,
-        describe_module(module),
-        str(start_from or ""),
-    )
+    identity = Identity.of("dispatch", describe_problem(network), seed, budget, module, start_from)
     if isinstance(settings, Planning) and not (settings.fresh or module or start_from):
         start_from = SHIPPED
     module = module or settings.module()

@@ -9,6 +9,7 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.lanes import side_by_side
 from maintlog.core.policy import Policy
 from maintlog.dispatch.scheduler import MOST_ENGINEERS
 from maintlog.fleet.history import check_history, split, split_period
@@ -92,17 +93,18 @@ def cross_fit(
     samples: int | None = None,
 ) -> list[Fold]:
     """For each fold, a model and its calibration that know nothing of that fold's assets."""
-    parts, folds = split(lives, seed), []
-    for number, part in enumerate(parts):
+    parts = split(lives, seed)
+
+    def fit(index: int, progress: OnProgress) -> Fold:
+        part = parts[index]
         training, test = (lives.take(np.flatnonzero(own)) for own in (part.training, part.test))
         with tempfile.TemporaryDirectory() as workdir:
-            progress = part_of(on_progress, number, len(parts))
             rul.train(training, workdir, cap=cap, samples=samples, seed=seed, on_progress=progress)
             model = rul.restore(workdir)
         learned = record(*model.held_out(training), period)
-        tested = record(test, model.forecast(test), period)
-        folds.append(Fold.of(learned, part.whole, tested, part.units))
-    return folds
+        return Fold.of(learned, part.whole, record(test, model.forecast(test), period), part.units)
+
+    return side_by_side(fit, len(parts), on_progress)
 
 
 def describe_replay(lives: rul.Lives, replayed: int, results: Sequence[Result]) -> list[str]:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from maintlog.core.statistics import kaplan_meier
 from maintlog.dispatch.degradation import Moments
 from maintlog.dispatch.recorded import Prognosis
 from maintlog.dispatch.scheduler import STRIDES
@@ -30,6 +31,11 @@ class Calibration(NamedTuple):
 
     def grade(self, signal: np.ndarray) -> np.ndarray:
         return np.searchsorted(-self.levels, -signal).astype(np.uint8)
+
+    def resized(self, grades: int, periods: int) -> "Calibration":
+        """With `failing` cut to that shape, or its last row and column repeated."""
+        rows = self.failing.take(np.arange(grades), axis=0, mode="clip")
+        return self._replace(failing=rows.take(np.arange(periods), axis=1, mode="clip"))
 
     def prognosis(self, assets: int) -> Prognosis:
         """For a planner, who renews at about nine tenths of a life."""
@@ -87,6 +93,5 @@ def calibrate(records: Records) -> Calibration:
 
 def mean_life(records: Records) -> float:
     """The area under the Kaplan-Meier curve."""
-    order = np.lexsort((~records.failed, records.lengths))
-    lasting = np.cumprod(1 - records.failed[order] / np.arange(len(order), 0, -1))
-    return float(np.diff(records.lengths[order], prepend=0) @ np.append(1, lasting[:-1]))
+    lengths, lasting = kaplan_meier(records.lengths, records.failed)
+    return float(np.diff(lengths, prepend=0) @ np.append(1, lasting[:-1]))

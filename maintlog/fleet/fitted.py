@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
+import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -24,40 +26,36 @@ from maintlog.fleet.history import check_history, split
 from maintlog.fleet.records import Records, record
 from maintlog.fleet.replay import Fold, Replay, Result, planning_policy
 from maintlog.io.checkpoint import digest, flatten
-from maintlog.io.claim import locked
 from maintlog.io.config import as_dict
 from maintlog.io.files import PathLike, write_text
 
 
 class Fitted:
-    """The model, its calibration and the expected costs, each named by a digest of its inputs."""
+    """A model, its calibration and the expected costs, each named by a digest of its inputs.
 
-    def __init__(self, folder: Path, history: rul.Lives, period: float, seed: int) -> None:
+    Unless a `model` is given, one is trained with `options`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        history: rul.Lives,
+        period: float,
+        seed: int,
+        model: rul.Model | None,
+        on_progress: OnProgress | None,
+        **options: Any,
+    ) -> None:
         self.folder, self.history, self.period, self.seed = folder, history, period, seed
         self.inputs: list[Any] = [metadata.version("maintlog"), history.digest(), seed]
         self.used: list[Path] = []
         self.refitted = False
-        self._held_out: tuple[rul.Lives, Records] | None = None
-
-    def model(
-        self, given: rul.Model | None, on_progress: OnProgress | None, **options: Any
-    ) -> rul.Model:
-        """The `given` one, or one trained with `options`. Ask for this first."""
-        if given is None:
-            workdir = self._path("model", as_dict(self.history.schema), options)
-            try:
-                given = rul.restore(workdir)
-            except InputError:  # It is missing, unfinished or damaged.
-                shutil.rmtree(workdir, ignore_errors=True)
-                rul.train(self.history, workdir, seed=self.seed, on_progress=on_progress, **options)
-                given, self.refitted = rul.restore(workdir), True
-        self._model = given
-        self.inputs += [digest(flatten(given.weights), as_dict(given.problem)), self.period]
-        return given
+        self.model = model or self._trained(on_progress, options)
+        self.inputs += [digest(flatten(self.model.weights), as_dict(self.model.problem)), period]
 
     def calibration(self) -> Calibration:
         def make() -> list[Any]:
-            return [np.asarray(part).tolist() for part in calibrate(self._records()[1])]
+            return [np.asarray(part).tolist() for part in calibrate(self._held_out[1])]
 
         levels, failing, life = self._kept(self._path("calibration"), make)
         return Calibration(np.array(levels), np.array(failing), life)
@@ -69,7 +67,7 @@ class Fitted:
         policy = planning_policy(source, network)
 
         def make() -> list[Any]:
-            lives, records = self._records()
+            lives, records = self._held_out
             try:
                 parts = split(lives, self.seed)
             except InputError as error:
@@ -90,14 +88,32 @@ class Fitted:
         rows, notes = self._kept(self._path("costs", as_dict(network), asked, units), make)
         return [Result(**row) for row in rows], notes
 
-    def _records(self) -> tuple[rul.Lives, Records]:
-        if self._held_out is None:
-            lives, forecast = self._model.held_out(self.history)
-            if len(lives) < len(self.history):
-                origin = f"{lives.origin}, without the lives that the model was trained on"
-                check_history(lives.replace(origin=origin), self.period)
-            self._held_out = lives, record(lives, forecast, self.period)
-        return self._held_out
+    def clear_outdated(self, spared: object) -> None:
+        """Removes what was not asked for, unless `spared` is its path."""
+        for path in set(self.folder.iterdir()) - set(self.used):
+            if isinstance(spared, str | os.PathLike) and path.resolve() == Path(spared).resolve():
+                continue
+            if re.fullmatch(r"model-[0-9a-f]{16}", path.name):
+                shutil.rmtree(path)
+            elif re.fullmatch(r"(calibration|costs)-[0-9a-f]{16}\.json", path.name):
+                path.unlink()
+
+    def _trained(self, on_progress: OnProgress | None, options: dict[str, Any]) -> rul.Model:
+        workdir = self._path("model", as_dict(self.history.schema), options)
+        with contextlib.suppress(InputError):  # It may be missing, unfinished or damaged.
+            return rul.restore(workdir)
+        shutil.rmtree(workdir, ignore_errors=True)
+        rul.train(self.history, workdir, seed=self.seed, on_progress=on_progress, **options)
+        self.refitted = True
+        return rul.restore(workdir)
+
+    @functools.cached_property
+    def _held_out(self) -> tuple[rul.Lives, Records]:
+        lives, forecast = self.model.held_out(self.history)
+        if len(lives) < len(self.history):
+            origin = f"{lives.origin}, without the lives that the model was trained on"
+            check_history(lives.replace(origin=origin), self.period)
+        return lives, record(lives, forecast, self.period)
 
     def _path(self, kind: str, *more: Any) -> Path:
         mark = hashlib.sha256(json.dumps([self.inputs, more]).encode()).hexdigest()[:16]
@@ -110,19 +126,3 @@ class Fitted:
         write_text(file, json.dumps(value := make()))
         self.refitted = True
         return value
-
-
-@contextlib.contextmanager
-def keeping(
-    out: PathLike, history: rul.Lives, period: float, seed: int, spared: PathLike | None
-) -> Iterator[Fitted]:
-    """Holds `out/fitted`. After a success it clears out what is outdated, but for `spared`."""
-    with locked(folder := Path(out, "fitted")):
-        yield (fitted := Fitted(folder, history, period, seed))
-        for path in set(folder.iterdir()) - set(fitted.used):
-            if spared and path.resolve() == Path(spared).resolve():
-                continue
-            if re.fullmatch(r"model-[0-9a-f]{16}", path.name):
-                shutil.rmtree(path)
-            elif re.fullmatch(r"(calibration|costs)-[0-9a-f]{16}\.json", path.name):
-                path.unlink()

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from maintlog.core import rollout
+from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import Instances, PyTree
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
@@ -17,6 +18,8 @@ from maintlog.fleet.calibration import Calibration
 from maintlog.fleet.clock import Clock, rough
 from maintlog.fleet.crews import Crew
 from maintlog.fleet.situation import Health, Situation
+
+_FEW_DECISIONS = 1000  # Weighted by the crew, as each one then takes longer.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +133,7 @@ def _jobs(policy: Policy, params: Params, busy: np.ndarray, periods: int) -> lis
     """Each engineer's journeys and repairs."""
     env = Maintenance()
 
-    @jax.jit
+    @(quick_jit if periods * len(busy) ** 2 <= _FEW_DECISIONS else jax.jit)
     def play(weights: PyTree, instances: Instances, busy: np.ndarray) -> PyTree:
         keys = seed_key(0)[None]
         state = rollout.reset(env, instances, keys)

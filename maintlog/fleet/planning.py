@@ -14,13 +14,14 @@ from maintlog.dispatch.status import read_status
 from maintlog.fleet.backtesting import speed_note
 from maintlog.fleet.clock import Clock
 from maintlog.fleet.crews import load_crew
-from maintlog.fleet.fitted import keeping
+from maintlog.fleet.fitted import Fitted
 from maintlog.fleet.history import check_history, split_period
 from maintlog.fleet.orders import Order, make_orders
 from maintlog.fleet.replay import Result, planning_policy
 from maintlog.fleet.report import render
 from maintlog.fleet.sites import load_sites, staffed
 from maintlog.fleet.situation import Health, assess, match
+from maintlog.io.claim import locked
 from maintlog.io.files import PathLike, protect, write_text
 from maintlog.io.output import write_table
 from maintlog.io.tables import Source
@@ -117,16 +118,16 @@ def plan(
     network = staffed(network, len(crew.ids), float(np.mean(past.end[past.failed]) / period))
     acting = planning_policy(policy, network)
 
-    spared = model if isinstance(model, str | os.PathLike) else None
-    with keeping(out, past, period, seed, spared) as fitted:
-        predictor = fitted.model(given, part_of(on_progress, 0, 2), cap=cap, samples=samples)
+    with locked(folder := Path(out, "fitted")):
+        learning = part_of(on_progress, 0, 2)
+        fitted = Fitted(folder, past, period, seed, given, learning, cap=cap, samples=samples)
         # Only now is it known which of the readings' columns are needed.
-        current = predictor.read(readings, dataclasses.replace(layout, until=as_of))
+        current = fitted.model.read(readings, dataclasses.replace(layout, until=as_of))
         calibration = fitted.calibration()
         results, doubts = fitted.costs(network, acting, part_of(on_progress, 1, 2))
         usual = max(calibration.life / 4, 2 * network.travel_times.max(), 10)
         ahead = look_ahead or min(round(usual), _MOST_AHEAD)
-        situation = assess(current, predictor, calibration, network, said, clock, ahead)
+        situation = assess(current, fitted.model, calibration, network, said, clock, ahead)
         made = Plan(
             make_orders(network, acting, calibration, situation, crew, clock, ahead),
             *(situation.assets, results, None if clock.now is None else clock.show(clock.now)),
@@ -136,10 +137,11 @@ def plan(
             notes=[*notes, *situation.notes, *doubts],
             report=str(page),
         )
-        text = render(made, title, network, crew, clock, current, predictor, doubts)
+        text = render(made, title, network, crew, clock, current, fitted.model, doubts)
         rows = [dataclasses.astuple(order) for order in made.orders]
         write_table(table, [field.name for field in dataclasses.fields(Order)], rows)
         write_text(page, text)
+        fitted.clear_outdated(spared=model)
     return made
 
 

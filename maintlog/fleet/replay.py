@@ -117,6 +117,9 @@ class Replay:
         self.episodes = int(np.clip(lives / _COUNTED[1], 1, 16))
         units = np.concatenate([fold.units for fold in folds])
         self.groups = np.unique(units, return_inverse=True)[1] % _GROUPS
+        self.known = foresight(self.life, scheduler_stride(network))
+        tables = self.known, *(fold.calibration for fold in folds)
+        self.table_shape = np.max([one.failing.shape for one in tables], axis=0)
 
     def compare(self, planner: Replayed, on_progress: OnProgress | None) -> list[Result]:
         """The planner, the `RULES`, and the scheduler with foresight."""
@@ -130,8 +133,7 @@ class Replay:
         return self._summarise(self._play(acting, lives, NEVER, on_progress)[0])
 
     def clairvoyant(self, on_progress: OnProgress | None) -> Replayed:
-        known = foresight(self.life, scheduler_stride(self.network))
-        lives = [(known, fold.test._replace(signal=fold.test.left)) for fold in self.folds]
+        lives = [(self.known, fold.test._replace(signal=fold.test.left)) for fold in self.folds]
         acting = load_policy("scheduler", self.network)
         return self._summarise(self._play(acting, lives, NEVER, on_progress)[0])
 
@@ -206,11 +208,9 @@ class Replay:
         lengths = np.concatenate([records.lengths for _, records in lives]).astype(np.int32)
         counts = np.array([len(records.lengths) for _, records in lives], np.int32)
         signals = np.concatenate([own.grade(records.signal) for own, records in lives])
-        reach = min(own.failing.shape[1] for own, _ in lives) if policy.level else 1
-        models = [
-            own._replace(failing=own.failing[:, :reach]).prognosis(len(self.network.assets))
-            for own, _ in lives
-        ]
+        # Tables of one shape let the planner and the clairvoyant share a compiled program.
+        shape = self.table_shape if policy.level else (1, 1)
+        models = [own.resized(*shape).prognosis(len(self.network.assets)) for own, _ in lives]
 
         def shared(tree: PyTree) -> PyTree:
             return jax.tree.map(lambda one: np.broadcast_to(one, (len(fold), *one.shape)), tree)

@@ -2,7 +2,7 @@
 
 import functools
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeVar
@@ -98,6 +98,14 @@ def validate(kind: type[Config], values: Any, origin: PathLike) -> Config:
         faults = [_describe(fault) for fault in error.errors()]
         more = [f"and {len(faults) - 3:,} more"] if len(faults) > 3 else []
         raise InputError(f"{origin}: {'; '.join(faults[:3] + more)}") from None
+
+
+def validate_method(kinds: Sequence[type[Config]], values: Any, origin: PathLike) -> Config:
+    """Builds the one of `kinds` whose `method` the values name, or without one the first."""
+    named = {kind.method: kind for kind in kinds if hasattr(kind, "method")}  # type: ignore[attr-defined]
+    if (method := values.get("method")) is not None and str(method) not in named:
+        raise InputError(f"{origin}: method: should be {' or '.join(named)}, not {method!r}")
+    return validate(named.get(method, kinds[0]), values, origin)
 
 
 def as_dict(config: Any) -> dict[str, Any]:

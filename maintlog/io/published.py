@@ -2,8 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 
 from maintlog.core.errors import InputError
+from maintlog.io.files import PathLike
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +18,11 @@ class Row:
     ci95: float | None = None
     samples: int | None = None
     command: str | None = None
+
+
+def data_folder(data: PathLike, name: str) -> Path:
+    """`data`, or its folder of that name."""
+    return inner if (inner := Path(data, name)).is_dir() else Path(data)
 
 
 def chosen(cases: Sequence[str], only: Sequence[str] | None) -> list[str]:

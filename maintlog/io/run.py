@@ -10,10 +10,10 @@ import contextlib
 import dataclasses
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-import flax.linen as nn
 import numpy as np
 
 from maintlog.core import mesh
@@ -21,8 +21,13 @@ from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.loop import Budget, Clock
 from maintlog.io import checkpoint
-from maintlog.io.config import Config, read_toml, validate
+from maintlog.io.config import Config, read_toml, validate, validate_method
 from maintlog.io.files import PathLike, read_text, write_text
+
+if TYPE_CHECKING:
+    import flax.linen as nn
+
+OwnModule: TypeAlias = "nn.Module | None"
 
 FORMAT = 1
 
@@ -47,8 +52,19 @@ class Identity:
     module: str = ""
     start_from: str = ""
 
+    @staticmethod
+    def of(
+        domain: str,
+        problem: dict[str, Any],
+        seed: int,
+        budget: Budget,
+        module: OwnModule,
+        start_from: PathLike | None,
+    ) -> "Identity":
+        return Identity(domain, problem, seed, budget, _describe(module), str(start_from or ""))
 
-def describe_module(module: nn.Module | None) -> str:
+
+def _describe(module: OwnModule) -> str:
     """A module's class and its plain fields: what must agree for weights to mean the same."""
     if module is None:
         return ""
@@ -84,12 +100,13 @@ class Run:
                 f"{path}: a checkpoint of another problem: {self.identity.domain}, not {domain}"
             )
 
-    def config(self, kind: type[Config]) -> Config:
-        return validate(kind, read_toml(self.path / "config.toml"), self.path / "config.toml")
+    def config(self, kinds: Sequence[type[Config]]) -> Config:
+        file = self.path / "config.toml"
+        return validate_method(kinds, read_toml(file), file)
 
-    def check_module(self, module: nn.Module | None) -> None:
+    def check_module(self, module: OwnModule) -> None:
         """Refuses any module but the one that was trained. Code is never loaded from a run."""
-        trained, given = self.identity.module, describe_module(module)
+        trained, given = self.identity.module, _describe(module)
         if trained and not given:
             raise InputError(
                 f"{self.path}: trained with the module {trained}; restore it in Python with module="

@@ -3,16 +3,12 @@
 import dataclasses
 import json
 import statistics
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-import jax
-
-from maintlog.core import mesh
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress
+from maintlog.core.lanes import side_by_side
 from maintlog.core.loop import Clock
 from maintlog.io.files import PathLike
 from maintlog.io.training import Trained
@@ -39,35 +35,18 @@ def train_seeds(
 ) -> Seeds:
     """Calls `train(workdir/seed-K, seed=K, on_progress=...)` for `seeds` seeds from `seed` on.
 
-    The seeds share out the devices and train side by side, so none waits for another's gradients.
+    The seeds train side by side. On a CPU, vmapping them is no faster (`benchmarks/seeds.py`).
     A run's figures are its metrics over the last tenth of its training, and what `score` adds.
     """
     check_range("seeds", seeds, 2, 1000)
     if Path(workdir, "run.json").exists():
         raise InputError(f"{workdir}: holds a single run; several seeds need another --workdir")
-    lanes = min(seeds, jax.local_device_count()) if jax.process_count() == 1 else 1
-    done, runs, stop = [0.0] * seeds, dict[int, Trained](), threading.Event()
 
-    def work(lane: int) -> None:
-        def report(progress: float, metrics: dict[str, float]) -> None:
-            if stop.is_set():
-                raise KeyboardInterrupt
-            done[index] = progress
-            if on_progress:
-                on_progress(statistics.fmean(done), metrics)
+    def one(index: int, on_progress: OnProgress) -> Trained:
+        own = seed + index
+        return train(Path(workdir, f"seed-{own}"), seed=own, on_progress=on_progress)
 
-        with mesh.confined(slice(lane, None, lanes)):
-            for index in range(lane, seeds, lanes):
-                folder = Path(workdir, f"seed-{seed + index}")
-                runs[index] = train(folder, seed=seed + index, on_progress=report)
-
-    with ThreadPoolExecutor(lanes) as pool:
-        try:
-            for lane in as_completed([pool.submit(work, lane) for lane in range(lanes)]):
-                lane.result()
-        finally:
-            stop.set()
-    trained = [runs[index] for index in range(seeds)]
+    trained = side_by_side(one, seeds, on_progress)
     figures = [score(run.workdir) | _last_metrics(run.workdir) for run in trained]
     mean, spread = (
         {name: summary([own[name] for own in figures]) for name in figures[0]}

@@ -10,6 +10,7 @@ import jax
 from jax import Array
 
 from maintlog.core import loop, mesh
+from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import DivergedError, InputError
 from maintlog.core.evaluator import OnProgress
@@ -54,7 +55,7 @@ def starting_weights(
 
     Weights named `new` may be in just one of the two models. If need be they start fresh.
     """
-    fresh = jax.device_get(jax.jit(initialise)(jax.random.fold_in(seed_key(seed), _WEIGHTS)))
+    fresh = jax.device_get(quick_jit(initialise)(jax.random.fold_in(seed_key(seed), _WEIGHTS)))
     if earlier is None:
         return fresh
     run, wanted = Run(earlier), checkpoint.flatten(fresh)

@@ -1,26 +1,17 @@
-"""Logs of track measurements and the work done: reading, writing and simulating them."""
+"""Logs of track measurements and the work done."""
 
 import dataclasses
 import heapq
 
-import jax
 import numpy as np
 
-from maintlog.core import rollout
-from maintlog.core.environment import Instances, PyTree
-from maintlog.core.errors import InputError, check_range
-from maintlog.core.keys import fold_rows, seed_key
-from maintlog.core.policy import Policy
-from maintlog.core.rows import in_blocks
+from maintlog.core.errors import InputError
 from maintlog.io import dates
 from maintlog.io.files import PathLike
 from maintlog.io.output import write_table
 from maintlog.io.tables import MOST_ROWS, Source, Table, read_table
-from maintlog.railway.baselines import exploring
 from maintlog.railway.belief import FIRST, Seen
-from maintlog.railway.environment import Track, make_params
-from maintlog.railway.policies import choose_problem, load_policy
-from maintlog.railway.problem import Problem, find_action
+from maintlog.railway.problem import find_action
 
 _COLUMNS = {
     "section": ("section", "section id", "segment", "track", "id"),
@@ -142,46 +133,3 @@ def _actions(table: Table, actions: tuple[str, ...]) -> np.ndarray:
     spellings, codes = table.codes("action")
     found = [find_action(actions, text) if text else -1 for text in spellings]
     return np.array([-2 if action is None else action for action in found])[codes]
-
-
-def simulate(
-    problem: Problem | PathLike | None = None,
-    policy: Policy | PathLike = "qmdp",
-    *,
-    sections: int = 500,
-    explore: float = 0.0,
-    seed: int = 0,
-) -> Log:
-    """One episode for each section. `explore` is the chance of a random action at each step."""
-    problem = choose_problem(problem, [policy])
-    check_range("sections", sections, 1, MOST_ROWS // problem.horizon)
-    check_range("explore", explore, 0, 1)
-    env, acting = (
-        Track.of(problem),
-        exploring(load_policy(policy, problem), explore, len(problem.actions)),
-    )
-    key, fixed = seed_key(seed), (acting.weights, Instances(make_params(problem), None))
-
-    @jax.jit
-    def play(weights: PyTree, instances: Instances, key: jax.Array, numbers: np.ndarray) -> PyTree:
-        keys = fold_rows(key, numbers)  # type: ignore[arg-type]
-        first = rollout.reset(env, instances, keys)
-        played = rollout.rollout(
-            env, acting.with_weights(weights), instances, first, keys, env.horizon
-        )[1]
-        return played.observation.measurement.T, played.action[..., 0].T
-
-    measurement, action = in_blocks(lambda rows: play(*fixed, key, rows), np.arange(sections), 512)
-    action = np.where(np.arange(env.horizon) < env.horizon - 1, action, -1)
-    return Log(
-        *(
-            problem.actions,
-            [str(number + 1) for number in range(sections)],
-            np.arange(sections + 1) * env.horizon,
-        ),
-        *(
-            np.tile(np.arange(env.horizon, dtype=float), sections),
-            measurement.ravel().astype(float),
-            action.ravel(),
-        ),
-    )

@@ -9,6 +9,7 @@ from maintlog.core.errors import InputError
 from maintlog.core.policy import Policy
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
+from maintlog.io.run import Run
 from maintlog.railway import baselines
 from maintlog.railway.environment import Track
 from maintlog.railway.problem import Problem, find_action, load_problem
@@ -30,8 +31,6 @@ def choose_problem(
     ]
     if given is not None or not runs or runs[0].is_file():
         return load_problem(given or next(iter(runs), None))
-    from maintlog.io.run import Run  # It imports Flax, which is slow.
-
     return validate(Problem, Run(runs[0], "railway").identity.problem, runs[0])
 
 

@@ -9,7 +9,7 @@ from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.statistics import interval
 from maintlog.io.files import PathLike
-from maintlog.io.published import Row, chosen
+from maintlog.io.published import Row, chosen, data_folder
 from maintlog.io.run import Run
 from maintlog.railway.evaluation import evaluate
 
@@ -35,9 +35,7 @@ def reproduce_table(
     check_range("seeds", seeds, 1, 1000)
     if table != "rail":
         raise InputError(f"{table}: the table of the railway paper is named rail")
-    problem = problem or Path(
-        data, "railway" * Path(data, "railway").is_dir(), "arcieri-means.json"
-    )
+    problem = problem or data_folder(data, "railway") / "arcieri-means.json"
     if not Path(problem).is_file():
         raise InputError(
             f"{problem}: is missing. The paper's model is not part of maintlog; "

@@ -11,13 +11,16 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.core.keys import seed_key
 from maintlog.core.learner import Phase
 from maintlog.core.policy import Policy
-from maintlog.io.config import as_dict, read_config, read_toml, validate
+from maintlog.io.config import as_dict, read_config, validate, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, Run, describe_module
+from maintlog.io.run import Identity, Run
 from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
 from maintlog.railway.environment import Track
-from maintlog.railway.learners import RecurrentConfig, SacConfig, validate_config
 from maintlog.railway.problem import Problem, load_problem
+from maintlog.railway.recurrent import RecurrentConfig
+from maintlog.railway.soft import SacConfig
+
+METHODS: tuple[type[RecurrentConfig | SacConfig], ...] = (RecurrentConfig, SacConfig)
 
 
 def train(
@@ -36,18 +39,14 @@ def train(
 ) -> Trained:
     """Trains in `workdir`, or resumes the same run there. A sample is one decision.
 
-    `problem` is by default the built-in one. A `module` stands in for `learners.Memory`, or with
-    SAC for `learners.Stack`. The other arguments are as in `routing.train`.
+    `problem` is by default the built-in one. A `module` stands in for `recurrent.Memory`, or with
+    SAC for `soft.Stack`. The other arguments are as in `routing.train`.
     """
     problem = load_problem(problem)
-    settings = validate_config(*read_config("railway", config, overrides))
-    budget, network = (
-        choose_budget(samples, minutes, settings.samples),
-        module or settings.network(Track.of(problem)),
-    )
-    identity = Identity(
-        "railway", as_dict(problem), seed, budget, describe_module(module), str(start_from or "")
-    )
+    settings = validate_method(METHODS, *read_config("railway", config, overrides))
+    budget = choose_budget(samples, minutes, settings.samples)
+    identity = Identity.of("railway", as_dict(problem), seed, budget, module, start_from)
+    network = module or settings.network(Track.of(problem))
     weights = starting_weights(
         lambda key: settings.initial_weights(problem, network, key), seed, start_from
     )
@@ -66,7 +65,7 @@ def restore(
         raise InputError(
             f"{workdir}: was trained for {len(own.actions)} actions and a horizon of {own.horizon}"
         )
-    config = validate_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
+    config = run.config(METHODS)
     network = module or config.network(Track.of(own))
     shapes = jax.eval_shape(lambda: config.initial_weights(own, network, seed_key(0)))
     return config.policy(str(workdir), own, network, run.weights(shapes))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from maintlog.core import mesh
 from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.geometry import straight
@@ -84,26 +85,8 @@ def measure(
     on_progress: OnProgress | None,
 ) -> tuple[np.ndarray, float]:
     """Each instance's cost, and the steps, insertions or iterations per second."""
-    started = time.perf_counter()
     if policy == SOLVER:
-        coords, _, demand, capacity, salesmen = dataset
-        solutions = solve(
-            coords,
-            demand=demand,
-            seconds=seconds,
-            seed=seed,
-            on_progress=on_progress,
-            capacity=capacity,
-            salesmen=salesmen,
-            depot=0,
-            objective="total",
-        )
-        if solutions[-1].interrupted:
-            raise KeyboardInterrupt
-        iterations = sum(one.iterations for one in solutions)
-        return np.array([one.cost for one in solutions]), iterations / (
-            time.perf_counter() - started
-        )
+        return _solve(dataset, seconds, seed, on_progress)
     if isinstance(policy, Policy):
         tours, speed = search(policy, dataset, steps, seed, on_progress)
     else:
@@ -113,3 +96,27 @@ def measure(
         speed = tours.size / (time.perf_counter() - started)
     visited = np.take_along_axis(dataset.coords, tours[..., None], axis=1)
     return straight(visited, np.roll(visited, -1, axis=1)).sum(axis=1), speed
+
+
+def _solve(
+    dataset: Dataset, seconds: float | None, seed: int, on_progress: OnProgress | None
+) -> tuple[np.ndarray, float]:
+    def solve_rows(rows: np.ndarray) -> np.ndarray:
+        solutions = solve(
+            dataset.coords[rows],
+            demand=None if dataset.demand is None else dataset.demand[rows],
+            seconds=seconds,
+            seed=seed,
+            on_progress=on_progress,
+            capacity=dataset.capacity,
+            salesmen=dataset.salesmen,
+            depot=0,
+            objective="total",
+        )
+        if solutions[-1].interrupted:
+            raise KeyboardInterrupt
+        return np.array([(one.cost, one.iterations) for one in solutions])
+
+    started = time.perf_counter()
+    costs, iterations = mesh.by_process(solve_rows, len(dataset.coords)).T
+    return costs, float(iterations.sum()) / (time.perf_counter() - started)

@@ -17,9 +17,8 @@ def insert(name: str, coords: np.ndarray, seed: int) -> np.ndarray:
     coords = (coords - coords.mean(axis=1, keepdims=True)).astype(np.float32)
     luck = np.random.default_rng(seed).random(coords.shape[:2], np.float32)
     size = max(1, min(128, 4_000_000 // coords.shape[1] ** 2))
-    return in_blocks(
-        lambda rows: _insert(name, coords[rows], luck[rows]), np.arange(len(coords)), size
-    )
+    build = functools.partial(_insert, name)
+    return in_blocks(build, lambda rows: (coords[rows], luck[rows]), np.arange(len(coords)), size)
 
 
 @functools.partial(jax.jit, static_argnums=0)

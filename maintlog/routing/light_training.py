@@ -11,7 +11,7 @@ from jax import Array
 
 from maintlog.agents.evolution import Evolution, evolution
 from maintlog.core import rollout
-from maintlog.core.environment import Instances, PyTree
+from maintlog.core.environment import PyTree
 from maintlog.core.learner import Phase
 from maintlog.core.settings import Count, Size
 from maintlog.routing import light
@@ -63,13 +63,11 @@ def light_phases(config: LightConfig, network: nn.Module) -> list[Phase]:
 
     def cost(weights: PyTree, key: Array) -> Array:
         instance_key, play_key = jax.random.split(key)
-        instances, keys = Instances(config.generate(instance_key), None), play_key[None]
-        _, best = rollout.rollout(
+        best = rollout.from_start(
             env,
             light.light_policy("training", network, weights),
-            instances,
-            rollout.reset(env, instances, keys),
-            keys,
+            config.generate(instance_key),
+            play_key[None],
             config.horizon,
             lambda transition: transition.step.state.best_length,
         )

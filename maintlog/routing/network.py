@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from maintlog.agents.layers import Dense
 from maintlog.core.lstm import first_state, lstm
-from maintlog.core.matmul import dense_product
 from maintlog.routing.instance import Instance
 
 Reader: TypeAlias = Literal["both", "forward", "none"]
@@ -68,7 +68,7 @@ def _uniform(fan_in: int) -> nn.initializers.Initializer:
 
 def _dense(fan_in: int, width: int, use_bias: bool = True) -> nn.Dense:
     start = _uniform(fan_in)
-    return nn.Dense(width, use_bias, kernel_init=start, bias_init=start, dot_general=dense_product)
+    return Dense(width, use_bias, kernel_init=start, bias_init=start)
 
 
 def _mean(values: Array, counted: Array) -> Array:

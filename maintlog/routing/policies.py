@@ -1,7 +1,6 @@
 """Policies by name, and from run directories."""
 
 from pathlib import Path
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,7 +10,6 @@ from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
-from maintlog.io.config import read_toml, validate
 from maintlog.io.files import PathLike
 from maintlog.io.run import Run
 from maintlog.routing import actors, light
@@ -21,6 +19,7 @@ from maintlog.routing.experts import EXPERTS, expert
 from maintlog.routing.guided import GUIDED, guided_local_search
 from maintlog.routing.light_training import LightConfig
 
+METHODS: tuple[type[RoutingConfig | LightConfig], ...] = (RoutingConfig, LightConfig)
 SHIPPED = ("light", "paper")
 UNTRAINED = "light-untrained"
 
@@ -32,15 +31,6 @@ def locate(source: PathLike, kind: str) -> PathLike:
     if source not in SHIPPED:
         return source
     return own if (own := _WEIGHTS / f"{source}-{kind}").exists() else _WEIGHTS / source
-
-
-def validate_config(values: dict[str, Any], origin: PathLike) -> LightConfig | RoutingConfig:
-    kind: Any = LightConfig if values.get("method") == "light" else RoutingConfig
-    return validate(kind, values, origin)
-
-
-def run_config(run: Run) -> LightConfig | RoutingConfig:
-    return validate_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
 
 
 def initial_weights(config: LightConfig | RoutingConfig, network: nn.Module, key: Array) -> PyTree:
@@ -56,7 +46,7 @@ def restore(workdir: PathLike, module: nn.Module | None = None, kind: str = "tsp
     """
     run = Run(locate(workdir, kind), "routing")
     run.check_module(module)
-    config = run_config(run)
+    config = run.config(METHODS)
     network = module or config.network()
     weights = run.weights(jax.eval_shape(lambda: initial_weights(config, network, seed_key(0))))
     if isinstance(config, LightConfig):

@@ -11,7 +11,7 @@ from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.statistics import interval
 from maintlog.io.files import PathLike
-from maintlog.io.published import Row, chosen
+from maintlog.io.published import Row, chosen, data_folder
 from maintlog.io.run import Run
 from maintlog.routing.datasets import load_dataset
 from maintlog.routing.evaluation import measure
@@ -170,7 +170,7 @@ def reproduce_table(
         if (key := case._replace(quantile=None)) not in measured:
             progress = part_of(on_progress, index, len(names))
             if table == "5.8":
-                file = Path(data, "tsplib" * Path(data, "tsplib").is_dir(), f"{case.instances}.tsp")
+                file = data_folder(data, "tsplib") / f"{case.instances}.tsp"
                 measured[key] = np.array(
                     [solve(file, acting, steps=case.steps, seed=seed, on_progress=progress).cost]
                 )

@@ -10,16 +10,16 @@ from maintlog.agents.policy_gradient import policy_gradient
 from maintlog.agents.windows import Task
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.learner import Phase
-from maintlog.io.config import read_config
+from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, describe_module
+from maintlog.io.run import Identity
 from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
 from maintlog.routing.actors import make_actor
 from maintlog.routing.config import RoutingConfig
 from maintlog.routing.environment import TwoOpt
 from maintlog.routing.experts import expert
 from maintlog.routing.light_training import LightConfig, light_phases
-from maintlog.routing.policies import initial_weights, locate, validate_config
+from maintlog.routing.policies import METHODS, initial_weights, locate
 
 
 def train(
@@ -49,16 +49,9 @@ def train(
         save_seconds: Training time between checkpoints.
         on_progress: Is called after each chunk of updates.
     """
-    settings = validate_config(*read_config("routing", config, overrides))
+    settings = validate_method(METHODS, *read_config("routing", config, overrides))
     budget = choose_budget(samples, minutes, settings.samples)
-    identity = Identity(
-        "routing",
-        {"kind": settings.problem},
-        seed,
-        budget,
-        describe_module(module),
-        str(start_from or ""),
-    )
+    identity = Identity.of("routing", {"kind": settings.problem}, seed, budget, module, start_from)
     network = module or settings.network()
     weights = starting_weights(
         lambda key: initial_weights(settings, network, key),

@@ -4,16 +4,16 @@ import dataclasses
 
 import numpy as np
 
+from maintlog.core.statistics import kaplan_meier
+
 LEVELS = (np.arange(100) + 0.5) / 100
 """The probabilities at which the standardised error's quantiles are kept."""
 
 
 def error_quantiles(errors: np.ndarray, exact: np.ndarray) -> np.ndarray:
     """Kaplan-Meier quantiles at `LEVELS`. An error that is not `exact` is a lower bound."""
-    order = np.lexsort((~exact, errors))
-    at_risk = np.arange(len(order), 0, -1)
-    below = 1 - np.cumprod(1 - exact[order] / at_risk)
-    return errors[order][np.minimum(np.searchsorted(below, LEVELS), len(order) - 1)].astype("f")
+    ordered, above = kaplan_meier(errors, exact)
+    return ordered[np.minimum(np.searchsorted(1 - above, LEVELS), len(ordered) - 1)].astype("f")
 
 
 @dataclasses.dataclass(frozen=True)

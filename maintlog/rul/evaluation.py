@@ -2,13 +2,13 @@
 
 import dataclasses
 import tempfile
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 
-from maintlog.core.errors import InputError, check_range
-from maintlog.core.evaluator import part_of
+from maintlog.core.errors import InputError, check_range, check_seed
+from maintlog.core.evaluator import OnProgress
+from maintlog.core.lanes import side_by_side
 from maintlog.io.files import PathLike
 from maintlog.io.tables import MOST_ROWS, Source, read_table
 from maintlog.rul.events import UNIT_NAMES
@@ -92,19 +92,19 @@ def cross_validate(
     lives = read_lives(data, layout)
     failing = sorted(set(lives.units[lives.failed]))
     check_range("folds", folds, 2, max(2, len(failing)))
-    order = np.random.default_rng(abs(options.get("seed", 0))).permutation(
-        np.array(failing, object)
-    )
-    results, on_progress = [], options.get("on_progress")
-    with tempfile.TemporaryDirectory() as scratch:
-        for fold in range(folds):
-            held, workdir = np.isin(lives.units, order[fold::folds]), Path(scratch, str(fold))
-            options["on_progress"] = part_of(on_progress, fold, folds)
-            train(lives.take(np.flatnonzero(~held)), workdir, **options)
-            tested = lives.take(np.flatnonzero(held & lives.failed))
+    check_seed(seed := options.get("seed", 0))
+    order = np.random.default_rng(seed).permutation(np.array(failing, object))
+
+    def validate(fold: int, on_progress: OnProgress) -> Scores:
+        held = np.isin(lives.units, order[fold::folds])
+        with tempfile.TemporaryDirectory() as workdir:
+            own = options | Options(on_progress=on_progress)
+            train(lives.take(np.flatnonzero(~held)), workdir, **own)
             model = restore(workdir, options.get("module"))
-            results.append(score(model, tested, np.arange(len(tested.age)), tested.remaining))
-    return results
+        tested = lives.take(np.flatnonzero(held & lives.failed))
+        return score(model, tested, np.arange(len(tested.age)), tested.remaining)
+
+    return side_by_side(validate, folds, options.get("on_progress"))
 
 
 def _read_truth(source: Source, units: np.ndarray) -> np.ndarray:

@@ -6,8 +6,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le, MaxLen
 
 from maintlog.agents.optimiser import Adam
-from maintlog.core.settings import Count, NonNegative, Settings, Size
-from maintlog.rul.window_config import Width
+from maintlog.core.settings import Count, NonNegative, Settings, Size, Width
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,7 +18,7 @@ from maintlog.rul.lives import Lives
 from maintlog.rul.method import ANY
 from maintlog.rul.summaries import CLOCKS, WINDOWS, Histories, View, starts_late
 
-_BLOCK = 2048
+BLOCK = 2048
 
 
 class Member(nn.Module):
@@ -104,7 +104,7 @@ class HistoryModel:
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
     ) -> Forecast:
-        *outputs, late = self._over_rows(_locate, weights, lives, rows)
+        *outputs, late = self._over_rows(locate, weights, lives, rows)
         asked = np.full(len(rows), ANY) if judges is None else judges[lives.life[rows]]
         location, scale = (
             self.cap * np.where(asked < 0, part.mean(axis=1), part[np.arange(len(rows)), asked])
@@ -122,14 +122,15 @@ class HistoryModel:
     ) -> PyTree:
         histories = self.fitted.histories(lives)
 
-        def block(rows: np.ndarray) -> PyTree:
-            return function(self, weights, *self.fitted.inputs(histories, histories.whole(rows)))
+        def inputs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return self.fitted.inputs(histories, histories.whole(rows))
 
-        return in_blocks(block, rows, _BLOCK)
+        return in_blocks(functools.partial(function, self, weights), inputs, rows, BLOCK)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _locate(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> PyTree:
+def locate(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> PyTree:
+    """`[B, members]` locations and scales, and whether each history starts late."""
     location, scale = model.members(weights, sensors, clocks)
     return location.T, scale.T, starts_late(clocks)  # type: ignore[arg-type]
 
@@ -137,6 +138,6 @@ def _locate(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array)
 @functools.partial(jax.jit, static_argnums=0)
 def _effects(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> Array:
     """Integrated gradients of the location, from a unit of this age with a new one's readings."""
-    slopes = jax.grad(lambda at: _locate(model, weights, at, clocks)[0].mean(axis=1).sum())
+    slopes = jax.grad(lambda at: locate(model, weights, at, clocks)[0].mean(axis=1).sum())
     along = jax.lax.map(lambda share: slopes(share * sensors), (jnp.arange(4) + 0.5) / 4)
     return jnp.sum(along.mean(axis=0) * sensors, axis=1)

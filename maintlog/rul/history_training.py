@@ -1,6 +1,7 @@
 """Trains the default model, on failed and censored lives alike, and calibrates it."""
 
 import dataclasses
+import functools
 
 import flax.linen as nn
 import jax
@@ -17,7 +18,7 @@ from maintlog.rul.conditions import as_matrix
 from maintlog.rul.distribution import error_quantiles
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_data import Examples, make_examples, prepare
-from maintlog.rul.history_model import HistoryModel
+from maintlog.rul.history_model import BLOCK, HistoryModel, locate
 from maintlog.rul.lives import Lives
 from maintlog.rul.method import Job
 from maintlog.rul.summaries import starts_late
@@ -43,8 +44,8 @@ def history_job(
     )
     model = HistoryModel(config, cap, fitted, module)
 
-    def loss(weights: PyTree, examples: Examples, keys: Array) -> Array:
-        rows = draw(keys, len(examples.bound))
+    def loss(weights: PyTree, data: tuple[Examples, Array], keys: Array) -> Array:
+        examples, rows = data[0], draw(keys, data[1])
         batch = jax.tree.map(lambda column: column[rows], examples)
         shape = batch.sensors.shape[1:]
         noise = jax.vmap(lambda key: jax.random.uniform(key, shape, minval=-1))(fold_each(keys, 1))
@@ -69,7 +70,7 @@ def history_job(
     return Job(
         model,
         tuple(source.schema.inputs[column] for column in needed),
-        [Phase(supervised(loss, examples, config.adam, config.batch))],
+        [Phase(supervised(loss, _padded(examples), config.adam, config.batch))],
         config.samples,
         folds,
         lambda weights: weights,
@@ -77,17 +78,26 @@ def history_job(
     )
 
 
+def _padded(examples: Examples) -> tuple[Examples, np.uint32]:
+    """With their count. Folds, and histories that have grown, then share a compiled program."""
+    count = len(examples.bound)
+    step = 2 ** max(count.bit_length() - 2, 0)
+    size = -(-count // step) * step
+    padded = (np.resize(column, (size, *column.shape[1:])) for column in examples)
+    return Examples(*padded), np.uint32(count)
+
+
 def _calibrate(model: HistoryModel, weights: PyTree, examples: Examples) -> dict[str, np.ndarray]:
     """From each life's errors under the one member that never saw it."""
-    members = jax.jit(model.members)
-
-    def held_out(rows: np.ndarray) -> np.ndarray:
-        outputs = np.array(members(weights, examples.sensors[rows], examples.clocks[rows]))
-        location, scale = outputs[:, examples.fold[rows], np.arange(len(rows))]
-        return (examples.bound[rows] - location) / scale
-
     rows = np.flatnonzero(~examples.stretched)
-    errors, late = in_blocks(held_out, rows, 2048), np.asarray(starts_late(examples.clocks[rows]))
+    *outputs, late = in_blocks(
+        functools.partial(locate, model, weights),
+        lambda rows: (examples.sensors[rows], examples.clocks[rows]),
+        rows,
+        BLOCK,
+    )
+    location, scale = (part[np.arange(len(rows)), examples.fold[rows]] for part in outputs)
+    errors = (examples.bound[rows] - location) / scale
     groups = [group if group.sum() >= 200 else np.ones_like(group) for group in (~late, late)]
     return {
         "errors": np.stack(

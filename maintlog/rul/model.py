@@ -10,7 +10,7 @@ import numpy as np
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
-from maintlog.io.config import read_toml, validate
+from maintlog.io.config import validate
 from maintlog.io.files import PathLike
 from maintlog.io.run import Run
 from maintlog.io.tables import Source
@@ -23,10 +23,7 @@ from maintlog.rul.readings import Layout, read_lives
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_model import WindowModel
 
-
-def validate_config(values: dict[str, Any], origin: PathLike) -> HistoryConfig | WindowConfig:
-    kind: Any = WindowConfig if values.get("method") == "window" else HistoryConfig
-    return validate(kind, values, origin)
+METHODS: tuple[type[HistoryConfig | WindowConfig], ...] = (HistoryConfig, WindowConfig)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +80,7 @@ def restore(source: Model | PathLike, module: nn.Module | None = None) -> Model:
         return source
     run = Run(source, "rul")
     run.check_module(module)
-    config = validate_config(read_toml(run.path / "config.toml"), run.path / "config.toml")
+    config = run.config(METHODS)
     problem = validate(Problem, run.identity.problem, run.path / "run.json")
     kind: Any = WindowModel if isinstance(config, WindowConfig) else HistoryModel
     fitted = validate(kind.__annotations__["fitted"], problem.estimator, run.path / "run.json")

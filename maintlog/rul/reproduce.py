@@ -12,7 +12,7 @@ from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.statistics import interval
 from maintlog.io.files import PathLike
-from maintlog.io.published import Row, chosen
+from maintlog.io.published import Row, chosen, data_folder
 from maintlog.io.run import Run
 from maintlog.rul import training
 from maintlog.rul.cmapss import SUBSETS
@@ -104,7 +104,7 @@ def reproduce_table(
     check_range("seeds", seeds, 1, 1000)
     if table not in PUBLISHED:
         raise InputError(f"{table}: not one of the tables {', '.join(PUBLISHED)}")
-    folder = Path(data, "cmapss") if Path(data, "cmapss").is_dir() else Path(data)
+    folder = data_folder(data, "cmapss")
     if not (folder / "train_FD001.txt").exists():
         raise InputError(
             f"{data}: has no C-MAPSS files; get them with `maintlog rul download {data}`"

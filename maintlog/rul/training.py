@@ -9,9 +9,9 @@ import numpy as np
 
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
-from maintlog.io.config import as_dict, read_config
+from maintlog.io.config import as_dict, read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, describe_module
+from maintlog.io.run import Identity
 from maintlog.io.tables import Source
 from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
 from maintlog.rul.checks import check_training_data
@@ -19,7 +19,7 @@ from maintlog.rul.cmapss import subset_of
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_training import history_job
 from maintlog.rul.lives import Lives
-from maintlog.rul.model import Problem, validate_config
+from maintlog.rul.model import METHODS, Problem
 from maintlog.rul.readings import Layout, read_lives
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_training import window_job
@@ -114,7 +114,7 @@ def _fit(
     given = [lives for lives in (source, target) if lives is not None]
     case = "-".join(subset_of(lives.origin) for lives in given)
     values, origin = read_config("rul", config, overrides, case)
-    settings = validate_config(values, origin)
+    settings = validate_method(METHODS, values, origin)
     check_training_data(source)
     source, target = source.canonical(), target and target.canonical()
     if isinstance(settings, WindowConfig):
@@ -137,9 +137,7 @@ def _fit(
         dict(zip(source.select(job.inputs).marks(), job.judges.tolist(), strict=True)),
     )
     budget = choose_budget(samples, minutes, job.samples)
-    identity = Identity(
-        "rul", as_dict(problem), seed, budget, describe_module(module), str(start_from or "")
-    )
+    identity = Identity.of("rul", as_dict(problem), seed, budget, module, start_from)
     weights = job.start(starting_weights(job.estimator.initial_weights, seed, start_from))
     weights["errors"] = np.zeros_like(weights["errors"])
     trained = train_in(

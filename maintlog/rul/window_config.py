@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 
 from annotated_types import Ge, Le, Lt, MaxLen, MinLen
 
-from maintlog.core.settings import Count, NonNegative, Positive, Settings, Size
+from maintlog.core.settings import Count, NonNegative, Positive, Settings, Size, Width
 
 Rate = Annotated[float, Ge(0), Lt(1)]
-Width = Annotated[int, Ge(1), Le(2048)]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,7 +19,7 @@ from maintlog.rul.lives import Lives
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_network import Features, Output
 
-_BLOCK = 256
+BLOCK = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +93,7 @@ class WindowModel:
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
     ) -> Forecast:
-        location = self._over_windows(_locate, weights, lives, rows).astype(float)
+        location = self._over_windows(locate, weights, lives, rows).astype(float)
         point = np.clip(location, 0, self.cap)
         return Forecast(point, np.ones(len(rows)), 0 * rows, weights["errors"], self.cap, point)
 
@@ -109,31 +109,31 @@ class WindowModel:
     ) -> PyTree:
         first = lives.starts[lives.life]
 
-        def block(rows: np.ndarray) -> Array:
-            windows = lives.values[window_rows(rows, first[rows], self.config.window)]
-            return function(
-                self, weights, self.fitted(windows), self.fitted(lives.values[first[rows]])
-            )
+        def inputs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            windows = lives.values[window_rows(rows, first[rows], self.config.window).T]
+            return self.fitted(windows), self.fitted(lives.values[first[rows], None])
 
-        return in_blocks(block, rows, _BLOCK)
+        return in_blocks(functools.partial(function, self, weights), inputs, rows, BLOCK)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _locate(model: WindowModel, weights: PyTree, windows: Array, new: Array) -> Array:
+def locate(model: WindowModel, weights: PyTree, windows: Array, new: Array | None = None) -> Array:
+    """Remaining life after `[B, T, q]` windows."""
     if "components" in weights:
         windows = alignment.project(weights["components"], windows)
-    return model.cap * model.regress(weights, model.features(weights, windows))
+    return model.cap * model.regress(weights, model.features(weights, windows.swapaxes(0, 1)))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _effects(model: WindowModel, weights: PyTree, windows: Array, new: Array) -> Array:
     """Gradients half-way between the first reading and the window, times their difference."""
-    slopes = jax.grad(lambda at: _locate(model, weights, at, new).sum())((windows + new) / 2)
-    return jnp.sum(slopes * (windows - new), axis=0)
+    slopes = jax.grad(lambda at: locate(model, weights, at).sum())((windows + new) / 2)
+    return jnp.sum(slopes * (windows - new), axis=1)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _attention(model: WindowModel, weights: PyTree, windows: Array, new: Array) -> Array:
-    extractor = Features(model.config.extractor)
-    _, sown = extractor.apply(weights["features"], windows, None, mutable="intermediates")
+    _, sown = Features(model.config.extractor).apply(
+        weights["features"], windows.swapaxes(0, 1), None, mutable="intermediates"
+    )
     return sown["intermediates"]["attention"][0]

@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.agents.recurrent import Recurrent
+from maintlog.agents.layers import Dense, Recurrent
 from maintlog.core.keys import fold_each
 from maintlog.core.matmul import dense_product
 from maintlog.rul.window_config import Extractor, Head
 
 _XAVIER = nn.initializers.xavier_uniform()
-_dense = functools.partial(nn.Dense, kernel_init=_XAVIER, dot_general=dense_product)
+_dense = functools.partial(Dense, kernel_init=_XAVIER)
 
 
 def _dropout(values: Array, rate: float, keys: Array | None, layer: int) -> Array:

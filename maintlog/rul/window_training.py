@@ -1,5 +1,6 @@
 """Trains and adapts the thesis's models (sections 3.4.5, 4.5.1 and 4.6)."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -23,7 +24,7 @@ from maintlog.rul.distribution import error_quantiles
 from maintlog.rul.lives import Lives
 from maintlog.rul.method import ANY, NONE, Job
 from maintlog.rul.window_config import WindowConfig
-from maintlog.rul.window_model import Scaler, WindowModel, window_rows
+from maintlog.rul.window_model import BLOCK, Scaler, WindowModel, locate, window_rows
 from maintlog.rul.window_network import Output
 
 _MOST_STEPS = 1000  # In an epoch, which cannot be interrupted.
@@ -66,9 +67,9 @@ def window_job(
         values[0] = alignment.coral(*values).astype(np.float32)
     if method == "tca":
         fixed["components"] = components = alignment.transfer_components(*values, seed)  # type: ignore[call-arg,arg-type]
-        project = jax.jit(alignment.project)
+        project = functools.partial(jax.jit(alignment.project), components)
         values[0] = in_blocks(
-            lambda rows: project(components, values[0][rows]), np.arange(len(values[0])), 4096
+            project, lambda rows: (values[0][rows],), np.arange(len(values[0])), 4096
         )
     labelled = [] if method == "target-only" else [_domain(model, source, values[0], seed)]
     if method in ("target-only", "fine-tune"):
@@ -78,16 +79,14 @@ def window_job(
     learners = [_learner(model, domain, unlabelled) for domain in labelled]
 
     def finish(weights: PyTree) -> PyTree:
-        domain = labelled[-1]
-        regress = jax.jit(
-            lambda weights, windows: model.regress(weights, model.features(weights, windows))
-        )
+        domain, trained = labelled[-1], {name: weights[name] for name in weights.keys() - fixed}
         found = in_blocks(
-            lambda rows: regress(weights, domain.windows(rows, config.window)),
+            functools.partial(locate, model, trained),
+            lambda rows: (domain.windows(rows, config.window).swapaxes(0, 1),),
             domain.held,
-            256,
+            BLOCK,
         )
-        errors = cap * (domain.label[domain.held] - np.clip(found, 0, 1))
+        errors = cap * domain.label[domain.held] - np.clip(found, 0, cap)
         return weights | {"errors": error_quantiles(errors, np.ones(len(errors), bool))[None]}
 
     return Job(

@@ -133,8 +133,8 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
     monkeypatch.setattr(rul, "train", lambda data, *_, **__: seen.append(set(data.units)))
     monkeypatch.setattr(rul, "restore", lambda workdir: model)
     folds, names = backtesting.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
-    for trained, fold in zip(seen, folds, strict=True):
-        assert not trained & {names[unit] for unit in fold.units}
+    replayed = [{names[unit] for unit in fold.units} for fold in folds]
+    assert sorted(map(sorted, replayed)) == sorted(sorted(set(names) - own) for own in seen)
     assert sum(len(fold.units) for fold in folds) == lives.failed.sum()
 
 

@@ -1,3 +1,4 @@
+import importlib
 import itertools
 import json
 import os
@@ -15,13 +16,9 @@ import pytest
 
 from maintlog import DivergedError, InputError, dispatch, routing
 from maintlog.core import loop
-from maintlog.dispatch.policies import method_config
-from maintlog.io.config import presets, read_config
+from maintlog.io.config import presets, read_config, validate_method
 from maintlog.io.export import export
 from maintlog.io.run import Run
-from maintlog.railway import learners
-from maintlog.routing import policies
-from maintlog.rul import model
 from maintlog.rul.cmapss import SUBSETS
 
 NETWORK = "M2-Q2Q3-C1"
@@ -49,19 +46,12 @@ def copy(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
-@pytest.mark.parametrize(
-    ("domain", "validate"),
-    [
-        ("dispatch", method_config),
-        ("railway", learners.validate_config),
-        ("routing", policies.validate_config),
-        ("rul", model.validate_config),
-    ],
-)
-def test_every_preset_is_valid(domain, validate):
+@pytest.mark.parametrize("domain", ["dispatch", "railway", "routing", "rul"])
+def test_every_preset_is_valid(domain):
+    methods = importlib.import_module(f"maintlog.{domain}.training").METHODS
     pairs = map("-".join, itertools.permutations(SUBSETS, 2))
     for name, case in itertools.product(presets(domain), ["", *SUBSETS, *pairs]):
-        config = validate(*read_config(domain, name, {}, case))
+        config = validate_method(methods, *read_config(domain, name, {}, case))
         if sized := re.match(r"(tsp|mtsp|cvrp)(\d+)", name):
             assert (config.problem, config.nodes) == (sized[1], int(sized[2]))
 

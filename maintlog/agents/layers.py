@@ -1,4 +1,6 @@
-"""A recurrent layer over whole `[T, B, q]` sequences, for any domain's networks."""
+"""Layers for any domain's networks, with gradients that are fast on a CPU."""
+
+import functools
 
 import flax.linen as nn
 import jax
@@ -8,9 +10,11 @@ from jax import Array
 from maintlog.core.matmul import dense_product
 from maintlog.core.sequence import lstm_layer
 
+Dense = functools.partial(nn.Dense, dot_general=dense_product)
+
 
 class Recurrent(nn.Module):
-    """An LSTM (thesis equations 3.1 to 3.6), or a plain RNN."""
+    """An LSTM (thesis equations 3.1 to 3.6), or a plain RNN, over `[T, B, q]` sequences."""
 
     width: int
     gated: bool = True

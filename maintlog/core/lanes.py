@@ -1,0 +1,58 @@
+"""Runs independent jobs side by side, each on devices of its own.
+
+Devices that share one small job wait for each other at every step, and for its compilation.
+"""
+
+import queue
+import statistics
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TypeVar
+
+import jax
+
+from maintlog.core import mesh
+from maintlog.core.evaluator import OnProgress
+
+Outcome = TypeVar("Outcome")
+
+
+def side_by_side(
+    job: Callable[[int, OnProgress], Outcome], count: int, on_progress: OnProgress | None
+) -> list[Outcome]:
+    """`job(index, on_progress)` for each index below `count`.
+
+    If one fails, or on Ctrl-C, the others stop when they next report. Every lane has equally many
+    devices, so it does not matter which one a job gets. Several processes make one lane.
+    """
+    devices = mesh.own_devices()
+    lanes = min(count, len(devices)) if jax.process_count() == 1 else 1
+    width, free = len(devices) // lanes, queue.SimpleQueue[list[int]]()
+    for lane in range(lanes):
+        free.put(devices[lane * width :][:width])
+    done, stop = [0.0] * count, threading.Event()
+
+    def run(index: int) -> Outcome:
+        def report(progress: float, metrics: dict[str, float]) -> None:
+            if stop.is_set():
+                raise KeyboardInterrupt
+            done[index] = progress
+            if on_progress:
+                on_progress(statistics.fmean(done), metrics)
+
+        with mesh.confined(lane := free.get()):
+            try:
+                return job(index, report)
+            finally:
+                free.put(lane)
+
+    pool = ThreadPoolExecutor(lanes)
+    try:
+        futures = [pool.submit(run, index) for index in range(count)]
+        for future in as_completed(futures):
+            future.result()
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+    return [future.result() for future in futures]
