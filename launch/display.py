@@ -110,24 +110,12 @@ def _table(rows: Sequence[dict[str, Any]], names: Sequence[str]) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float):
-        return (
-            f"{value:,.0f}"
-            if abs(value) >= 1e4
-            else f"{value:,.3f}"
-            if abs(value) >= 0.01
-            else f"{value:.2g}"
-        )
+        form = ",.0f" if abs(value) >= 1e4 else ",.3f" if abs(value) >= 0.01 else ".2g"
+        return format(value, form)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, dict):
         return ", ".join(f"{name} {_cell(part)}" for name, part in value.items())
     if isinstance(value, list):
-        return " ".join(
-            _cell(part)
-            if isinstance(part, list)
-            else f"{part:.3f}"
-            if isinstance(part, float)
-            else str(part)
-            for part in value
-        )
+        return " ".join(f"{part:.3f}" if isinstance(part, float) else str(part) for part in value)
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

@@ -41,6 +41,7 @@ def register(commands: options.Commands) -> None:
     parser.add_argument(
         "--engineers", type=int, nargs="+", default=[1], metavar="K", help="crew sizes; default: 1"
     )
+    options.processes(parser)
     options.outputs(parser)
 
 
@@ -68,7 +69,11 @@ def plan(args: argparse.Namespace) -> None:
     own = ("engineers", "crews", "status", "as_of", "look_ahead", "model")
     with display.progress("learning") as progress:
         made = maintlog.fleet.plan(
-            *(args.history, args.readings, args.sites, args.folder, sensors.layout(args)),
+            args.history,
+            args.readings,
+            args.sites,
+            args.folder,
+            sensors.layout(args),
             **{name: getattr(args, name) for name in (*_SHARED, *own)},
             on_progress=progress,
         )
@@ -80,7 +85,9 @@ def backtest(args: argparse.Namespace) -> None:
     options.protect(args, args.history, args.sites, args.events)
     with display.progress("backtesting") as progress:
         found = maintlog.fleet.backtest(
-            *(args.history, args.sites, sensors.layout(args)),
+            args.history,
+            args.sites,
+            sensors.layout(args),
             **{name: getattr(args, name) for name in (*_SHARED, "engineers")},
             on_progress=progress,
         )

@@ -136,7 +136,7 @@ def simulate(args: argparse.Namespace) -> None:
 
 
 def fit(args: argparse.Namespace) -> None:
-    """Estimate a problem file from a log, by maximum likelihood."""
+    """Estimate a problem file from a log."""
     options.protect(args, args.log, args.costs)
     railway = maintlog.railway
     with display.progress("fitting") as progress:

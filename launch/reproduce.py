@@ -82,6 +82,7 @@ def register(commands: options.Commands) -> None:
         ("episodes", "simulated episodes or instances; default: as published, or 4096"),
     ):
         parser.add_argument(f"--{name}", type=options.whole_number, metavar="N", help=summary)
+    options.processes(parser)
     options.outputs(parser, plot=False)
 
 

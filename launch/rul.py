@@ -36,6 +36,7 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("--folds", type=int, default=10, metavar="N", help="default: 10")
     sensors.flags(parser, training=True)
     training.config_flags(parser, _TRAIN, "history")
+    options.processes(parser)
     options.outputs(parser, plot=False)
 
     for function in (evaluate, predict):

@@ -87,9 +87,7 @@ def pick_stages(
         chosen, *terms = jax.vmap(pick)(
             logits(picks, stage), mask(picks, stage), fold_each(keys, stage), given
         )
-        picks, log_prob, entropy = (
-            picks.at[:, stage].set(chosen),
-            log_prob + terms[0],
-            entropy + terms[1],
-        )
+        picks = picks.at[:, stage].set(chosen)
+        log_prob = log_prob + terms[0]
+        entropy = entropy + terms[1]
     return Decision(picks, log_prob, entropy, value)

@@ -100,9 +100,8 @@ def q_policy(
         if epsilon is not None:
             draws = jax.random.uniform(key, (len(values) + 1,))
             values = jnp.where(draws[0] < epsilon, draws[1:], values)
-        return jnp.argmax(jnp.where(_allowed(env, params, observation), values, -jnp.inf))[
-            None
-        ], memory
+        values = jnp.where(_allowed(env, params, observation), values, -jnp.inf)
+        return jnp.argmax(values)[None], memory
 
     return Policy(name, act, weights=weights)
 
@@ -136,10 +135,8 @@ def qrdqn(
     """
     import rlax  # Slow to import, and inference does not need it.
 
-    instances, environments = (
-        Instances(jax.tree.map(jnp.asarray, params), None),
-        config.environments,
-    )
+    instances = Instances(jax.tree.map(jnp.asarray, params), None)
+    environments = config.environments
     batched = jax.vmap(quantiles, (None, 0))
 
     def record(transition: rollout.Transition) -> _Stored:
@@ -177,10 +174,8 @@ def qrdqn(
         )
 
     def loss(weights: PyTree, shared: _Shared, runs: _Stored) -> Array:
-        first, rewards = (
-            jax.tree.map(lambda leaf: leaf[:, 0], runs),
-            runs.reward - shared.mean_reward,
-        )
+        first = jax.tree.map(lambda leaf: leaf[:, 0], runs)
+        rewards = runs.reward - shared.mean_reward
         terms = [(rewards[:, 0], first.discount, first.after, 1.0)]
         if config.n_step_weight:
             total, carried, last = jax.vmap(n_step_returns)(rewards, runs.discount, runs.ended)
@@ -216,10 +211,8 @@ def qrdqn(
         playing, stored = collect(
             state.weights, state.rows.state, mesh.row_keys(play_key, environments), epsilon
         )
-        ring, written = (
-            memory(stored).add(state.rows.ring, stored, shared.written),
-            shared.written + 1,
-        )
+        ring = memory(stored).add(state.rows.ring, stored, shared.written)
+        written = shared.written + 1
         runs = memory(stored).sample(
             ring,
             mesh.row_keys(sample_key, environments),

@@ -113,10 +113,8 @@ def sac(
         def apply(own: PyTree) -> Array:
             return jnp.reshape(network.apply(own, windows), (*batch.action.shape, -1))  # type: ignore[arg-type]
 
-        log_probs, values = (
-            jax.nn.log_softmax(apply(weights["actor"])),
-            list(map(apply, weights["critics"])),
-        )
+        log_probs = jax.nn.log_softmax(apply(weights["actor"]))
+        values = list(map(apply, weights["critics"]))
 
         def soft_value(pair: list[Array]) -> Array:
             worth = jax.lax.stop_gradient(jnp.minimum(*pair)) - config.temperature * log_probs

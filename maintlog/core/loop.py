@@ -117,9 +117,7 @@ def train(
             count = max(1, min(left, int(_CHUNK_SECONDS / pace)))
             started = mesh.now()
             state, metrics, finite, made = chunk(
-                state,
-                *fixed,
-                *_counts(clock.updates, count, left, (high - low) * cost / length),
+                state, *fixed, *_counts(clock.updates, count, left, (high - low) * cost / length)
             )
             count = int(made)
             if not finite:

@@ -1,6 +1,5 @@
-"""An LSTM that reads the same inputs in ever new orders, without projecting them again."""
+"""The LSTM's cell, and a layer whose gradient is written out for speed on a CPU."""
 
-import functools
 from typing import TypeAlias
 
 import jax
@@ -8,10 +7,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.matmul import sum_outer
-from maintlog.core.rows import take_rows
 
 State: TypeAlias = tuple[Array, Array]
 """`(hidden, cell)`, each `[B, d]`."""
+
+
+def cell_step(gates: Array, cell: Array) -> State:
+    """The next state, given `[B, 4d]` input, forget, cell and output gates."""
+    write, keep, candidate, show = jnp.split(gates, 4, axis=-1)
+    cell = _sigmoid(keep) * cell + _sigmoid(write) * jnp.tanh(candidate)
+    return _sigmoid(show) * jnp.tanh(cell), cell
 
 
 def first_state(gates: Array) -> State:
@@ -21,21 +26,13 @@ def first_state(gates: Array) -> State:
     return _sigmoid(show) * jnp.tanh(cell), cell
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
-def lstm(kernel: Array, inputs: Array, order: Array, state: State, reverse: bool) -> Array:
-    """Reads `inputs[b, order[b, 0]]`, `inputs[b, order[b, 1]]` and so on.
+def lstm_layer(kernel: Array, bias: Array, inputs: Array) -> Array:
+    """The `[T, B, d]` hidden states for `[T, B, q]` inputs, from a state of zeros.
 
-    Args:
-        kernel: `[d, 4d]` recurrent weights, for the input, forget, cell and output gates.
-        inputs: `[B, n, 4d]` inputs, already projected and with the bias added.
-        order: `[B, n]`, a permutation in each row.
-        state: The state before the first input.
-        reverse: Whether to read from the last position to the first.
-
-    Returns:
-        `[n, B, d]` hidden states, by position.
+    `kernel` is `[q + d, 4d]` and `bias` `[4d]`, for the input, forget, cell and output gates.
     """
-    return _forward(kernel, inputs, order, state, reverse)[0]
+    ones = jnp.ones((*inputs.shape[:2], 1), inputs.dtype)
+    return _layer(jnp.concatenate([bias[None], kernel]), jnp.concatenate([ones, inputs], -1))
 
 
 def _sigmoid(x: Array) -> Array:
@@ -43,51 +40,42 @@ def _sigmoid(x: Array) -> Array:
     return 0.5 * jnp.tanh(0.5 * x) + 0.5
 
 
-def cell_step(gates: Array, cell: Array) -> State:
-    write, keep, candidate, show = jnp.split(gates, 4, axis=-1)
-    cell = _sigmoid(keep) * cell + _sigmoid(write) * jnp.tanh(candidate)
-    return _sigmoid(show) * jnp.tanh(cell), cell
+@jax.custom_vjp
+def _layer(kernel: Array, inputs: Array) -> Array:
+    return _forward(kernel, inputs)[0]
 
 
-def _gates(kernel: Array, inputs: Array, index: Array, hidden: Array) -> Array:
-    batch, length, width = inputs.shape
-    rows = take_rows(inputs.reshape(-1, width), jnp.arange(batch) * length + index)
-    return rows + hidden @ kernel
+def _forward(kernel: Array, inputs: Array) -> tuple[Array, tuple]:
+    def body(old: State, given: Array) -> tuple[State, tuple[Array, tuple]]:
+        joined = jnp.concatenate([given, old[0]], -1)
+        gates = joined @ kernel
+        new = cell_step(gates, old[1])
+        return new, (new[0], (joined, gates, old[1]))
+
+    zeros = jnp.zeros((inputs.shape[1], kernel.shape[1] // 4), inputs.dtype)
+    hidden, steps = jax.lax.scan(body, (zeros, zeros), inputs)[1]
+    return hidden, (kernel, steps)
 
 
-def _forward(
-    kernel: Array, inputs: Array, order: Array, state: State, reverse: bool
-) -> tuple[Array, tuple]:
-    def body(old: State, index: Array) -> tuple[State, tuple[Array, State]]:
-        new = cell_step(_gates(kernel, inputs, index, old[0]), old[1])
-        return new, (new[0], old)
-
-    _, outputs = jax.lax.scan(body, state, order.T, reverse=reverse)
-    hidden, earlier = outputs
-    return hidden, (kernel, inputs, order, earlier)
-
-
-def _backward(reverse: bool, saved: tuple, hidden_grads: Array) -> tuple[Array, Array, None, State]:
-    # Gates are computed again: that is cheaper than storing and fetching them.
-    kernel, inputs, order, earlier = saved
-    batch, length, width = inputs.shape
+def _backward(saved: tuple, hidden_grads: Array) -> tuple[Array, Array]:
+    kernel, steps = saved
+    width = hidden_grads.shape[-1]
     transposed = kernel.T
 
-    def body(grads: State, step: tuple[Array, State, Array]) -> tuple[State, Array]:
-        index, (hidden, cell), output_grad = step
-        _, pull_back = jax.vjp(cell_step, _gates(kernel, inputs, index, hidden), cell)
-        gates_grad, cell_grad = pull_back((grads[0] + output_grad, grads[1]))
-        return (gates_grad @ transposed, cell_grad), gates_grad
+    def body(carry: tuple, step: tuple) -> tuple[tuple, Array]:
+        hidden_grad, cell_grad, kernel_grad = carry
+        (joined, gates, cell), output_grad = step
+        gates_grad, cell_grad = jax.vjp(cell_step, gates, cell)[1](
+            (hidden_grad + output_grad, cell_grad)
+        )
+        joined_grad = gates_grad @ transposed
+        kernel_grad += sum_outer(joined, gates_grad)
+        return (joined_grad[:, -width:], cell_grad, kernel_grad), joined_grad[:, :-width]
 
     zeros = jnp.zeros_like(hidden_grads[0])
-    steps = (order.T, earlier, hidden_grads)
-    state_grad, gates_grads = jax.lax.scan(body, (zeros, zeros), steps, reverse=not reverse)
-    gates_grads = gates_grads.reshape(-1, width)
-    kernel_grad = sum_outer(earlier[0], gates_grads)
-    # The gradient of a permutation is its inverse: a gather, where autodiff would scatter.
-    source = jnp.argsort(order, axis=1) * batch + jnp.arange(batch)[:, None]
-    inputs_grad = take_rows(gates_grads, source.ravel())
-    return kernel_grad, inputs_grad.reshape(batch, length, width), None, state_grad
+    first = (zeros, zeros, jnp.zeros_like(kernel))
+    last, input_grads = jax.lax.scan(body, first, (steps, hidden_grads), reverse=True)
+    return last[2], input_grads
 
 
-lstm.defvjp(_forward, _backward)
+_layer.defvjp(_forward, _backward)

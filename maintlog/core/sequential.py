@@ -18,7 +18,7 @@ Body: TypeAlias = Callable[[], None]
 
 COMPILER_OPTIONS = {
     # Code motion would run a branch that is skipped.
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion"
 }
 
 

@@ -113,10 +113,8 @@ def after_pick(params: Params, seen: Observation, engineer: Array, pick: Array) 
     journey = free & (pick >= 0) & (pick < count) & (pick != here)
     there = jnp.where(journey, pick, here)
     repair_time = jnp.where(seen.status[here] == FAILED, params.cm_time[here], params.pm_time[here])
-    starts, opened = (
-        (jnp.arange(len(seen.busy)) == engineer) & free,
-        jnp.arange(count) == jnp.where(repair, here, -1),
-    )
+    starts = (jnp.arange(len(seen.busy)) == engineer) & free
+    opened = jnp.arange(count) == jnp.where(repair, here, -1)
     return seen._replace(
         status=jnp.where(opened, REPAIRING, seen.status),
         periods=jnp.where(opened, 0, seen.periods),

@@ -63,10 +63,8 @@ class Exact(Settings):
         states = 2 + max(map(len, self.ages))
         ages = np.array([[*own, *[1] * (states - len(own))] for own in self.ages])
         sizes = np.array([sum(own) + 1 for own in self.ages])
-        firsts, strides = (
-            np.minimum(ages.cumsum(axis=1) - ages, sizes[:, None] - 1),
-            sizes.prod() // sizes.cumprod(),
-        )
+        firsts = np.minimum(ages.cumsum(axis=1) - ages, sizes[:, None] - 1)
+        strides = sizes.prod() // sizes.cumprod()
 
         def act(
             weights: PyTree, params: Params, memory: PyTree, seen: Observation, key: Array

@@ -79,10 +79,8 @@ def _wear(rng: np.random.Generator) -> tuple[float, ...]:
 
 
 def _costs(rng: np.random.Generator) -> PyTree:
-    pm_cost, pm_time = (
-        0.0 if rng.random() < 0.15 else _between(rng, 0.5, 6),
-        int(rng.choice([1, 1, 1, 2, 2, 3])),
-    )
+    pm_cost = 0.0 if rng.random() < 0.15 else _between(rng, 0.5, 6)
+    pm_time = int(rng.choice([1, 1, 1, 2, 2, 3]))
     return {
         "pm_cost": pm_cost,
         "cm_cost": pm_cost + _between(rng, 0.5, 40),

@@ -120,10 +120,8 @@ def _adviser(
     def advise(
         weights: PyTree, params: PyTree, context: Instances, seen: Observation, key: Array
     ) -> PyTree:
-        acting, (batch, keys) = (
-            policy.with_weights(weights),
-            jax.tree.map(lambda leaf: leaf[None], (seen, key)),
-        )
+        acting = policy.with_weights(weights)
+        (batch, keys) = jax.tree.map(lambda leaf: leaf[None], (seen, key))
         memory = rollout.call(acting, acting.start, context, batch)
         action = rollout.call(acting, acting.act, context, memory, batch, keys)[0][0]
         action, after = in_turn(params, seen, lambda _, engineer: action[engineer])

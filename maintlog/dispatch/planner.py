@@ -87,13 +87,8 @@ class Planning(Settings):
                 discount=plain.discount ** (1 / stride),
                 trace=plain.trace ** (1 / stride),
             )
-            return [
-                Phase(
-                    actor_critic(
-                        network_task(module, self.horizon * stride, params, stride), learner
-                    )
-                )
-            ]
+            task = network_task(module, self.horizon * stride, params, stride)
+            return [Phase(actor_critic(task, learner))]
         learners = [
             actor_critic(
                 general_task(module, self.horizon, self.networks, assets, engineers),

@@ -121,16 +121,16 @@ def brief(exact: Params, stride: int = 1) -> Briefing:
     ]
     exposure, anchors = weight / unit * risk[:, 0, -1], params.travel[:, _anchors(len(new))]
     return Briefing(
-        exact,
-        params,
-        jnp.int32(stride),
-        outlook,
-        jnp.stack(columns, -1),
-        unit,
-        exposure,
-        workload,
-        present,
-        anchors,
+        exact=exact,
+        params=params,
+        stride=jnp.int32(stride),
+        outlook=outlook,
+        profile=jnp.stack(columns, -1),
+        unit=unit,
+        exposure=exposure,
+        workload=workload,
+        present=present,
+        anchors=anchors,
     )
 
 
@@ -147,18 +147,14 @@ def make_inputs(briefing: Briefing, seen: Observation, engineer: Array) -> Input
     # When this engineer could be at each asset, and when the nearest other could.
     others = jnp.arange(len(seen.busy)) != engineer
     arrivals = _strides(seen.busy, briefing.stride)[:, None] + params.travel[seen.location]
-    mine, theirs = (
-        arrivals[engineer],
-        jnp.min(jnp.where(others[:, None], arrivals, never), axis=0, initial=never),
-    )
+    mine = arrivals[engineer]
+    theirs = jnp.min(jnp.where(others[:, None], arrivals, never), axis=0, initial=never)
     attended = jnp.any(
         (seen.location[:, None] == assets) & (others & (seen.busy < ABSENT))[:, None], axis=0
     )
-    risk, on_arrival, theirs_late = (
-        at(outlook.risk, assets, conditions, mine),
-        late(mine),
-        late(theirs),
-    )
+    risk = at(outlook.risk, assets, conditions, mine)
+    on_arrival = late(mine)
+    theirs_late = late(theirs)
     work = jnp.where(risk > 0.5, params.cm_time, params.pm_time)
     pressing = late(jnp.minimum(mine, theirs) + 6) - late(jnp.minimum(mine, theirs))
 
@@ -192,10 +188,8 @@ def make_inputs(briefing: Briefing, seen: Observation, engineer: Array) -> Input
                 outlook.late, visit, conditions[visit], jnp.minimum(reached, theirs[visit] + 2)
             )
             total += wanted * cost
-            time, place = (
-                jnp.where(wanted, reached + work[visit], time),
-                jnp.where(wanted, visit, place),
-            )
+            time = jnp.where(wanted, reached + work[visit], time)
+            place = jnp.where(wanted, visit, place)
         return total.min(axis=0) + served * on_arrival
 
     visited, repaired = queue(jnp.maximum(mine, 1), False), queue(mine + work, True)

@@ -16,10 +16,8 @@ class _Tower(nn.Module):
     @nn.compact
     def __call__(self, inputs: Inputs) -> Array:
         hidden = nn.relu(Dense(self.width)(inputs.rows))
-        peak, here = (
-            jnp.max(hidden * inputs.present[..., None], axis=1),
-            jnp.sum(hidden * inputs.here[..., None], axis=1),
-        )
+        peak = jnp.max(hidden * inputs.present[..., None], axis=1)
+        here = jnp.sum(hidden * inputs.here[..., None], axis=1)
         summary = nn.relu(Dense(self.width)(jnp.concatenate([peak, here, inputs.crew], -1)))
         hidden = nn.relu(
             Dense(self.width, use_bias=False)(hidden) + Dense(self.width)(summary)[:, None]

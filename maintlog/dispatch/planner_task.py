@@ -12,12 +12,7 @@ from maintlog.agents.windows import Task
 from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import Level, Step
 from maintlog.dispatch import generator
-from maintlog.dispatch.environment import (
-    Maintenance,
-    Observation,
-    Params,
-    State,
-)
+from maintlog.dispatch.environment import Maintenance, Observation, Params, State
 from maintlog.dispatch.planner_actor import planner_actor
 from maintlog.dispatch.planner_inputs import ABSENT, Briefing, brief
 from maintlog.dispatch.regret import Regrets, make_regrets, regret

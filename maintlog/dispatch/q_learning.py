@@ -74,18 +74,8 @@ class QLearning(Settings):
         params = make_params(network)
         failure = float(np.mean(params.cm_cost + params.cm_time * params.downtime_cost))
         scale = self.failure_reward / failure if self.failure_reward and failure else 1.0
-        return [
-            Phase(
-                qrdqn(
-                    Maintenance(self.horizon),
-                    params,
-                    _quantiles(module),
-                    self.learner,
-                    network.discount,
-                    scale,
-                )
-            )
-        ]
+        env, quantiles = Maintenance(self.horizon), _quantiles(module)
+        return [Phase(qrdqn(env, params, quantiles, self.learner, network.discount, scale))]
 
 
 def _quantiles(module: nn.Module) -> Quantiles:

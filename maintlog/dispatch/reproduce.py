@@ -61,23 +61,15 @@ def reproduce_table(
     names = chosen(list(PRESETS), only)
     rows = []
     for index, name in enumerate(names):
-        network, published, workdir = (
-            preset(name),
-            PUBLISHED[name],
-            Path(runs, f"{name}-qrdqn-paper"),
-        )
+        network = preset(name)
+        published = PUBLISHED[name]
+        workdir = Path(runs, f"{name}-qrdqn-paper")
         optimum = value_iteration(network, choose_chains(network, "full")).cost
         rows.append(Row(f"{name} {_METHODS[0]}", published[_METHODS[0]], optimum))
         for method in _METHODS[1:]:
             case, learned = (f"{name} {method}", published[method]), method == "qrdqn-paper"
             if learned and not workdir.exists():
-                rows.append(
-                    Row(
-                        *case,
-                        None,
-                        command=f"{_TRAIN.format(name)} --workdir {workdir}",
-                    )
-                )
+                rows.append(Row(*case, None, command=f"{_TRAIN.format(name)} --workdir {workdir}"))
                 continue
             (result,) = evaluate(
                 network, [workdir if learned else method], episodes=episodes, seed=seed

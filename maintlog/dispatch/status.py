@@ -48,10 +48,8 @@ def status_arrays(status: Status | PathLike, network: Network) -> tuple[np.ndarr
     origin = "the status"
     if not isinstance(status, Mapping):
         origin, status = str(status), read_status(status, network)
-    codes, ages = (
-        np.full(len(network.assets), HEALTHY, np.int32),
-        np.zeros(len(network.assets), np.int32),
-    )
+    codes = np.full(len(network.assets), HEALTHY, np.int32)
+    ages = np.zeros(len(network.assets), np.int32)
     for name, (word, periods) in status.items():
         if fault := _fault(network, name, word, periods):
             raise InputError(f"{origin}: {fault}")

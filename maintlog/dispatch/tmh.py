@@ -38,9 +38,7 @@ def tmh_policy(name: str, network: Network) -> Policy:
         stakes = Stakes.of(params)
         if level == Level.MODEL:
             return params, make_outlook(
-                stakes,
-                params.degradation.forecasts(horizon),
-                params.degradation.new_value(stakes),
+                stakes, params.degradation.forecasts(horizon), params.degradation.new_value(stakes)
             )
         # Condition c is a certain failure c periods from now.
         certain = jnp.triu(jnp.ones((len(params.travel), horizon + 1, horizon + 1)))
@@ -61,9 +59,8 @@ def tmh_policy(name: str, network: Network) -> Policy:
                 jnp.round(params.degradation.mean) - observation.periods + 1, 1, horizon
             )
             conditions = jnp.where(observation.status == FAILED, 0, left.astype(jnp.int32))
-        return in_turn(
-            params, observation, functools.partial(_choose, params, outlook, conditions)
-        )[0], memory
+        choose = functools.partial(_choose, params, outlook, conditions)
+        return in_turn(params, observation, choose)[0], memory
 
     return Policy(name, act, prepare, level=level)
 

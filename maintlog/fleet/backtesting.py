@@ -1,7 +1,6 @@
 """Would planning on predictions have paid? Each life is predicted by a model that never saw it."""
 
 import dataclasses
-import tempfile
 from collections.abc import Sequence
 
 import numpy as np
@@ -98,9 +97,7 @@ def cross_fit(
     def fit(index: int, progress: OnProgress) -> Fold:
         part = parts[index]
         training, test = (lives.take(np.flatnonzero(own)) for own in (part.training, part.test))
-        with tempfile.TemporaryDirectory() as workdir:
-            rul.train(training, workdir, cap=cap, samples=samples, seed=seed, on_progress=progress)
-            model = rul.restore(workdir)
+        model = rul.fit(training, cap=cap, samples=samples, seed=seed, on_progress=progress)
         learned = record(*model.held_out(training), period)
         return Fold.of(learned, part.whole, record(test, model.forecast(test), period), part.units)
 

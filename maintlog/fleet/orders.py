@@ -116,17 +116,17 @@ def _expected_lives(calibration: Calibration, situation: Situation, periods: int
     grades = calibration.grade(signal * np.maximum(1 - np.arange(periods + 1) / median, 0))
     failed = [*(one.status == "failed" for one in situation.assets), False]
     count = len(situation.assets)
-    parts: Any = (
-        grades.ravel(),
-        np.arange(count + 1) * (periods + 1),
-        np.where(failed, 0, np.ceil(np.minimum(median[:, 0], periods + 1))),
-        np.array([count, 1]),
-        np.arange(count),
-        np.array(NEVER),
-        np.array(NEVER),
-    )
-    whole: Any = [part.astype(np.int32) for part in parts]
-    return RecordedLives(*whole, model=calibration.prognosis(count))  # type: ignore[misc]
+    whole: Any = {
+        "signals": grades.ravel(),
+        "starts": np.arange(count + 1) * (periods + 1),
+        "lengths": np.where(failed, 0, np.ceil(np.minimum(median[:, 0], periods + 1))),
+        "pool": [count, 1],
+        "first": np.arange(count),
+        "alert_condition": NEVER,
+        "alert_age": NEVER,
+    }
+    whole = {name: np.array(part, np.int32) for name, part in whole.items()}
+    return RecordedLives(**whole, model=calibration.prognosis(count))
 
 
 def _jobs(policy: Policy, params: Params, busy: np.ndarray, periods: int) -> list[list[_Job]]:

@@ -129,10 +129,13 @@ def plan(
         ahead = look_ahead or min(round(usual), _MOST_AHEAD)
         situation = assess(current, fitted.model, calibration, network, said, clock, ahead)
         made = Plan(
-            make_orders(network, acting, calibration, situation, crew, clock, ahead),
-            *(situation.assets, results, None if clock.now is None else clock.show(clock.now)),
-            *(past.schema.time_unit or past.schema.time, ahead),
-            **past.counts(),  # type: ignore[arg-type]
+            orders=make_orders(network, acting, calibration, situation, crew, clock, ahead),
+            assets=situation.assets,
+            results=results,
+            as_of=None if clock.now is None else clock.show(clock.now),
+            time_unit=past.schema.time_unit or past.schema.time,
+            look_ahead=ahead,
+            **past.counts(),
             refitted=fitted.refitted,
             notes=[*notes, *situation.notes, *doubts],
             report=str(page),

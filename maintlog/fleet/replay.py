@@ -90,9 +90,16 @@ class Replayed(NamedTuple):
     def result(self, policy: str, engineers: int, planner: "Replayed") -> Result:
         saving, margin = interval(self.by_group - planner.by_group)
         return Result(
-            *(policy, engineers, self.cost, interval(self.by_group)[1], self.failures),
-            *(saving, margin, abs(saving) > (margin or math.inf)),
-            *(self.availability, self.utilisation),
+            policy=policy,
+            engineers=engineers,
+            cost=self.cost,
+            ci95=interval(self.by_group)[1],
+            failures=self.failures,
+            saving=saving,
+            saving_ci95=margin,
+            clear=abs(saving) > (margin or math.inf),
+            availability=self.availability,
+            utilisation=self.utilisation,
         )
 
 
@@ -215,14 +222,16 @@ class Replay:
         def shared(tree: PyTree) -> PyTree:
             return jax.tree.map(lambda one: np.broadcast_to(one, (len(fold), *one.shape)), tree)
 
-        parts: Any = (
-            *shared((signals, lengths.cumsum(dtype=np.int32) - lengths, lengths)),
-            np.stack([counts.cumsum(dtype=np.int32) - counts, counts], -1)[fold],
-            None,
-            *alerts[trial, fold].T.astype(np.int32),
-            jax.tree.map(lambda *all: np.stack(all)[fold], *models),
-        )
-        params = make_params(self.network, degradation=RecordedLives(*parts))
+        parts: Any = {
+            "signals": shared(signals),
+            "starts": shared(lengths.cumsum(dtype=np.int32) - lengths),
+            "lengths": shared(lengths),
+            "pool": np.stack([counts.cumsum(dtype=np.int32) - counts, counts], -1)[fold],
+            "alert_condition": alerts[trial, fold, 0].astype(np.int32),
+            "alert_age": alerts[trial, fold, 1].astype(np.int32),
+            "model": jax.tree.map(lambda *all: np.stack(all)[fold], *models),
+        }
+        params = make_params(self.network, degradation=RecordedLives(first=None, **parts))
         crew = shared(params._replace(degradation=None))
         return Instances(crew._replace(degradation=params.degradation), 0)
 

@@ -91,9 +91,8 @@ def _places(network: Network) -> dict[str, list[float]]:
 def _curves(readings: rul.Lives, model: rul.Model) -> dict[str, dict[str, Any]]:
     """Each unit's predicted life by age, and the band of its interval."""
     current = readings.current
-    rows = np.linspace(readings.starts[current], readings.last[current], _POINTS, axis=1).astype(
-        int
-    )
+    first, last = readings.starts[current], readings.last[current]
+    rows = np.linspace(first, last, _POINTS, axis=1).astype(int)
     forecast = model.forecast(readings, rows.ravel())
     low, high = forecast.interval()
     heights = [

@@ -30,7 +30,10 @@ def demo(
     """Plans for the simulated farm, whose files it leaves in `out` as templates."""
     files = simulate_wind_farm(out, seed)
     return plan(
-        *(files["history"], files["readings"], files["sites"], out),
+        files["history"],
+        files["readings"],
+        files["sites"],
+        out,
         Layout(events=files["events"]),
         speed=SPEED,
         crews=files["crews"],

@@ -58,9 +58,8 @@ def parse(cells: pl.Series) -> np.ndarray:
         .then(part("hour"))
         .otherwise(part("hour") % 12 + 12 * (half == "PM"))
     )
-    zone = (60 * part("hours") + part("minutes")) * pl.when(pl.col("sign") == "-").then(
-        -1
-    ).otherwise(1)
+    sign = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    zone = sign * (60 * part("hours") + part("minutes"))
     clock = parts.select(60 * (60 * hour + part("minute") - zone) + part("second")).to_series()
     return cells.replace_strict(distinct, clock + days[:, 0] * SECONDS["d"]).to_numpy()
 

@@ -69,9 +69,8 @@ class Table:
     def codes(self, name: str | int) -> tuple[list[str], np.ndarray]:
         """A column's distinct values, sorted, and the index of each row's among them."""
         values = self.series(name).unique().sort()
-        return values.to_list(), self.series(name).cast(
-            pl.Enum(values)
-        ).to_physical().to_numpy().astype(int)
+        codes = self.series(name).cast(pl.Enum(values)).to_physical()
+        return values.to_list(), codes.to_numpy().astype(int)
 
     def owners(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """Like `codes` for a column of ids: none is empty, and numbers in them sort as numbers."""

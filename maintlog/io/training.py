@@ -115,6 +115,18 @@ def train_in(
     return Trained.of(workdir, clock)
 
 
+def train_unsaved(
+    identity: Identity, phases: Sequence[Phase], weights: PyTree, on_progress: OnProgress | None
+) -> PyTree:
+    """The weights that `train_in` would reach, with nothing written."""
+    key, budget = seed_key(identity.seed), identity.budget
+    assert budget is not None
+    for report in loop.train(phases, weights, key, budget, loop.Clock()):
+        if on_progress:
+            on_progress(report.progress, report.metrics)
+    return mesh.fetch(report.state.weights)
+
+
 @contextlib.contextmanager
 def _opened(workdir: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
     """The leader claims the directory. Other processes, which must see it too, wait for that."""

@@ -54,7 +54,8 @@ def advise(
     if isinstance(policy, str) and policy.lower().endswith(".json"):
         problem, policy = policy, "qmdp"
     problem = choose_problem(problem, [policy])
-    log, last = (found := read_log(log, problem.actions)), found.starts[1:] - 1
+    log = read_log(log, problem.actions)
+    last = log.starts[1:] - 1
     if remaining is not None:
         check_range("remaining", remaining, 1, problem.horizon)
     values = service_values(problem) if remaining is None else action_values(problem)[-remaining]
@@ -70,15 +71,17 @@ def advise(
             if remaining is None
             else problem.horizon - remaining - ahead
         )
-        actions = replay(load_policy(policy, problem), log, seen._replace(time=time.clip(0)))[0][
-            last, 0
-        ]
+        acting = load_policy(policy, problem)
+        actions = replay(acting, log, seen._replace(time=time.clip(0)))[0][last, 0]
     return [
         Advice(
-            *(name, belief[index].tolist(), problem.actions[actions[index]], int(actions[index])),
-            dict(zip(problem.actions, costs[index].tolist(), strict=True)),
-            log.when(row),
-            problem.actions[log.action[row]] if log.action[row] >= 0 else None,
+            section=name,
+            belief=belief[index].tolist(),
+            action=problem.actions[actions[index]],
+            action_number=int(actions[index]),
+            costs=dict(zip(problem.actions, costs[index].tolist(), strict=True)),
+            time=log.when(row),
+            taken=problem.actions[log.action[row]] if log.action[row] >= 0 else None,
         )
         for index, (name, row) in enumerate(zip(log.sections, last, strict=True))
     ]
@@ -101,10 +104,8 @@ def replay(
     @jax.jit
     def scan(weights: PyTree, rows: Seen) -> PyTree:
         acting = policy.with_weights(weights)
-        context, keys = (
-            rollout.contextualise(acting, Instances(None, None)),
-            jax.random.split(seed_key(0), lanes.shape[1]),
-        )
+        context = rollout.contextualise(acting, Instances(None, None))
+        keys = jax.random.split(seed_key(0), lanes.shape[1])
         fresh = rollout.call(
             acting, acting.start, context, jax.tree.map(lambda column: column[0], rows)
         )

@@ -55,10 +55,8 @@ def evaluate(
     check_range("episodes", episodes, 2, 10**8)
     problem = choose_problem(problem, policies)
     loaded, values = [load_policy(source, problem) for source in policies], action_values(problem)
-    losses, params = (
-        (values - values.max(axis=1, keepdims=True)).astype(np.float32),
-        make_params(problem),
-    )
+    losses = (values - values.max(axis=1, keepdims=True)).astype(np.float32)
+    params = make_params(problem)
 
     def score(transition: rollout.Transition, period: Array) -> Array:
         lost = jnp.asarray(losses)[period][transition.action[:, 0], transition.step.info]
@@ -67,7 +65,9 @@ def evaluate(
     results, rewards = [], []
     for index, (source, policy) in enumerate(zip(policies, loaded, strict=True)):
         played = evaluator.play(
-            *(Track.of(problem), policy, Instances(params, None)),
+            Track.of(problem),
+            policy,
+            Instances(params, None),
             episodes=episodes,
             steps=problem.horizon,
             seed=seed,

@@ -1,14 +1,17 @@
 """Estimates a problem from a log, by maximum likelihood under a prior on rare states."""
 
 import dataclasses
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh, PartitionSpec
 
 from maintlog.agents.optimiser import Adam
+from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError, check_seed
 from maintlog.core.evaluator import OnProgress
@@ -20,7 +23,8 @@ from maintlog.railway.costs import Costs, load_costs
 from maintlog.railway.logs import Log, read_log
 from maintlog.railway.problem import Problem
 
-_STARTS, _TRIAL_STEPS, _STEPS = 8, 150, 400
+_STARTS, _TRIAL_STEPS, _STEPS, _CHUNK = 8, 150, 400, 25
+_BY_LANE, _LEAST_SHARE = PartitionSpec(None, mesh.AXIS), 2000  # Rows for each device.
 _ADAM = Adam(learning_rate=0.08, decay=0.1)
 _UNEVEN, _PRIOR_CASES = 0.1, 30.0
 _FEW = 30  # Cases of an action in a state.
@@ -81,6 +85,7 @@ def fit(
     given = load_costs(costs)
     log, generator = read_log(log, given.actions), np.random.default_rng(seed)
     seen, lanes = log.seen(), log.lanes()
+    grid = mesh.make_mesh(max(mesh.sizes(min(lanes.shape[1], lanes.size // _LEAST_SHARE))))
     if (steps := len(log.time) - len(log.sections)) < _LEAST_ROWS or not np.ptp(log.measurement):
         raise InputError(
             f"the log has {steps} steps between measurements; "
@@ -90,18 +95,20 @@ def fit(
         raise InputError(f"the log has more than the limit of {_MOST_ROWS:,} rows for a fit")
     unit = np.float32(np.median(-log.measurement[log.measurement < 0]))
     seen = seen._replace(measurement=seen.measurement / unit, previous=seen.previous / unit)
+    lanes = np.pad(lanes, ((0, 0), (0, -lanes.shape[1] % grid.size)), constant_values=-1)
     rows, real = jax.tree.map(lambda column: column[lanes], seen), lanes >= 0
     held = real & (generator.permutation(len(log.sections)) % 5 == 1)[log.section[lanes]]
     done, total = 0, _STARTS * _TRIAL_STEPS + 2 * _STEPS
 
     def improve(free: _Free, counted: np.ndarray, count: int) -> _Free:
         nonlocal done
-        state, weight = _ADAM.init(free), np.float32(counted / counted.sum())
-        for number in range(count):
-            free, state = jax.block_until_ready(_step(free, state, rows, weight, number / count))
-            if on_progress and (done := done + 1) % 20 == 0:
-                on_progress(done / total, {})
-        return free
+        data = mesh.place((rows, np.float32(counted / counted.sum())), grid, _BY_LANE)
+        state = mesh.place((free, _ADAM.init(free)), grid, mesh.COPIED)
+        for first in range(0, count, _CHUNK):
+            state = jax.block_until_ready(_steps(grid)(state, *data, first, count))
+            if on_progress:
+                on_progress((done := done + _CHUNK) / total, {})
+        return mesh.fetch(state[0])
 
     def score(free: _Free, counted: np.ndarray) -> float:
         return float(
@@ -121,10 +128,13 @@ def fit(
     order, cases = _order(final), np.asarray(_cases(final, rows, np.float32(real)), float)
     cases = cases[:, order]
     return Fit(
-        _problem(final, order, float(unit), given),
-        score(final, real),
-        score(partial, held) if held.any() else None,
-        *(len(log.sections), len(log.time), cases.round(1).tolist(), _notes(cases, given.actions)),
+        problem=_problem(final, order, float(unit), given),
+        log_likelihood=score(final, real),
+        held_out_log_likelihood=score(partial, held) if held.any() else None,
+        sections=len(log.sections),
+        rows=len(log.time),
+        cases=cases.round(1).tolist(),
+        notes=_notes(cases, given.actions),
     )
 
 
@@ -155,13 +165,24 @@ def _surprise(free: _Free) -> Array:
     return uneven - _PRIOR_CASES * jnp.sum(usual * jax.nn.log_softmax(free.transition))
 
 
-@jax.jit
-def _step(free: _Free, state: PyTree, rows: Seen, weight: Array, progress: Array) -> PyTree:
-    def loss(free: _Free) -> Array:
-        return _surprise(free) * weight.max() - _log_likelihood(free, rows, weight)
+@functools.cache
+def _steps(grid: Mesh) -> Any:
+    """`_CHUNK` steps from number `first` of `count`, with the lanes split over the devices."""
 
-    grads = jax.grad(loss)(free)
-    return _ADAM.step(free, state, grads, progress)
+    def run(state: PyTree, rows: Seen, weight: Array, first: Array, count: Array) -> PyTree:
+        each = jax.lax.pmax(weight.max(), mesh.AXIS)
+
+        def loss(free: _Free) -> Array:
+            return _surprise(free) * each - grid.size * _log_likelihood(free, rows, weight)
+
+        def step(number: Array, state: PyTree) -> PyTree:
+            free, moments = state
+            return _ADAM.step(free, moments, mesh.average(jax.grad(loss)(free)), number / count)
+
+        return jax.lax.fori_loop(first, first + _CHUNK, step, state)
+
+    copied = mesh.COPIED
+    return mesh.sharded(run, grid, (copied, _BY_LANE, _BY_LANE, copied, copied), copied)
 
 
 @jax.jit

@@ -65,17 +65,14 @@ class Log:
         return dates.show(self.time[row]) if self.dated else float(self.time[row])
 
     def write(self, path: PathLike) -> None:
-        names = [*self.actions, ""]
-        rows = [
-            [
-                self.sections[section],
-                f"{self.when(row)}".removesuffix(".0"),
-                float(f"{self.measurement[row]:.7g}"),
-                names[self.action[row]],
-            ]
-            for row, section in enumerate(self.section)
-        ]
-        write_table(path, list(_COLUMNS), rows)
+        _, first, same = np.unique(self.time, return_index=True, return_inverse=True)
+        columns = (
+            np.array(self.sections, object)[self.section],
+            np.array([f"{self.when(row)}".removesuffix(".0") for row in first], object)[same],
+            [float(f"{value:.7g}") for value in self.measurement.tolist()],
+            np.array([*self.actions, ""], object)[self.action],
+        )
+        write_table(path, list(_COLUMNS), list(zip(*columns, strict=True)))
 
 
 def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
@@ -118,13 +115,13 @@ def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
             "a gap or an uneven step in time before {}; start a new section there",
         )
     return Log(
-        actions,
-        list(names),
-        np.append(0, np.flatnonzero(last) + 1),
-        time,
-        measurement,
-        action,
-        dated,
+        actions=actions,
+        sections=list(names),
+        starts=np.append(0, np.flatnonzero(last) + 1),
+        time=time,
+        measurement=measurement,
+        action=action,
+        dated=dated,
     )
 
 

@@ -71,10 +71,8 @@ class SacConfig(Settings):
         )
 
     def _senses(self, problem: Problem) -> sac.Senses:
-        unit, model = (
-            Units.of(problem).measurement,
-            make_params(problem).model if self.beliefs else None,
-        )
+        unit = Units.of(problem).measurement
+        model = make_params(problem).model if self.beliefs else None
 
         def read(belief: PyTree, seen: Seen) -> tuple[Array, PyTree]:
             parts = [

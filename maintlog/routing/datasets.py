@@ -110,7 +110,9 @@ def _checked(dataset: Dataset, origin: str) -> Dataset:
         most = (coords.shape[1] - 1) // LEAST_STOPS
         require(salesmen.size == 1 and 1 <= salesmen <= most, f"salesmen must be from 1 to {most}")
     return Dataset(
-        *(coords, reference, demand),
+        coords,
+        reference,
+        demand,
         None if demand is None or capacity is None else float(capacity.flat[0]),
         None if salesmen is None else int(salesmen.flat[0]),
     )

@@ -56,11 +56,9 @@ def _instances(dataset: Dataset) -> Instance:
         return with_depots(coords, dataset.salesmen) if dataset.salesmen else Instance(coords)
     loads = [whole_loads(row, dataset.capacity) for row in dataset.demand]
     demand, capacity = (np.array(part, np.int32) for part in zip(*loads, strict=True))
-    routes = min(
-        max(most_routes(len(row) - 1, row.max(), room) for row, room in loads),
-        2 * int((demand.sum(axis=1) // capacity).max())
-        + 2,  # Any two routes in a row hold a full load.
-    )
+    # Any two routes in a row hold a full load.
+    by_load = 2 * int((demand.sum(axis=1) // capacity).max()) + 2
+    routes = min(by_load, max(most_routes(len(row) - 1, row.max(), room) for row, room in loads))
     return with_depots(coords, routes, demand, capacity)  # type: ignore[arg-type]
 
 
@@ -95,9 +93,8 @@ def improve(
             "salesmen with --objective total; leave out --policy to use the search"
         )
     if points[:, 2].any():  # Onto the plane that fits best.
-        points = (points - points.mean(axis=0)) @ np.linalg.eigh(np.cov(points.T, bias=True))[1][
-            :, ::-1
-        ]
+        axes = np.linalg.eigh(np.cov(points.T, bias=True))[1]
+        points = (points - points.mean(axis=0)) @ axes[:, ::-1]
     order = np.append(problem.depot, np.delete(np.arange(len(stops)), problem.depot))
     coords, demand = (
         np.stack([column[order]] * chains) for column in (points[:, :2], problem.demand)
@@ -107,10 +104,8 @@ def improve(
         if loaded
         else Dataset(coords, salesmen=problem.vehicles if problem.least else None)
     )
-    moves, acting = (
-        max(2000, 5 * len(stops)) if steps is None else steps,
-        load_policy(policy, dataset.kind),
-    )
+    moves = max(2000, 5 * len(stops)) if steps is None else steps
+    acting = load_policy(policy, dataset.kind)
     solutions = []
     for tour in search(acting, dataset, moves, seed, on_progress)[0]:
         tour = np.roll(tour, -tour.argmin())

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.core.rows import first_max, in_blocks
+from maintlog.core.blocks import in_blocks
+from maintlog.core.rows import first_max
 
 INSERTIONS = ("nearest-insertion", "random-insertion", "farthest-insertion")
 
@@ -36,10 +37,8 @@ def _insert(name: str, coords: Array, luck: Array) -> Array:
         lengths = away(node)
         before = first_max(jnp.where(inside, leg - lengths - lengths[following], -jnp.inf))
         after, pair = following[before], jnp.stack([before, node])
-        following, leg = (
-            following.at[pair].set(jnp.stack([node, after])),
-            leg.at[pair].set(lengths[jnp.stack([before, after])]),
-        )
+        following = following.at[pair].set(jnp.stack([node, after]))
+        leg = leg.at[pair].set(lengths[jnp.stack([before, after])])
         return (following, leg, jnp.minimum(gap, lengths), inside | (nodes == node)), None
 
     start = first_max(

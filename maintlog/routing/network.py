@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.layers import Dense
-from maintlog.core.lstm import first_state, lstm
+from maintlog.core.lstm import first_state
 from maintlog.routing.instance import Instance
+from maintlog.routing.tour_lstm import lstm
 
 Reader: TypeAlias = Literal["both", "forward", "none"]
 """The directions in which LSTMs read a tour."""

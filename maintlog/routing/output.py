@@ -109,13 +109,8 @@ def _features(solution: Solution) -> Iterator[dict[str, Any]]:
         return {"type": "Feature", "geometry": geometry, "properties": properties}
 
     for ring, rows in zip(solution.rings, _visits(solution), strict=True):
-        names = {
-            "problem": "problem",
-            "route": "route",
-            "distance": "distance",
-            "arrival": "duration",
-            "load": "load",
-        }
+        names = {name: name for name in ("problem", "route", "distance", "load")}
+        names["arrival"] = "duration"
         totals = {new: rows[-1][old] for old, new in names.items() if old in rows[-1]}
         yield feature("LineString", places[np.append(ring, ring[0])], totals)
         for node, row in list(zip(ring, rows, strict=False))[rows[0]["route"] > 1 :]:

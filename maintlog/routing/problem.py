@@ -71,9 +71,8 @@ class Problem:
 
     def fault(self, routes: list[np.ndarray]) -> str | None:
         """The worst way in which `routes` break a limit."""
-        if (
-            load := max((self.demand[route].sum() for route in routes), default=0)
-        ) > self.capacity * TOLERANCE:
+        load = max((self.demand[route].sum() for route in routes), default=0)
+        if load > self.capacity * TOLERANCE:
             return f"a route with a load of {load:,.6g}"
         if (longest := max(map(self.duration, routes), default=0)) > self.shift * TOLERANCE:
             return f"a route that takes {longest:,.6g}"
@@ -129,9 +128,17 @@ def pose(stops: Stops, **fleet: Unpack[Fleet]) -> Problem:
             f"impossible: {vehicles} salesmen need {least * vehicles} stops besides the depot"
         )
     problem = Problem(
-        *(stops, depot, single, np.nan_to_num(demand), service, asked.get("capacity", np.inf)),
-        *(max(1, min(vehicles, len(stops) - 1)), least, objective, asked.get("speed")),
-        asked.get("shift", np.inf),
+        stops=stops,
+        depot=depot,
+        single=single,
+        demand=np.nan_to_num(demand),
+        service=service,
+        capacity=asked.get("capacity", np.inf),
+        vehicles=max(1, min(vehicles, len(stops) - 1)),
+        least=least,
+        objective=objective,
+        speed=asked.get("speed"),
+        shift=asked.get("shift", np.inf),
     )
     if cause := _impossible(problem):
         raise refuse(f"impossible: {cause}")
@@ -158,12 +165,10 @@ def _depot(stops: Stops, asked: int | str | None, single: bool) -> int:
 
 
 def _impossible(problem: Problem) -> str | None:
-    stops, demand, capacity, vehicles = (
-        problem.stops,
-        problem.demand,
-        problem.capacity,
-        problem.vehicles,
-    )
+    stops = problem.stops
+    demand = problem.demand
+    capacity = problem.capacity
+    vehicles = problem.vehicles
     if demand.max() > capacity * TOLERANCE:
         return (
             f"stop {stops.ids[demand.argmax()]!r} has a demand of {demand.max():,g}, "

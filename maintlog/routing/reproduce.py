@@ -76,10 +76,8 @@ def _learned(instances: str, preset: str, published: float | None, **more: Any) 
     """The thesis's network, and the light policy beside it."""
     model, options = preset, f"--config {preset}"
     if more.get("salesmen", 2) != 2:
-        model, options = (
-            f"{preset}-m{more['salesmen']}",
-            f"{options} --set salesmen={more['salesmen']}",
-        )
+        model = f"{preset}-m{more['salesmen']}"
+        options = f"{options} --set salesmen={more['salesmen']}"
     return [
         _Case(instances, model, published, options, **more),
         _Case(instances, "light", None, **more),

@@ -53,7 +53,10 @@ def _read_list(path: PathLike) -> Stops:
 
     used = [table.columns.get(name) for name in ("id", "demand", "service", *axes)]
     return Stops(
-        *(Path(path).stem, str(path), ids, GREAT_CIRCLE if axes[0] == "lat" else STRAIGHT),
+        name=Path(path).stem,
+        origin=str(path),
+        ids=ids,
+        metric=GREAT_CIRCLE if axes[0] == "lat" else STRAIGHT,
         coords=table.numbers(*axes, labels=ids),
         demand=column("demand", np.nan),
         service=column("service", 0.0),

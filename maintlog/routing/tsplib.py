@@ -74,9 +74,16 @@ def read_tsplib(path: PathLike) -> Stops:
         raise file.refuse("DEMAND_SECTION is missing")
     limits = {name: file.number(key) for key, name in _LIMITS.items() if key in file.parts}
     return Stops(
-        file.parts.get("NAME", (0, ""))[1].strip().partition("\n")[0] or Path(path).stem,
-        *(str(path), ids, metric, coords, _matrix(file, count) if metric == MATRIX else None),
-        *(demand, service, depot, limits | {"speed": 1.0}),
+        name=file.parts.get("NAME", (0, ""))[1].strip().partition("\n")[0] or Path(path).stem,
+        origin=str(path),
+        ids=ids,
+        metric=metric,
+        coords=coords,
+        matrix=_matrix(file, count) if metric == MATRIX else None,
+        demand=demand,
+        service=service,
+        depot=depot,
+        limits=limits | {"speed": 1.0},
     )
 
 

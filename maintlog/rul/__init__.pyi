@@ -17,5 +17,6 @@ from .readings import read_lives as read_lives
 from .reproduce import reproduce_table as reproduce_table
 from .training import Fitted as Fitted
 from .training import adapt as adapt
+from .training import fit as fit
 from .training import train as train
 from .window_config import WindowConfig as WindowConfig

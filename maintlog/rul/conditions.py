@@ -108,9 +108,8 @@ def _split(
     for column in values.T:
         ordered, least = np.sort(column[~np.isnan(column)]), max(_LEAST_ROWS, len(column) // 50)
         inner = ordered[least - 1 : len(ordered) - least + 1]
-        if len(ordered) < max(2 * least, len(column) // 2) or not (
-            gaps := np.diff(inner)
-        ).max() > 0.1 * np.ptp(inner):
+        gaps = np.diff(inner)
+        if len(ordered) < max(2 * least, len(column) // 2) or gaps.max() <= 0.1 * np.ptp(inner):
             continue
         low, high = column <= inner[gaps.argmax()], column > inner[gaps.argmax()]
         below, above = (np.nanquantile(values[side], (0.01, 0.99), axis=0) for side in (low, high))

@@ -34,11 +34,15 @@ class Readings(NamedTuple):
         present, unit = np.unique(self.unit[kept], return_inverse=True)
         going_on = np.isin(present, self.unit[~kept])
         return Readings(
-            *(self.origin, self.lines[kept], self.names[present], unit),
-            *(self.time[kept], self.values[kept]),
-            np.where(going_on[unit], np.nan, self.label[kept]),
-            None if self.flags is None else self.flags[kept] & ~going_on[unit],
-            going_on,
+            origin=self.origin,
+            lines=self.lines[kept],
+            names=self.names[present],
+            unit=unit,
+            time=self.time[kept],
+            values=self.values[kept],
+            label=np.where(going_on[unit], np.nan, self.label[kept]),
+            flags=None if self.flags is None else self.flags[kept] & ~going_on[unit],
+            going_on=going_on,
         )
 
 
@@ -67,8 +71,18 @@ def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
     if readings.going_on is not None and not events:
         failed &= ~readings.going_on
     lives = Lives(
-        *(readings.origin, schema, readings.names[unit[first]], starts, time, age),
-        *(readings.values, readings.label, end, failed, logged | schema.time_is_age, ended[last]),
+        origin=readings.origin,
+        schema=schema,
+        units=readings.names[unit[first]],
+        starts=starts,
+        time=time,
+        age=age,
+        values=readings.values,
+        label=readings.label,
+        end=end,
+        failed=failed,
+        age_known=logged | schema.time_is_age,
+        renewed=ended[last],
         ends_given=bool(events or readings.flags is not None or labelled.any()),
         absent=absent,
         unwatched=unwatched,

@@ -1,7 +1,6 @@
 """Scores a model against true remaining lives."""
 
 import dataclasses
-import tempfile
 from typing import Unpack
 
 import numpy as np
@@ -15,7 +14,7 @@ from maintlog.rul.events import UNIT_NAMES
 from maintlog.rul.lives import Lives
 from maintlog.rul.model import Model, restore
 from maintlog.rul.readings import LABEL_NAMES, Layout, read_lives
-from maintlog.rul.training import Options, train
+from maintlog.rul.training import Options, fit
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,14 +73,14 @@ def score(model: Model, lives: Lives, rows: np.ndarray, remaining: np.ndarray) -
     errors = forecast.rul - (remaining if model.problem.cap_chosen else capped)
     penalties = np.expm1(np.minimum(np.where(errors < 0, -errors / 13, errors / 10), 600))
     return Scores(
-        float(np.sqrt(np.mean(errors**2))),
-        float(penalties.sum()),
-        float(np.mean((low <= capped) & (capped <= high))),
-        float(np.mean(high - low)),
-        float(errors.mean()),
-        float(np.sqrt(np.mean((forecast.rul - remaining) ** 2))),
-        None if model.problem.cap_chosen else cap,
-        len(rows),
+        rmse=float(np.sqrt(np.mean(errors**2))),
+        score=float(penalties.sum()),
+        coverage=float(np.mean((low <= capped) & (capped <= high))),
+        width=float(np.mean(high - low)),
+        mean_error=float(errors.mean()),
+        rmse_uncapped=float(np.sqrt(np.mean((forecast.rul - remaining) ** 2))),
+        cap=None if model.problem.cap_chosen else cap,
+        rows=len(rows),
     )
 
 
@@ -97,10 +96,8 @@ def cross_validate(
 
     def validate(fold: int, on_progress: OnProgress) -> Scores:
         held = np.isin(lives.units, order[fold::folds])
-        with tempfile.TemporaryDirectory() as workdir:
-            own = options | Options(on_progress=on_progress)
-            train(lives.take(np.flatnonzero(~held)), workdir, **own)
-            model = restore(workdir, options.get("module"))
+        own = options | Options(on_progress=on_progress)
+        model = fit(lives.take(np.flatnonzero(~held)), **own)
         tested = lives.take(np.flatnonzero(held & lives.failed))
         return score(model, tested, np.arange(len(tested.age)), tested.remaining)
 

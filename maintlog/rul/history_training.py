@@ -10,10 +10,10 @@ import numpy as np
 from jax import Array
 
 from maintlog.agents.supervised import draw, supervised
+from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Phase
-from maintlog.core.rows import in_blocks
 from maintlog.rul.conditions import as_matrix
 from maintlog.rul.distribution import error_quantiles
 from maintlog.rul.history_config import HistoryConfig
@@ -68,13 +68,13 @@ def history_job(
         return jnp.where(held, surprise("trust"), surprise("members")).mean()
 
     return Job(
-        model,
-        tuple(source.schema.inputs[column] for column in needed),
-        [Phase(supervised(loss, _padded(examples), config.adam, config.batch))],
-        config.samples,
-        folds,
-        lambda weights: weights,
-        lambda weights: weights | _calibrate(model, weights, examples),
+        estimator=model,
+        inputs=tuple(source.schema.inputs[column] for column in needed),
+        phases=[Phase(supervised(loss, _padded(examples), config.adam, config.batch))],
+        samples=config.samples,
+        judges=folds,
+        start=lambda weights: weights,
+        finish=lambda weights: weights | _calibrate(model, weights, examples),
     )
 
 

@@ -44,7 +44,8 @@ def predict(
     model = restore(model)
     read = model.read(data, layout)
     lives, rows = present(read)
-    forecast, (low, high) = (found := model.forecast(lives, rows)), found.interval()
+    forecast = model.forecast(lives, rows)
+    low, high = forecast.interval()
     capped = forecast.quantile(0.5) >= forecast.cap
     columns = list(dict.fromkeys(one.column for one in lives.schema.inputs))
     belongs = np.array(

@@ -173,11 +173,9 @@ class _Trial:
             training.adapt(self.files[0], self.files[1], self.workdir, **options)
 
     def measure(self, table: str) -> float:
-        model, subset, target = (
-            restore(self.workdir),
-            self.name[-5:],
-            read_lives(self.files[-1]).canonical(),
-        )
+        model = restore(self.workdir)
+        subset = self.name[-5:]
+        target = read_lives(self.files[-1]).canonical()
         if self.config.startswith("source-only") and isinstance(model.estimator, WindowModel):
             scaler = Scaler.fit(target.values, model.estimator.config.scaling)
             model = dataclasses.replace(

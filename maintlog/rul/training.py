@@ -2,31 +2,40 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import flax.linen as nn
 import numpy as np
 
+from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import as_dict, read_config, validate_method
 from maintlog.io.files import PathLike
 from maintlog.io.run import Identity
 from maintlog.io.tables import Source
-from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
+from maintlog.io.training import (
+    SAVE_SECONDS,
+    Trained,
+    choose_budget,
+    starting_weights,
+    train_in,
+    train_unsaved,
+)
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.cmapss import subset_of
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_training import history_job
 from maintlog.rul.lives import Lives
-from maintlog.rul.model import METHODS, Problem
+from maintlog.rul.method import Job
+from maintlog.rul.model import METHODS, Model, Problem
 from maintlog.rul.readings import Layout, read_lives
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_training import window_job
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `train` and `adapt`.
+    """The keyword arguments of `train`, `adapt` and `fit`.
 
     Attributes:
         config: A preset's name, a TOML file or a config; by default `history`.
@@ -73,7 +82,7 @@ def train(
     **options: Unpack[Options],
 ) -> Fitted:
     """Trains on sensor histories in `workdir`, or resumes the same run there."""
-    return _fit(read_lives(data, layout), None, workdir, **options)
+    return _train(_set_up(read_lives(data, layout), None, **options), workdir)
 
 
 def adapt(
@@ -90,13 +99,32 @@ def adapt(
     """
     labelled = read_lives(source, layout)
     others = target_layout or dataclasses.replace(layout or Layout(), failed=None, events=None)
-    return _fit(labelled, read_lives(target, others, labelled.schema), workdir, **options)
+    setup = _set_up(labelled, read_lives(target, others, labelled.schema), **options)
+    return _train(setup, workdir)
 
 
-def _fit(
+def fit(data: Source | Lives, layout: Layout | None = None, **options: Unpack[Options]) -> Model:
+    """The model that `train` would give, without a run directory."""
+    setup = _set_up(read_lives(data, layout), None, **options)
+    weights = train_unsaved(setup.identity, setup.job.phases, setup.weights, setup.on_progress)
+    return Model(setup.problem, setup.job.estimator, setup.job.finish(weights))
+
+
+class _Setup(NamedTuple):
+    source: Lives
+    target: Lives | None
+    config: HistoryConfig | WindowConfig
+    job: Job
+    problem: Problem
+    identity: Identity
+    weights: PyTree
+    save_seconds: float
+    on_progress: OnProgress | None
+
+
+def _set_up(
     source: Lives,
     target: Lives | None,
-    workdir: PathLike,
     config: HistoryConfig | WindowConfig | PathLike = "history",
     overrides: Mapping[str, Any] | None = None,
     cap: float | None = None,
@@ -107,7 +135,7 @@ def _fit(
     start_from: PathLike | None = None,
     save_seconds: float = SAVE_SECONDS,
     on_progress: OnProgress | None = None,
-) -> Fitted:
+) -> _Setup:
     check_seed(seed)
     if cap is not None:
         check_range("the cap", cap, 1e-9, 1e15)
@@ -129,25 +157,32 @@ def _fit(
         longest = np.quantile(source.remaining[source.starts[:-1]], 0.9) or source.remaining.max()
         job = history_job(settings, source, target, cap or float(f"{longest:.3g}"), seed, module)
     problem = Problem(
-        tuple(lives.digest() for lives in (source, target) if lives is not None),
-        job.estimator.cap,
-        cap is None and isinstance(settings, HistoryConfig),
-        dataclasses.replace(source.schema, inputs=job.inputs),
-        as_dict(job.estimator.fitted),
-        dict(zip(source.select(job.inputs).marks(), job.judges.tolist(), strict=True)),
+        data=tuple(lives.digest() for lives in (source, target) if lives is not None),
+        cap=job.estimator.cap,
+        cap_chosen=cap is None and isinstance(settings, HistoryConfig),
+        schema=dataclasses.replace(source.schema, inputs=job.inputs),
+        estimator=as_dict(job.estimator.fitted),
+        judges=dict(zip(source.select(job.inputs).marks(), job.judges.tolist(), strict=True)),
     )
     budget = choose_budget(samples, minutes, job.samples)
     identity = Identity.of("rul", as_dict(problem), seed, budget, module, start_from)
     weights = job.start(starting_weights(job.estimator.initial_weights, seed, start_from))
     weights["errors"] = np.zeros_like(weights["errors"])
+    return _Setup(
+        source, target, settings, job, problem, identity, weights, save_seconds, on_progress
+    )
+
+
+def _train(setup: _Setup, workdir: PathLike) -> Fitted:
+    source, target, config, job, problem, identity, weights, save_seconds, on_progress = setup
     trained = train_in(
-        workdir, identity, settings, job.phases, weights, save_seconds, on_progress, job.finish
+        workdir, identity, config, job.phases, weights, save_seconds, on_progress, job.finish
     )
     used = {one.column for one in job.inputs}
     unused = list(
         dict.fromkeys(one.column for one in source.schema.inputs if one.column not in used)
     )
-    notes = [note for lives in given for note in lives.notes]
+    notes = [note for lives in (source, target) if lives for note in lives.notes]
     if unused:
         notes.append(
             f"not used, as they say nothing of wear{' in both fleets' * bool(target)}: "

@@ -13,11 +13,11 @@ from jax import Array
 from maintlog.agents.optimiser import Adam, Sgd
 from maintlog.agents.supervised import Stopping, draw, stop_early, supervised
 from maintlog.core import mesh
+from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Learner, Phase
-from maintlog.core.rows import in_blocks
 from maintlog.rul import alignment
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.distribution import error_quantiles
@@ -90,13 +90,13 @@ def window_job(
         return weights | {"errors": error_quantiles(errors, np.ones(len(errors), bool))[None]}
 
     return Job(
-        model,
-        source.schema.inputs,
-        [Phase(learner, learner.samples) for learner in learners],
-        config.epochs * sum(learner.samples for learner in learners),
-        np.where(held_out(source, seed), ANY, NONE),
-        lambda weights: weights | fixed,
-        finish,
+        estimator=model,
+        inputs=source.schema.inputs,
+        phases=[Phase(learner, learner.samples) for learner in learners],
+        samples=config.epochs * sum(learner.samples for learner in learners),
+        judges=np.where(held_out(source, seed), ANY, NONE),
+        start=lambda weights: weights | fixed,
+        finish=finish,
     )
 
 

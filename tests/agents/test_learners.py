@@ -54,10 +54,8 @@ class Patience:
 
 
 def decide(weights, params, memory, place, keys, forced):
-    logits, mask = (
-        weights["logits"][place],
-        Patience().mask(params, place, None, 0)[None].repeat(len(place), 0),
-    )
+    logits = weights["logits"][place]
+    mask = Patience().mask(params, place, None, 0)[None].repeat(len(place), 0)
     return pick_stages(
         1, lambda *_: logits, lambda *_: mask, keys, forced, weights["values"][place]
     ), memory
@@ -135,10 +133,10 @@ def test_one_device_and_two_learn_the_same(method):
     if method == "qrdqn":
         learner, start = q_learner(Patience(), centring=0.1), np.zeros((2, 5, 3), "f")
     else:
-        learner, start = (
-            policy_gradient(TASK, PolicyGradient(batch=16, adam=Adam(0.05, l2=0.5)))[0].learner,
-            TABLES,
-        )
+        learner = policy_gradient(TASK, PolicyGradient(batch=16, adam=Adam(0.05, l2=0.5)))[
+            0
+        ].learner
+        start = TABLES
     results = [
         trained([Phase(dataclasses.replace(learner, devices=count))], start, 20 * learner.samples)
         for count in (1, 2)

@@ -107,6 +107,17 @@ def test_odd_assets_are_named_and_the_page_fits_any_screen(farm, answer, tmp_pat
             assert page.locator("#costs tbody tr").count() == 5
 
 
+def test_a_given_model_is_kept_and_the_learned_planner_serves_a_failure(farm, answer, monkeypatch):
+    monkeypatch.setattr(replay, "_WANTED_LIVES", 1)
+    monkeypatch.setattr(rul, "train", pytest.fail)
+    (model,) = (farm / "fitted").glob("model-*")
+    plan = answer(f"{PLAN} --status farm/status.csv --model {model} --policy planner")
+    assert model.exists()
+    assert ("repair", "WT09") in [(one["action"], one["asset"]) for one in plan["orders"]]
+    cost = {one["policy"]: one["cost"] for one in plan["results"]}
+    assert cost["clairvoyant"] < cost["planner"] < cost["reactive"]
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
@@ -130,8 +141,7 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
     folder, seen = demo[0], []
     lives = rul.read_lives(folder / "history.csv", rul.Layout(events=folder / "events.csv"))
     model = rul.restore(next((folder / "fitted").glob("model-*")))
-    monkeypatch.setattr(rul, "train", lambda data, *_, **__: seen.append(set(data.units)))
-    monkeypatch.setattr(rul, "restore", lambda workdir: model)
+    monkeypatch.setattr(rul, "fit", lambda data, **_: seen.append(set(data.units)) or model)
     folds, names = backtesting.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
     replayed = [{names[unit] for unit in fold.units} for fold in folds]
     assert sorted(map(sorted, replayed)) == sorted(sorted(set(names) - own) for own in seen)
@@ -140,8 +150,7 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
 
 def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
     model = rul.restore(next((farm / "fitted").glob("model-*")))
-    monkeypatch.setattr(rul, "train", lambda *_, **__: None)
-    monkeypatch.setattr(rul, "restore", lambda workdir: model)
+    monkeypatch.setattr(rul, "fit", lambda data, **_: model)
     monkeypatch.setattr(replay, "_WANTED_LIVES", 1)
     files = "--history farm/history.csv --events farm/events.csv --sites farm/sites.csv"
     found = answer(f"backtest {files} --speed 12 --engineers 2 2 --plot costs.svg")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -70,6 +71,24 @@ def test_two_processes_evaluate_as_one_does(launch, answer):
     line = "rail evaluate --policy threshold --episodes 501"
     (together,) = json.loads(launch(line)[0].communicate(timeout=200)[0])["results"]
     assert together["reward"] == pytest.approx(answer(line)["results"][0]["reward"], rel=1e-6)
+
+
+def test_two_processes_share_out_routes(launch, answer):
+    line = "route evaluate tsp12 --first 5 --policy solver farthest-insertion"
+    together = json.loads(launch(line)[0].communicate(timeout=200)[0])["results"]
+    for own, alone in zip(together, answer(line)["results"], strict=True):
+        assert own["cost"] == pytest.approx(alone["cost"], rel=1e-12)
+        assert own["difference_ci95"] == pytest.approx(alone["difference_ci95"], abs=1e-12)
+
+
+def test_two_processes_forecast_as_one_does_and_only_one_draws(launch, answer, root, tmp_path):
+    shutil.unpack_archive(root / "tests/fixtures/format-1/rul-history.zip", tmp_path / "life")
+    rows = [f"{unit},{age},{age * unit / 99},{30 - age}" for unit in (1, 2) for age in range(1, 29)]
+    (tmp_path / "lives.csv").write_text("\n".join(["unit,cycle,heat,RUL", *rows]))
+    line = "rul evaluate lives.csv --model life"
+    first, second = (one.communicate(timeout=200)[0] for one in launch(f"{line} --plot life.svg"))
+    assert (json.loads(first), second) == (pytest.approx(answer(line), abs=1e-4), "")
+    assert (tmp_path / "life.svg").exists()
 
 
 def test_each_of_several_seeds_is_the_run_of_that_seed_alone(answer, tmp_path):

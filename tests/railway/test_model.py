@@ -57,10 +57,8 @@ def test_the_filter_survives_outliers():
 
 
 def test_measurements_are_truncated_students():
-    log, first = (
-        railway.simulate(policy="always-renewal", sections=4000),
-        BUILT_IN.observation.initial,
-    )
+    log = railway.simulate(policy="always-renewal", sections=4000)
+    first = BUILT_IN.observation.initial
 
     def below(z):
         parts = stats.t(first.df, first.loc, first.scale)

@@ -59,22 +59,18 @@ def plain(w, coords, search, action):
         u = jnp.tanh(dense(w["key"], o) + dense(w["ask"], query)) @ w["score"]  # 5.17
         p = mask * jnp.exp(10 * jnp.tanh(u))
         p /= p.sum()  # 5.18
-        log_prob, entropy, picked = (
-            log_prob + jnp.log(p[pick]),
-            entropy - p @ jnp.log(p + ~mask),
-            o[pick],
-        )
+        log_prob = log_prob + jnp.log(p[pick])
+        entropy = entropy - p @ jnp.log(p + ~mask)
+        picked = o[pick]
     hidden = jax.nn.relu(dense(w["critic_0"], z.mean(axis=0) + joined("to_value")))
     return log_prob, entropy, dense(w["critic_1"], hidden)[0]  # 5.19 and 5.20
 
 
 @pytest.mark.parametrize("dual", [True, False])
 def test_the_fast_path_equals_the_equations_in_values_and_gradients(dual):
-    env, network, key = (
-        routing.TwoOpt(),
-        routing.PointerNetwork(width=6, layers=2, dual=dual),
-        seed_key(1),
-    )
+    env = routing.TwoOpt()
+    network = routing.PointerNetwork(width=6, layers=2, dual=dual)
+    key = seed_key(1)
     actor, keys = make_actor(network, env), fold_rows(key, jnp.arange(11))
     instance = routing.Instance(jnp.asarray(np.random.default_rng(0).random((11, 7, 2), "f")))
     instances = Instances(instance, 0)

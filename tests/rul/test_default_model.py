@@ -17,6 +17,11 @@ def test_it_finds_the_wear_and_its_intervals_cover(fleet, trained):
     assert "static" in trained.notes[0]
 
 
+def test_a_model_fitted_in_memory_is_the_trained_one(fleet, trained):
+    fitted, saved = rul.fit(fleet(0)[0], cap=50, samples=150_000), rul.restore(trained.workdir)
+    assert rul.predict(fleet(1, 3)[0], fitted) == rul.predict(fleet(1, 3)[0], saved)
+
+
 def test_a_forecast_uses_no_later_reading(fleet, trained):
     model, columns = rul.restore(trained.workdir), fleet(1)[0]
     early = columns["cycle"] <= 30

@@ -132,12 +132,12 @@ def _tour_job(ground: _Ground) -> Job:
 
     first = functools.partial(tours.first_state, tour, ground.size)
     return Job(
-        tours.search,
-        ground.landscape(lists),
-        None,
-        first,
-        Heat(2 * leg, 0.05 * leg, ground.count / 2000),
-        routes,
+        search=tours.search,
+        landscape=ground.landscape(lists),
+        rules=None,
+        first=first,
+        heat=Heat(2 * leg, 0.05 * leg, ground.count / 2000),
+        routes=routes,
     )
 
 
@@ -188,12 +188,12 @@ def _fleet_job(ground: _Ground, problem: Problem) -> Job:
 
     first = functools.partial(plan.first_state, start, legs, rules, ground.size)
     return Job(
-        fleets.search,
-        ground.landscape(lists),
-        rules,
-        first,
-        Heat(leg, 0.05 * leg, ground.count / 200),
-        routes,
+        search=fleets.search,
+        landscape=ground.landscape(lists),
+        rules=rules,
+        first=first,
+        heat=Heat(leg, 0.05 * leg, ground.count / 200),
+        routes=routes,
     )
 
 

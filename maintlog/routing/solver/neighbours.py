@@ -1,6 +1,5 @@
 """Neighbour lists and first tours, made on the host."""
 
-import itertools
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -58,7 +57,7 @@ def all_round(pool: np.ndarray, distance: Distance, width: int) -> np.ndarray:
 def first_tour(near: np.ndarray, distance: Distance, start: int) -> np.ndarray:
     """Always on to the nearest stop that is left, which is usually one of `near`."""
     lists, left, tour = near.tolist(), np.ones(len(near), bool), [start]
-    for _ in itertools.repeat(None, len(near) - 1):
+    for _ in range(len(near) - 1):
         left[tour[-1]] = False
         following = next((stop for stop in lists[tour[-1]] if left[stop]), None)
         if following is None:

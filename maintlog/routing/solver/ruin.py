@@ -102,11 +102,9 @@ def _best_place(
 ) -> Array:
     ends, following, previous, routes, legs, loads, times, sizes = arrays
     near = lax.dynamic_slice_in_dim(land.neighbours, node * NEIGHBOURS + 1, _NEAR)
-    anchors, demand, service = (
-        jnp.concatenate([near, ends]),
-        at(rules.demand, node),
-        at(rules.service, node),
-    )
+    anchors = jnp.concatenate([near, ends])
+    demand = at(rules.demand, node)
+    service = at(rules.service, node)
     route, before, after = (at(links, anchors) for links in (routes, previous, following))
     here, there, onward = (jnp.minimum(one, land.stops - 1) for one in (anchors, before, after))
     detours = [

@@ -1,0 +1,32 @@
+import threading
+
+import jax
+import pytest
+
+from maintlog import InputError
+from maintlog.core import mesh
+from maintlog.core.lanes import side_by_side
+
+
+def test_jobs_run_at_once_on_devices_of_their_own_and_return_in_order():
+    together, progress = threading.Barrier(2, timeout=60), []
+
+    def job(index, report):
+        together.wait()
+        report(1.0, {})
+        return index, *mesh.make_mesh(max(mesh.sizes(99))).devices
+
+    found = side_by_side(job, 4, lambda done, metrics: progress.append(done))
+    assert [index for index, _ in found] == [0, 1, 2, 3]
+    assert {found[0][1], found[1][1]} == {found[2][1], found[3][1]} == set(jax.devices())
+    assert max(progress) == 1
+
+
+def test_a_failure_stops_the_other_jobs():
+    def job(index, report):
+        while index != 1:
+            report(0.0, {})
+        raise InputError("the cause")
+
+    with pytest.raises(InputError, match="the cause"):
+        side_by_side(job, 5, None)
