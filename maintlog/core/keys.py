@@ -53,12 +53,17 @@ def _hash(key: Array, counter: Array) -> tuple[Array, Array]:
     return left, right
 
 
+def _apart(hashed: Array) -> Array:
+    """After jax 0.10, LLVM can take hours over a hash that is fused into a vectorised loop."""
+    return hashed if jax.__version_info__ < (0, 11) else jax.lax.optimization_barrier(hashed)
+
+
 def _counters(shape: tuple[int, ...]) -> Array:
     return jnp.arange(math.prod(shape)).reshape(shape)
 
 
 def _fold_in(key: Array, number: int | Array) -> Array:
-    return jnp.stack(_hash(key, number), axis=-1)
+    return _apart(jnp.stack(_hash(key, number), axis=-1))
 
 
 def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
@@ -78,7 +83,7 @@ _THREEFRY = define_prng_impl(
     key_shape=(2,),
     seed=lambda seed: jnp.array([0, seed], jnp.uint32),
     split=lambda key, shape: _fold_in(key, _counters(shape)),
-    random_bits=_bits,
+    random_bits=lambda key, width, shape: _apart(_bits(key, width, shape)),
     fold_in=_fold_in,
     name="unrolled_threefry",
     tag="ufry",
