@@ -18,7 +18,7 @@ from maintlog.core.environment import Environment, Instances, PyTree, Step
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition, call, contextualise, reset, rollout
-from maintlog.core.rows import select_rows
+from maintlog.core.rows import redraw_if, select_rows
 
 Loss: TypeAlias = Callable[[Decision, Step, Array], tuple[Array, Metrics]]
 """`(decisions, steps, progress) -> (loss, metrics)`, over `[window, B]`. Steps hold no state."""
@@ -92,21 +92,14 @@ def window_learner(
             return value, (last, ended, {"loss": value, **metrics})
 
         grads, (last, ended, metrics) = jax.grad(objective, has_aux=True)(state.weights)
-        # A loop that runs once or never: unlike a cond, it leaves large instances in place.
-        # Folding in its flag keeps XLA from hoisting the new instances out of it.
-        _, rows = jax.lax.while_loop(
-            lambda carry: carry[0],
-            lambda carry: (
-                False,
-                select_rows(
-                    ended, fresh(jax.random.fold_in(fresh_key, carry[0].astype(int))), carry[1]
-                ),
-            ),
-            (ended.any(), _Rows(state.rows.params, last)),
+        rows = redraw_if(
+            ended.any(),
+            lambda key, old: select_rows(ended, fresh(key), old),
+            fresh_key,
+            _Rows(state.rows.params, last),
         )
-        return LearnerState(
-            *adam.step(state.weights, state.shared, mesh.average(grads), progress), rows
-        ), metrics
+        stepped = adam.step(state.weights, state.shared, mesh.average(grads), progress)
+        return LearnerState(*stepped, rows), metrics
 
     return Learner(init, update, batch * window, mesh.even_split(batch, _LEAST_ROWS))
 

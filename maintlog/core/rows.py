@@ -1,6 +1,7 @@
 """Choosing rows and entries, in ways that are fast on a CPU."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,22 @@ from maintlog.core.environment import PyTree
 def select_rows(chosen: Array, new: PyTree, old: PyTree) -> PyTree:
     """`new` in the rows where `chosen` (`bool[B]`) holds, else `old`."""
     return jax.tree.map(functools.partial(jax.vmap(jnp.where), chosen), new, old)
+
+
+def redraw_if(
+    wanted: Array, redraw: Callable[[Array, PyTree], PyTree], key: Array, old: PyTree
+) -> PyTree:
+    """`redraw(key, old)` if that is `wanted`, else `old`.
+
+    It is a loop that runs once or never. Unlike a cond, that leaves large arrays in place, and
+    under vmap is skipped unless some row wants it.
+    """
+
+    def once(carry: tuple[Array, PyTree]) -> tuple[Array, PyTree]:
+        # Folding in the flag keeps XLA from hoisting the work out of the loop.
+        return jnp.bool_(False), redraw(jax.random.fold_in(key, carry[0].astype(int)), carry[1])
+
+    return jax.lax.while_loop(lambda carry: carry[0], once, (wanted, old))[1]
 
 
 def first_max(values: Array) -> Array:

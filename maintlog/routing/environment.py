@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import Level, Step
+from maintlog.core.rows import redraw_if
 from maintlog.routing import depots
 from maintlog.routing.instance import Instance
 
@@ -81,16 +82,8 @@ class TwoOpt:
         positions = jnp.arange(len(state.tour))
         inside = (positions >= first) & (positions <= last)
         tour = state.tour[jnp.where(inside, first + last - positions, positions)]
-        # Under vmap a cond would always shuffle; this loop is skipped unless some row restarts.
-        # Folding in its flag keeps XLA from hoisting the shuffle out of it.
-        _, tour = jax.lax.while_loop(
-            lambda carry: carry[0],
-            lambda carry: (
-                False,
-                self.initial_tour(params, jax.random.fold_in(key, carry[0].astype(int))),
-            ),
-            (first == RESTART[0], tour),
-        )
+        restart = first == RESTART[0]
+        tour = redraw_if(restart, lambda key, _: self.initial_tour(params, key), key, tour)
         length = tour_length(params.coords, tour)
         better = length < state.best_length * (1 - _ROUNDING)
         best_length = jnp.where(better, length, state.best_length)
