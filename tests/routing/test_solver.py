@@ -2,6 +2,9 @@
 
 import itertools
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -173,3 +176,16 @@ def test_ctrl_c_returns_the_best_so_far():
     assert solution.interrupted
     assert sorted(solution.routes[0]) == list(range(60))
     assert solution.cost < 8
+
+
+def test_each_search_compiles_to_one_kernel(tmp_path):
+    """As separate kernels it gives the same routes, but 30 times more slowly."""
+    program = """
+import numpy as np
+from maintlog import routing
+for fleet in ({}, {"salesmen": 2, "depot": 0}):
+    routing.solve(np.random.rand(20, 2), iterations=1, **fleet)
+"""
+    changes = {"XLA_FLAGS": f"--xla_dump_to={tmp_path}", "JAX_ENABLE_COMPILATION_CACHE": "0"}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | changes, check=True)
+    assert len(list(tmp_path.glob("*jit_chunk*.o"))) == 2

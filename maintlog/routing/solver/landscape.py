@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.sequential import at
+from maintlog.core.sequential import at, read
 
 
 class Landscape(NamedTuple):
@@ -24,6 +24,10 @@ class Landscape(NamedTuple):
     neighbours: Array
 
     def distance(self, start: Array, end: Array) -> Array:
+        # Two bare reads of a large array would keep jax 0.12 from making one kernel of the search.
+        return read(Landscape._distance, self, start, end)
+
+    def _distance(self, start: Array, end: Array) -> Array:
         if self.matrix is not None:
             return at(self.matrix, start * self.stops + end)
         assert self.points is not None
