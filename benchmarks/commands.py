@@ -16,11 +16,12 @@ from sides import DATA
 
 from maintlog.rul.cmapss import HEADER
 
-FLEET = "--sites sites{n}.csv --history train1.txt --speed 15 --engineers {n}"
+FLEET = "--sites sites{n}.csv --history train{n}.txt --speed 15 --engineers {n}"
 # `{n}` is 1 or 10, and `{run}` a new folder. A command may use what those above it have left.
 COMMANDS = {
     "rul train": "rul train train{n}.txt --workdir {run}",
     "rul adapt": "rul adapt train1.txt test{n}.txt --workdir {run}",
+    "rul validate": "rul validate train{n}.txt --folds 4",
     "rul predict": "rul predict test{n}.txt --model rul-train-1-cold",
     "rul evaluate": "rul evaluate test{n}.txt --model rul-train-1-cold --truth truth{n}.txt",
     "dispatch solve": "dispatch solve M{m}-Q2Q3-C1 --workdir {run}",
@@ -39,6 +40,8 @@ COMMANDS = {
     "plan again": f"plan {FLEET} --readings test{{n}}.txt --out plan-{{n}}-cold",
     "backtest": f"backtest {FLEET}",
     "demo": "demo --out {run}",
+    "export": "export rul-train-{n}-cold --out {run}",
+    "reproduce": "reproduce 7.2 --only M2-Q2Q3-C1 --episodes {n}e3",
 }
 CHILD = """
 import os, sys, time
@@ -112,7 +115,7 @@ def main(names):
                     for turn in ("cold", "warm", "again")
                 )
                 cold, _, memory = run(scratch, cache, [first])
-                warm, call, _ = run(scratch, cache, later) if cold < 25 else [np.nan] * 3
+                warm, call, _ = run(scratch, cache, later) if cold < 30 else [np.nan] * 3
                 print(
                     f"{name:18}{scale:5}{cold:8.1f}{warm:8.1f}{call:8.2f}{memory:7.0f}", flush=True
                 )

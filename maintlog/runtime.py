@@ -23,8 +23,8 @@ def configure() -> None:
     """Applies the command's speed settings. Call it before JAX first computes anything.
 
     Each CPU core becomes a device, compiled programs are cached on disk, freed memory is kept for
-    reuse, and garbage is collected less often. `XLA_FLAGS`, `JAX_NUM_CPU_DEVICES` and
-    `JAX_COMPILATION_CACHE_DIR` prevail where they are set.
+    reuse, and garbage is collected less often. `XLA_FLAGS` and JAX's own environment variables
+    prevail where they are set.
     """
     gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
 
@@ -39,6 +39,7 @@ def configure() -> None:
         jax.config.update("jax_num_cpu_devices", cores or 1)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("maintlog"))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     if platform.libc_ver()[0] == "glibc":
         # By default each large buffer is unmapped after use, and page-faulted in again.

@@ -14,7 +14,6 @@ ROOT = Path(__file__).parents[1]
 # Two devices on any machine, so that every test also tests the mesh.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "jax"))
-os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 maintlog.configure()
 
 hypothesis.settings.register_profile(
