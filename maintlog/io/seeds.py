@@ -35,7 +35,7 @@ def train_seeds(
 ) -> Seeds:
     """Calls `train(workdir/seed-K, seed=K, on_progress=...)` for `seeds` seeds from `seed` on.
 
-    The seeds train side by side. On a CPU, vmapping them is no faster (`benchmarks/seeds.py`).
+    The seeds train side by side. On a CPU, vmapping them does not pay (`benchmarks/seeds.py`).
     A run's figures are its metrics over the last tenth of its training, and what `score` adds.
     """
     check_range("seeds", seeds, 2, 1000)
