@@ -144,7 +144,7 @@ def play(
                 runner(*given[:2], context, carry, np.int32(done), np.int32(done + count))
             )
             stride = max(1, int(_CHUNK_SECONDS * count / (mesh.now() - ticked)))
-            done = done + count
+            done += count
             if on_progress:
                 on_progress((first + min(size, episodes - first) * done / steps) / episodes, {})
         results.append(mesh.fetch((carry[1], keep(carry[0].state))))

@@ -6,6 +6,7 @@ Devices that share one small job wait for each other at every step, and for its 
 import queue
 import statistics
 import threading
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
@@ -17,17 +18,24 @@ from maintlog.core.evaluator import OnProgress
 
 Outcome = TypeVar("Outcome")
 
+_MOST_COPIED = 400_000_000  # Bytes. Work on them takes several times as many.
+
 
 def side_by_side(
-    job: Callable[[int, OnProgress], Outcome], count: int, on_progress: OnProgress | None
+    job: Callable[[int, OnProgress], Outcome],
+    count: int,
+    on_progress: OnProgress | None,
+    copied: int = 0,
 ) -> list[Outcome]:
     """`job(index, on_progress)` for each index below `count`.
 
     If one fails, or on Ctrl-C, the others stop when they next report. Every lane has equally many
     devices, so it does not matter which one a job gets. Several processes make one lane.
+    Where each job works on its own copy of `copied` bytes of data, fewer run at once.
     """
     devices = mesh.own_devices()
-    lanes = min(count, len(devices)) if jax.process_count() == 1 else 1
+    room = max(1, _MOST_COPIED // max(copied, 1))
+    lanes = min(count, len(devices), room) if jax.process_count() == 1 else 1
     width, free = len(devices) // lanes, queue.SimpleQueue[list[int]]()
     for lane in range(lanes):
         free.put(devices[lane * width :][:width])
@@ -48,11 +56,12 @@ def side_by_side(
                 free.put(lane)
 
     pool = ThreadPoolExecutor(lanes)
-    try:
-        futures = [pool.submit(run, index) for index in range(count)]
-        for future in as_completed(futures):
-            future.result()
-    finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
+    with warnings.catch_warnings():  # Jobs that each do this may restore each other's filters.
+        try:
+            futures = [pool.submit(run, index) for index in range(count)]
+            for future in as_completed(futures):
+                future.result()
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
     return [future.result() for future in futures]

@@ -126,6 +126,7 @@ def _timetable(
     place, crew = jnp.append(jnp.arange(count), seen.location)[order], order >= count
     work = jnp.where(seen.status == FAILED, params.cm_time, params.pm_time)[place] * ~crew
     # Gathers take most of the time. So a visit's facts are packed, and each is gathered once.
+    # Only an engineer's own entry has no work.
     facts = (
         work << 10 | place,
         jnp.append(context.dues(seen), seen.busy)[order],

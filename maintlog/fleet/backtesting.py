@@ -101,7 +101,7 @@ def cross_fit(
         learned = record(*model.held_out(training), period)
         return Fold.of(learned, part.whole, record(test, model.forecast(test), period), part.units)
 
-    return side_by_side(fit, len(parts), on_progress)
+    return side_by_side(fit, len(parts), on_progress, lives.values.nbytes)
 
 
 def describe_replay(lives: rul.Lives, replayed: int, results: Sequence[Result]) -> list[str]:

@@ -101,7 +101,7 @@ def cross_validate(
         tested = lives.take(np.flatnonzero(held & lives.failed))
         return score(model, tested, np.arange(len(tested.age)), tested.remaining)
 
-    return side_by_side(validate, folds, options.get("on_progress"))
+    return side_by_side(validate, folds, options.get("on_progress"), lives.values.nbytes)
 
 
 def _read_truth(source: Source, units: np.ndarray) -> np.ndarray:

@@ -79,6 +79,7 @@ def window_job(
     learners = [_learner(model, domain, unlabelled) for domain in labelled]
 
     def finish(weights: PyTree) -> PyTree:
+        # The domain's rows have been projected already.
         domain, trained = labelled[-1], {name: weights[name] for name in weights.keys() - fixed}
         found = in_blocks(
             functools.partial(locate, model, trained),

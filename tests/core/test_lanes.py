@@ -22,6 +22,10 @@ def test_jobs_run_at_once_on_devices_of_their_own_and_return_in_order():
     assert max(progress) == 1
 
 
+def test_jobs_on_large_data_take_turns_with_all_devices():
+    assert side_by_side(lambda index, report: mesh.own_devices(), 2, None, 10**9) == [[0, 1]] * 2
+
+
 def test_a_failure_stops_the_other_jobs():
     def job(index, report):
         while index != 1:
