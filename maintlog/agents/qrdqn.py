@@ -135,7 +135,7 @@ def qrdqn(
     """
     import rlax  # Slow to import, and inference does not need it.
 
-    instances = Instances(jax.tree.map(jnp.asarray, params), None)
+    instances = Instances.shared(params)
     environments = config.environments
     batched = jax.vmap(quantiles, (None, 0))
 

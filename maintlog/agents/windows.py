@@ -41,11 +41,7 @@ class Task:
     params: PyTree = None
 
     def instances(self, generated: PyTree) -> Instances:
-        return (
-            Instances(generated, 0)
-            if self.generate
-            else Instances(jax.tree.map(jnp.asarray, self.params), None)
-        )
+        return Instances(generated, 0) if self.generate else Instances.shared(self.params)
 
 
 class _Rows(NamedTuple):

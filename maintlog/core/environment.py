@@ -4,6 +4,7 @@ import enum
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 PyTree: TypeAlias = Any
@@ -72,6 +73,11 @@ class Instances:
     def __init__(self, params: PyTree, axis: int | None) -> None:
         self.params = params
         self.axis = axis
+
+    @staticmethod
+    def shared(params: PyTree) -> "Instances":
+        """One instance for all episodes, as JAX arrays, which a traced index can read."""
+        return Instances(jax.tree.map(jnp.asarray, params), None)
 
     def tree_flatten(self) -> tuple[tuple[PyTree], int | None]:
         return (self.params,), self.axis

@@ -131,7 +131,7 @@ def from_start(
     record: Record = lambda transition: transition,
 ) -> PyTree:
     """The records of a `rollout` of new episodes on one instance, one for each of `keys`."""
-    instances = Instances(jax.tree.map(jnp.asarray, params), None)
+    instances = Instances.shared(params)
     return rollout(env, policy, instances, reset(env, instances, keys), keys, steps, record)[1]
 
 

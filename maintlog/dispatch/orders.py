@@ -121,7 +121,7 @@ def _adviser(
         weights: PyTree, params: PyTree, context: Instances, seen: Observation, key: Array
     ) -> PyTree:
         acting = policy.with_weights(weights)
-        (batch, keys) = jax.tree.map(lambda leaf: leaf[None], (seen, key))
+        batch, keys = jax.tree.map(lambda leaf: leaf[None], (seen, key))
         memory = rollout.call(acting, acting.start, context, batch)
         action = rollout.call(acting, acting.act, context, memory, batch, keys)[0][0]
         action, after = in_turn(params, seen, lambda _, engineer: action[engineer])

@@ -15,7 +15,7 @@ from maintlog.core.environment import PyTree
 from maintlog.core.learner import Learner
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Positive, Settings, Width
-from maintlog.railway.belief import Seen
+from maintlog.railway.belief import Model, Seen
 from maintlog.railway.environment import Track, make_params
 from maintlog.railway.problem import Problem
 from maintlog.railway.units import Units
@@ -72,7 +72,7 @@ class SacConfig(Settings):
 
     def _senses(self, problem: Problem) -> sac.Senses:
         unit = Units.of(problem).measurement
-        model = make_params(problem).model if self.beliefs else None
+        model = Model.of(problem) if self.beliefs else None
 
         def read(belief: PyTree, seen: Seen) -> tuple[Array, PyTree]:
             parts = [

@@ -133,10 +133,8 @@ def test_one_device_and_two_learn_the_same(method):
     if method == "qrdqn":
         learner, start = q_learner(Patience(), centring=0.1), np.zeros((2, 5, 3), "f")
     else:
-        learner = policy_gradient(TASK, PolicyGradient(batch=16, adam=Adam(0.05, l2=0.5)))[
-            0
-        ].learner
-        start = TABLES
+        (phase,) = policy_gradient(TASK, PolicyGradient(batch=16, adam=Adam(0.05, l2=0.5)))
+        learner, start = phase.learner, TABLES
     results = [
         trained([Phase(dataclasses.replace(learner, devices=count))], start, 20 * learner.samples)
         for count in (1, 2)
