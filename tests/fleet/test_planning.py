@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from maintlog import InputError, fleet, rul
+from maintlog.core import mesh
 from maintlog.fleet import backtesting, replay
 from maintlog.fleet.clock import Clock
 
@@ -142,9 +143,12 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
     lives = rul.read_lives(folder / "history.csv", rul.Layout(events=folder / "events.csv"))
     model = rul.restore(next((folder / "fitted").glob("model-*")))
     monkeypatch.setattr(rul, "fit", lambda data, **_: seen.append(set(data.units)) or model)
-    folds, names = backtesting.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
-    replayed = [{names[unit] for unit in fold.units} for fold in folds]
-    assert sorted(map(sorted, replayed)) == sorted(sorted(set(names) - own) for own in seen)
+    with mesh.confined([0]):  # One lane, so that `seen` is in the order of the folds.
+        folds, names = backtesting.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
+    for trained, fold in zip(seen, folds, strict=True):
+        replayed = {names[unit] for unit in fold.units}
+        assert not trained & replayed
+        assert trained | replayed == set(names)
     assert sum(len(fold.units) for fold in folds) == lives.failed.sum()
 
 
