@@ -6,7 +6,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="maintlog",
-    version="0.1.0",
+    version="0.2.0",
     description="Predict failures, plan maintenance and route it, in JAX",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -28,6 +28,7 @@ setup(
         "jax>=0.10.2",
         "jinja2>=3.1",
         "lazy-loader>=0.4",
+        "lightgbm>=4.6",
         "matplotlib>=3.9",
         "numpy>=2.0",
         "optax>=0.2.9",

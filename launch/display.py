@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _LOG_SECONDS = 10
+_MOST_PRINTED = 2000
 
 
 @contextlib.contextmanager
@@ -59,7 +60,7 @@ def report(
     write(args, result, rows)
     show(args, result, rows, *tables)
     if summary and not args.json:
-        print(f"\n{_cell(summary)}")
+        print(f"\n{cell(summary)}")
 
 
 def write(args: argparse.Namespace, result: dict[str, Any], rows: Sequence[dict[str, Any]]) -> None:
@@ -72,8 +73,7 @@ def write(args: argparse.Namespace, result: dict[str, Any], rows: Sequence[dict[
             write_text(args.out, json.dumps(result, indent=1) + "\n")
         else:
             cells = [
-                [_cell(v) if isinstance(v, dict | list) else v for v in row.values()]
-                for row in rows
+                [cell(v) if isinstance(v, dict | list) else v for v in row.values()] for row in rows
             ]
             write_table(args.out, list(rows[0]), cells)
 
@@ -97,25 +97,40 @@ def show(
     print("\n\n".join(_table(rows, columns) for columns in tables or [list(rows[0])]))
 
 
+def show_many(
+    args: argparse.Namespace,
+    result: dict[str, Any],
+    rows: Sequence[dict[str, Any]],
+    columns: Sequence[str],
+) -> None:
+    """Like `show`, but a long table that has been written to `--out` is not printed as well."""
+    if args.out and not args.json and len(rows) > _MOST_PRINTED:
+        print(f"{len(rows):,} rows are in {args.out}.")
+    else:
+        show(args, result, rows, columns)
+
+
 def _table(rows: Sequence[dict[str, Any]], names: Sequence[str]) -> str:
     """Aligned text, never cut to the terminal's width. Empty columns are left out."""
     columns = []
     for name in names:
         if values := [row[name] for row in rows if row[name] is not None]:
-            cells = [name.replace("_", " "), *(_cell(row[name]) for row in rows)]
+            cells = [name.replace("_", " "), *(cell(row[name]) for row in rows)]
             align = str.ljust if isinstance(values[0], str | list | dict) else str.rjust
-            columns.append([align(cell, max(map(len, cells))) for cell in cells])
+            width = max(map(len, cells))
+            columns.append([align(text, width) for text in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
+    """A value as it is printed."""
     if isinstance(value, float):
         form = ",.0f" if abs(value) >= 1e4 else ",.3f" if abs(value) >= 0.01 else ".2g"
         return format(value, form)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, dict):
-        return ", ".join(f"{name} {_cell(part)}" for name, part in value.items())
+        return ", ".join(f"{name} {cell(part)}" for name, part in value.items())
     if isinstance(value, list):
         return " ".join(f"{part:.3f}" if isinstance(part, float) else str(part) for part in value)
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)

@@ -1,7 +1,8 @@
-"""`maintlog demo`, `plan` and `backtest`."""
+"""`maintlog demo`, `due`, `plan` and `backtest`."""
 
 import argparse
 import dataclasses
+import math
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from maintlog.fleet import Plan
 
 _COSTS = ("policy", "engineers", "cost", "ci95", "saving", "saving_ci95", "failures")
+_MOST_DOWN = 10
 _SHARED = ("speed", "travel_cost", "policy", "cap", "samples", "seed")
 
 
@@ -23,6 +25,19 @@ def register(commands: options.Commands) -> None:
         "--out", dest="folder", default="runs/demo", metavar="DIR", help="default: runs/demo"
     )
     _samples(parser)
+
+    parser = options.command(commands, "due", due)
+    parser.add_argument("--history", required=True, metavar="FILE", help="readings of past lives")
+    parser.add_argument("--readings", required=True, metavar="FILE", help="of assets in service")
+    parser.add_argument("--pm-cost", type=float, metavar="P", help="of a renewal")
+    parser.add_argument("--cm-cost", type=float, metavar="C", help="of a failure and its repair")
+    parser.add_argument("--sites", metavar="FILE", help="each asset's costs, in place of those two")
+    sensors.within_flag(parser)
+    sensors.every_row_flag(parser)
+    parser.add_argument("--model", metavar="DIR", help="of remaining life; default: train one")
+    _samples(parser)
+    sensors.flags(parser, training=True)
+    options.outputs(parser, plot=False)
 
     parser = _command(commands, plan)
     parser.add_argument("--readings", required=True, metavar="FILE", help="of assets in service")
@@ -62,6 +77,31 @@ def demo(args: argparse.Namespace) -> None:
         print("\nIts input files are templates for yours. To plan from them again:")
         print(f"  cd {shlex.quote(args.folder)}")
         print(f"  maintlog plan {' '.join(files)} --speed {SPEED:g} --out .")
+
+
+def due(args: argparse.Namespace) -> None:
+    """Say when to renew each asset, with no map and no crew."""
+    options.protect(args, args.history, args.readings, args.sites, args.events)
+    own = ("pm_cost", "cm_cost", "sites", "within", "every_row", "model", "cap", "samples", "seed")
+    with display.progress("learning") as progress:
+        found = maintlog.fleet.due(
+            args.history,
+            args.readings,
+            sensors.layout(args),
+            **{name: getattr(args, name) for name in own},
+            on_progress=progress,
+        )
+    rows, costs = list(map(vars, found.assets)), list(map(vars, found.results))
+    result = vars(found) | {"assets": rows, "results": costs}
+    display.write(args, result, rows)
+    if not (args.json or args.every_row):
+        rows = sorted(rows, key=lambda row: math.inf if row["due"] is None else row["due"])
+    display.show_many(args, result, rows, list(rows[0]))
+    if not args.json:
+        print(f"\nRisk is of failing within {found.within:,g}. Without a `due`, no renewal pays.")
+        print("\nExpected cost for each period:\n")
+        display.show(args, {}, costs)
+    display.notes([sensors.counts(result), *found.notes])
 
 
 def plan(args: argparse.Namespace) -> None:
@@ -134,6 +174,15 @@ def _samples(parser: argparse.ArgumentParser) -> None:
 def _show_plan(args: argparse.Namespace, made: "Plan", **more: bool) -> None:
     result: dict[str, Any] = dataclasses.asdict(made) | more
     now = [order for order in result["orders"] if order["period"] == 0]
+    if not args.json:
+        if made.policy != "planner":
+            print(f"{made.notes[0][0].upper()}{made.notes[0][1:]}.\n")
+        for one in made.down[:_MOST_DOWN]:
+            repair = "" if one.start is None else f"Its repair starts at {one.start}: "
+            print(f"{one.asset} is down. {repair}{one.reason}.")
+        if others := made.down[_MOST_DOWN:]:
+            print(f"{len(others):,} more are down; see the report.")
+        print(end="\n" * bool(made.down))
     display.show(args, result, now, ("engineer", "action", "asset", "start", "reason"))
     if not args.json:
         if made.results:
@@ -142,4 +191,4 @@ def _show_plan(args: argparse.Namespace, made: "Plan", **more: bool) -> None:
         print(
             f"\nOpen {made.report}. All orders are in {Path(made.report).with_name('orders.csv')}."
         )
-    display.notes([sensors.counts(result), *made.notes])
+    display.notes([*made.notes, sensors.counts(result)])

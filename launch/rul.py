@@ -3,16 +3,16 @@
 import argparse
 import dataclasses
 import functools
-import statistics
 from typing import Any
 
 import maintlog
 
 from . import display, options, sensors, training
 
-_DATA = "C-MAPSS text, or a table with a row for each unit and time"
-_TRAIN = "history, lstm-paper or lstm-attention-paper"
-_ADAPT = "history, or a *-paper of dann, source-only, target-only, tca-nn, coral-nn, blstm and more"
+_DATA = "C-MAPSS text, a table with a row for each unit and time, or a table of lifetimes"
+_TRAIN = "survival, history, lstm-paper or lstm-attention-paper"
+_ADAPT = "survival, history, or a *-paper of dann, source-only, tca-nn, coral-nn, blstm and more"
+_MEASURES = ("auc", "average_precision", "brier_skill", "concordance", "rmse", "coverage")
 
 
 def register(commands: options.Commands) -> None:
@@ -21,23 +21,24 @@ def register(commands: options.Commands) -> None:
     parser = options.command(group, "train", train)
     parser.add_argument("data", metavar="DATA", help=_DATA)
     sensors.flags(parser, training=True)
-    training.flags(parser, _TRAIN, "history")
+    training.flags(parser, _TRAIN, "survival")
 
     parser = options.command(group, "adapt", adapt)
     parser.add_argument("source", metavar="SOURCE", help=f"with failures: {_DATA}")
     parser.add_argument("target", metavar="TARGET", help="the same sensors on the units in service")
     parser.add_argument("--target-events", metavar="FILE", help="the target's maintenance log")
     sensors.flags(parser, training=True)
-    training.flags(parser, _ADAPT, "history")
+    training.flags(parser, _ADAPT, "survival")
     options.picture(parser, "--plot", "draw the shift between the two")
 
     parser = options.command(group, "validate", validate)
     parser.add_argument("data", metavar="DATA", help=_DATA)
     parser.add_argument("--folds", type=int, default=10, metavar="N", help="default: 10")
     sensors.flags(parser, training=True)
-    training.config_flags(parser, _TRAIN, "history")
+    training.config_flags(parser, _TRAIN, "survival")
     options.processes(parser)
-    options.outputs(parser, plot=False)
+    sensors.within_flag(parser)
+    options.outputs(parser)
 
     for function in (evaluate, predict):
         parser = options.command(group, function.__name__, function)
@@ -47,6 +48,9 @@ def register(commands: options.Commands) -> None:
             parser.add_argument(
                 "--truth", metavar="FILE", help="the life left after each unit's last row"
             )
+        else:
+            sensors.within_flag(parser)
+            sensors.every_row_flag(parser)
         sensors.flags(parser, training=False)
         options.processes(parser)
         options.outputs(parser)
@@ -81,36 +85,53 @@ def validate(args: argparse.Namespace) -> None:
     """Cross-validate a config by unit, to choose settings without test data."""
     options.protect(args, args.data, args.events)
     with display.progress("validating") as progress:
-        folds = maintlog.rul.cross_validate(
+        found = maintlog.rul.validate(
             args.data,
             args.folds,
             sensors.layout(args),
+            within=args.within,
             **training.arguments(args),
             on_progress=progress,
         )
-    rows = [{"fold": number, **dataclasses.asdict(one)} for number, one in enumerate(folds, 1)]
-    means = {name: statistics.fmean(row[name] for row in rows) for name in ("rmse", "coverage")}
-    display.report(args, "folds", rows, summary=means)
+    if args.plot:
+        maintlog.rul.plot_calibration(args.plot, found)
+    result = dataclasses.asdict(found)
+    result["folds"] = [{"fold": number, **one} for number, one in enumerate(result["folds"], 1)]
+    display.write(args, result, result["folds"])
+    display.show(args, result, result["folds"])
+    if not args.json:
+        print(f"\nAll folds, with the risk of failing within {found.within:,g}:\n")
+        rows = [result | {"model": "this model"}, result["baseline"] | {"model": "age alone"}]
+        display.show(args, {}, rows, ("model", *_MEASURES))
+    display.notes(found.notes)
 
 
 def evaluate(args: argparse.Namespace) -> None:
     """Score a model against the true remaining lives."""
     options.protect(args, args.truth)
-    model, lives = _open(args)
+    model, lives, notes = _open(args)
     scores = dataclasses.asdict(maintlog.rul.evaluate(lives, model, args.truth))
     _draw(args, lives, model)
     display.write(args, scores, [scores])
-    display.show(args, scores)
+    display.show(args, scores | {"notes": notes}, [scores])
 
 
 def predict(args: argparse.Namespace) -> None:
     """Predict each unit's remaining life, with a 90%% interval."""
-    model, lives = _open(args)
-    rows = [vars(one) for one in maintlog.rul.predict(lives, model)]
-    _draw(args, lives, model)
+    from maintlog.rul.prediction import choose_horizon
+
+    model, lives, notes = _open(args)
     schema, cap = model.problem.schema, model.problem.cap
-    summary = {"cap": cap, "time_unit": schema.time_unit or schema.time}
-    display.report(args, "predictions", rows, summary=summary)
+    within = choose_horizon(args.within, cap)
+    predictions = maintlog.rul.predict(lives, model, within=within, every_row=args.every_row)
+    rows = list(map(vars, predictions))
+    _draw(args, lives, model)
+    summary = {"cap": cap, "within": within, "time_unit": schema.time_unit or schema.time}
+    result = {"predictions": rows, **summary, "notes": notes}
+    display.write(args, result, rows)
+    display.show_many(args, result, rows, [name for name in rows[0] if name != "last_reading"])
+    if not args.json:
+        print(f"\n{display.cell(summary)}")
     if not args.json and any(row["high"] >= cap for row in rows):
         print(
             f"{cap:,g} means at least {cap:,g}. A capped unit more likely than not lasts that long."
@@ -123,14 +144,15 @@ def download(args: argparse.Namespace) -> None:
     display.show(args, {"files": files}, [{"file": file} for file in files])
 
 
-def _open(args: argparse.Namespace) -> tuple[Any, Any]:
+def _open(args: argparse.Namespace) -> tuple[Any, Any, list[str]]:
     options.protect(args, args.data, args.events)
     model = maintlog.rul.restore(args.model)
     lives = model.read(args.data, sensors.layout(args))
     if args.events:
         display.notes([sensors.counts(lives.counts())])
-    display.notes(lives.notes)
-    return model, lives
+    notes = [*model.notes, *lives.notes, *model.fault_notes(lives)]
+    display.notes(notes)
+    return model, lives, notes
 
 
 def _draw(args: argparse.Namespace, lives: Any, model: Any) -> None:

@@ -12,7 +12,12 @@ if TYPE_CHECKING:
 
 def flags(parser: argparse.ArgumentParser, training: bool) -> None:
     group = parser.add_argument_group("sensor data")
-    for name, what in (("unit", "units' ids"), ("time", "times or dates"), ("failed", "0 and 1")):
+    roles = {
+        "unit": "units' ids",
+        "time": "times or dates",
+        "failed": "1 at a failure (or `all`: every record ends in one)",
+    }
+    for name, what in roles.items():
         group.add_argument(
             f"--{name}",
             metavar="COLUMN",
@@ -36,6 +41,21 @@ def flags(parser: argparse.ArgumentParser, training: bool) -> None:
         group.add_argument(
             "--cap", type=float, metavar="N", help="learn life up to this; default: from the data"
         )
+
+
+def within_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--within",
+        type=float,
+        metavar="H",
+        help="risk is of failing within this; default: about a tenth of the cap",
+    )
+
+
+def every_row_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--every-row", action="store_true", help="answer at each reading, and not just the last"
+    )
 
 
 def layout(args: argparse.Namespace) -> "Layout":

@@ -14,9 +14,8 @@ _TOTALS = ("samples", "updates", "seconds", "compile_seconds")
 
 
 def config_flags(parser: argparse.ArgumentParser, presets: str, default: str) -> None:
-    parser.add_argument(
-        "--config", default=default, metavar="PRESET|FILE", help=f"{presets}; default: {default}"
-    )
+    parser.add_argument("--config", metavar="PRESET|FILE", help=f"{presets}; default: {default}")
+    parser.set_defaults(default_config=default)
     parser.add_argument(
         "--set",
         action="append",
@@ -92,7 +91,7 @@ def run(
         with logging or contextlib.nullcontext(on_progress) as report:
             return train(folder, **arguments(args) | {"seed": seed}, on_progress=report)
 
-    workdir = run_directory(args, *names, args.config)
+    workdir = run_directory(args, *names, args.config or args.default_config)
     with display.progress("training") as progress:
         if args.seeds == 1:
             result = dataclasses.asdict(one(workdir, args.seed, progress))

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
@@ -35,6 +36,21 @@ class Stopping(NamedTuple):
 def draw(keys: Array, count: int | Array) -> Array:
     """An index below `count` for each key."""
     return jax.vmap(lambda key: jax.random.bits(key) % count)(keys).astype(int)
+
+
+def padded(examples: PyTree) -> tuple[PyTree, np.uint32]:
+    """Columns of examples at a round length, and their count. Like sizes then share a program."""
+    count = len(jax.tree.leaves(examples)[0])
+    step = 2 ** max(count.bit_length() - 2, 0)
+    size = -(-count // step) * step
+    columns = jax.tree.map(lambda column: np.resize(column, (size, *column.shape[1:])), examples)
+    return columns, np.uint32(count)
+
+
+def draw_batch(data: tuple[PyTree, Array], keys: Array) -> PyTree:
+    """One of the `padded` examples for each key."""
+    rows = draw(keys, data[1])
+    return jax.tree.map(lambda column: column[rows], data[0])
 
 
 def supervised(loss: Loss, data: PyTree, optimiser: Adam | Sgd, batch: int) -> Learner:

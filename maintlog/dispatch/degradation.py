@@ -34,6 +34,9 @@ class Model(Protocol):
     def new_value(self, stakes: Stakes) -> Array:
         """`[M]`: each new asset's least expected cost, with an engineer of its own."""
 
+    def running_worth(self, stakes: Stakes) -> Array:
+        """`[M, C or 1]`: what it saves to put off an asset's later lives by a period."""
+
 
 class Degradation(Protocol):
     """A pytree of parameters, whose methods move the hidden `wear` of all `M` assets."""

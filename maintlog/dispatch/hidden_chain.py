@@ -125,6 +125,9 @@ class HiddenChain(NamedTuple):
     def new_value(self, stakes: Stakes) -> Array:
         return self.values(stakes)[:, 0]
 
+    def running_worth(self, stakes: Stakes) -> Array:
+        return self.new_value(stakes)[:, None] * (1 - stakes.discount)
+
     def values(self, stakes: Stakes) -> Array:
         """`[M, C]`: each asset's least expected cost, with an engineer of its own."""
 

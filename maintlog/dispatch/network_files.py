@@ -11,6 +11,7 @@ from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
 from maintlog.io.tables import Source, named, read_table
 
+_MOST_UNVISITED = 200_000
 _NUMBERS = (
     "pm_cost",
     "cm_cost",
@@ -63,10 +64,16 @@ def load_network(source: Network | PathLike, **changes: Any) -> Network:
     return validate(Network, {**values, "start": start, **changes}, origin)
 
 
-def read_assets(source: Source, wearing: bool = True) -> list[Asset]:
-    """Unless `wearing`, the table has sites and costs alone, and its assets never leave state 0."""
-    required = ("asset", *["advance"] * wearing, *_NUMBERS[:3])
-    table = read_table(source, _COLUMNS, required, MOST_ASSETS)
+def read_assets(source: Source, wearing: bool = True, visited: bool = True) -> list[Asset]:
+    """Reads a table of assets.
+
+    Args:
+        source: The table.
+        wearing: If not, it has sites and costs alone, and its assets never leave state 0.
+        visited: If not, no travel is planned: it may be far longer, and need not price downtime.
+    """
+    required = ("asset", *["advance"] * wearing, "pm_cost", "cm_cost", *["downtime_cost"] * visited)
+    table = read_table(source, _COLUMNS, required, MOST_ASSETS if visited else _MOST_UNVISITED)
     wanted = [name for name in _NUMBERS if wearing or name != "alert_state"]
     names, present = table.ids("asset"), [name for name in wanted if name in table.columns]
     rows = zip(
@@ -82,6 +89,7 @@ def read_assets(source: Source, wearing: bool = True) -> list[Asset]:
             {
                 "name": name,
                 "advance": _chances(advance),
+                "downtime_cost": 0.0,
                 **dict(zip(present, numbers, strict=True)),
             },
             f"{table.path}: line {line}",

@@ -7,40 +7,76 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.keys import fold_rows, scramble
-from maintlog.dispatch.degradation import ALERT, FAILED, HEALTHY, REPAIRING, Moments
+from maintlog.dispatch.degradation import FAILED, HEALTHY, REPAIRING, Moments
 from maintlog.dispatch.stakes import Stakes
 
 NEVER = 2**30
-"""A condition or an age that is never reached."""
+"""A risk or an age that is never reached."""
+
+
+class Rule(NamedTuple):
+    """When `alert_policy` raises an alert, and which it serves first.
+
+    Attributes:
+        age: An alert is raised at this age,
+        risk: or at this one of `Prognosis.risk`.
+        weight: Each period that an alert has stood makes up for this many of travel.
+        failure_bonus: And a failure for this many.
+    """
+
+    age: float = NEVER
+    risk: float = NEVER
+    weight: float = 0.0
+    failure_bonus: float = 0.0
 
 
 class Prognosis(NamedTuple):
-    """A `Model` whose conditions are an observed signal. The first is new, and the last failed.
+    """A `Model` whose `C` conditions are an observed signal. The last is that of a failed asset.
+
+    Tables by condition have a row for each asset, or one row for all.
 
     Attributes:
-        failing: `[C, periods]`, the chance of being failed 0, 1, ... periods on, if left alone.
-        life: `[M]`, the usual periods from one renewal to the next.
+        times: `[T]` periods ahead.
+        failure_cdf: `[1 or M, C, T]`, the chance of being failed by then, if left alone.
+        risk: `[1 or M, C]`, one number for how soon a failure looms.
+        pace: `[1 or M, C]`, how fast an asset with those attributes uses up its lives.
+        cost_rate: `[M]`, the long-run cost per period.
+        worth: `[M]`, that of a period of running, for the timing of renewals.
         residual: Of the life left when it is time to plan a repair.
+        rule: For `alert_policy`.
     """
 
-    failing: Array
-    life: Array
+    times: Array
+    failure_cdf: Array
+    risk: Array
+    pace: Array
+    cost_rate: Array
+    worth: Array
     residual: Moments
+    rule: Rule
 
     def conditions(self, seen: Any) -> Array:
         working = seen.signal * (seen.status != REPAIRING)
-        return jnp.where(seen.status == FAILED, len(self.failing) - 1, working)
+        return jnp.where(seen.status == FAILED, self.risk.shape[1] - 1, working)
+
+    def risks(self, seen: Any) -> Array:
+        """`[M]`: each working asset's `risk`."""
+        row = jnp.arange(len(self.risk)) if len(self.risk) > 1 else 0
+        return jnp.asarray(self.risk)[row, seen.signal]
 
     def forecasts(self, count: int, stride: int = 1) -> Array:
-        ahead = jnp.minimum(stride * jnp.arange(count + 1), self.failing.shape[1] - 1)
-        return jnp.tile(jnp.asarray(self.failing)[:, ahead], (len(self.life), 1, 1))
+        times, table = jnp.asarray(self.times), jnp.asarray(self.failure_cdf)
+        place = jnp.interp(stride * jnp.arange(count + 1), times, jnp.arange(len(times)))
+        before = jnp.minimum(place.astype(int), len(times) - 2)
+        earlier, later = table[..., before], table[..., before + 1]
+        found = earlier + (place - before) * (later - earlier)
+        return jnp.broadcast_to(found, (len(self.worth), *found.shape[1:]))
 
     def new_value(self, stakes: Stakes) -> Array:
-        """As if every life had the usual length, and ended in the cheaper kind of repair."""
-        wait = stakes.discount**self.life
-        preventive = wait * stakes.preventive / (1 - wait * stakes.after_preventive)
-        corrective = wait * stakes.corrective / (1 - wait * stakes.after_corrective)
-        return jnp.minimum(preventive, corrective)
+        return self.cost_rate / (1 - stakes.discount)
+
+    def running_worth(self, stakes: Stakes) -> Array:
+        return self.worth[:, None] * self.pace
 
 
 class Ages(NamedTuple):
@@ -50,7 +86,6 @@ class Ages(NamedTuple):
     charged: Array
     age: Array
     renewals: Array
-    alerted: Array
     keys: Array
 
 
@@ -63,10 +98,8 @@ class RecordedLives(NamedTuple):
         signals: The condition that a model saw in each period of each life, end to end.
         starts: `[L]`, where each life begins in `signals`.
         lengths: `[L]`, the age at which it fails.
-        pool: The first of the lives that a repair may start, and their number.
+        pool: The first of the lives that a repair may start, and their number, below 4,096.
         first: `[M]`, the lives to begin with; None draws them.
-        alert_condition: The alert is raised at this condition,
-        alert_age: or at this age.
         model: All that a policy is told.
     """
 
@@ -75,31 +108,26 @@ class RecordedLives(NamedTuple):
     lengths: Array
     pool: Array
     first: Array | None
-    alert_condition: Array
-    alert_age: Array
     model: Prognosis
 
     def new(self, key: Array) -> Ages:
-        zeros = jnp.zeros(len(self.model.life), jnp.int32)
+        zeros = jnp.zeros(len(self.model.worth), jnp.int32)
         keys = jax.random.key_data(fold_rows(key, jnp.arange(len(zeros))))[:, 0]
         life = self._draw(keys, zeros) if self.first is None else self.first
-        return Ages(life, life, zeros, zeros, zeros > 0, keys)
+        return Ages(life, life, zeros, zeros, keys)
 
     def advance(self, wear: Ages, renewed: Array, key: Array) -> Ages:
         # A repair of several periods renews in each of them, but counts once.
         renewals = wear.renewals + (renewed & (wear.age > 0))
-        after = wear._replace(
+        return wear._replace(
             life=jnp.where(renewed, self._draw(wear.keys, renewals), wear.life),
             charged=jnp.where(renewed & (wear.age == 0), wear.charged, wear.life),
             age=jnp.where(renewed, 0, wear.age + 1),
             renewals=renewals,
         )
-        due = (self.signal(after) >= self.alert_condition) | (after.age >= self.alert_age)
-        return after._replace(alerted=(wear.alerted | due) & ~renewed)
 
     def status(self, wear: Ages) -> Array:
-        working = jnp.where(wear.alerted, ALERT, HEALTHY)
-        return jnp.where(wear.age >= jnp.asarray(self.lengths)[wear.life], FAILED, working)
+        return jnp.where(wear.age >= jnp.asarray(self.lengths)[wear.life], FAILED, HEALTHY)
 
     def signal(self, wear: Ages) -> Array:
         start, length = (jnp.asarray(column)[wear.life] for column in (self.starts, self.lengths))
@@ -107,4 +135,6 @@ class RecordedLives(NamedTuple):
 
     def _draw(self, keys: Array, renewals: Array) -> Array:
         lots = scramble(keys + renewals.astype(jnp.uint32))
-        return self.pool[0] + (lots >> 1).astype(jnp.int32) % self.pool[1]
+        # By the high bits: the low ones of successive draws are correlated.
+        count = self.pool[1].astype(jnp.uint32)
+        return self.pool[0] + ((lots >> 12) * count >> 20).astype(jnp.int32)

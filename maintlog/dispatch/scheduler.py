@@ -1,7 +1,8 @@
 """The scheduler: keeps a timed round of the most urgent assets for each engineer.
 
-It weighs the same costs of coming early or late as the learned planner does, but many visits
-ahead. That pays where failures are foretold long before, and journeys are long.
+It minimises the sum of the visits' `timing` costs and a toll on travel, many visits ahead. That
+pays where failures are foretold long before, and journeys are long. An asset whose renewal does not
+pay is not visited until it fails.
 """
 
 import dataclasses
@@ -19,21 +20,28 @@ from maintlog.core.errors import check_range
 from maintlog.core.policy import Policy
 from maintlog.core.rows import first_max
 from maintlog.core.sequential import at as take
-from maintlog.dispatch import sojourns
+from maintlog.dispatch import sojourns, timing
 from maintlog.dispatch.degradation import FAILED
 from maintlog.dispatch.environment import Observation, Params
 from maintlog.dispatch.network import Network
-from maintlog.dispatch.outlook import at, make_outlook
+from maintlog.dispatch.outlook import at
 from maintlog.dispatch.stakes import Stakes
 
-STRIDES = 200
-"""How far it looks ahead. A stride is one period, unless lives or journeys are very long."""
 MOST_ENGINEERS = 50
 
+_STRIDES = 200  # How far it plans. A stride is one period, unless journeys are very long.
+_FAR_STRIDES, _FAR_LIVES = 64, 6  # Further on, it only asks whether a later time would be better.
 _VISITS, _MOST_VISITS = 12, 150  # For each engineer, and for all.
 _PLACES = 16  # In the rounds, to which one try may move an asset.
 _MARGIN = 3  # Strides by which an engineer arrives before the repair.
+_TOLL = 0.75  # A period of travel takes time from other assets: this share of one's cost rate.
+import os
+
+_LATE = float(os.environ.get("LATE", 1))
+_SOON = 10  # Strides. News about an asset that is due within so many is heeded first.
 _NEVER = 10**9
+_NOT_DUE = 10**8  # The time of a visit that is not to be made.
+_IN_THE_WAY = 1e20
 
 
 @jax.tree_util.register_dataclass
@@ -42,8 +50,8 @@ class _Context:
     """What is worked out once for a network.
 
     Attributes:
-        cost: `[M, C, STRIDES + 1]`, of a repair just then, above one at the best time.
-        due: `[M, C]`, that best time, in periods.
+        cost: `[M, C, strides + 1]`, of a repair just then, above one at the best time.
+        due: `[M, C]`, that best time, in periods; or `_NOT_DUE`.
         toll: Of a period's travel. Besides money it takes time that other assets may need.
     """
 
@@ -58,50 +66,71 @@ class _Context:
 
 
 class _Rounds(NamedTuple):
-    """`order` has each engineer, as `M` plus their index, followed by the assets of their round."""
+    """What the scheduler remembers.
+
+    Attributes:
+        order: Each engineer, as `M` plus their index, followed by the assets of their round.
+        due: `[M]`, when each asset was due in the last period.
+        news: `[M]`, how much has changed for each since its place was last reviewed.
+    """
 
     order: Array
-    turn: Array
-
-
-def scheduler_stride(network: Network) -> int:
-    kinds = {asset.advance: asset for asset in network.assets}.values()
-    lives = [sum(sojourns.moments(stay)[0] for stay in asset.hidden_stays()) for asset in kinds]
-    life = min(float(np.median(lives)), sojourns.MOST_AGES)
-    return math.ceil(max(0.7 * life, 2 * network.travel_times.max(), 1) / STRIDES)
+    due: Array
+    news: Array
 
 
 def scheduler_policy(name: str, network: Network) -> Policy:
     """In each period it tries other orders of the rounds, and starts what is due."""
     check_range("the scheduler's engineers", network.engineers, 1, MOST_ENGINEERS)
-    prepare = functools.partial(_prepare, scheduler_stride(network))
+    kinds = {asset.advance: asset for asset in network.assets}.values()
+    lives = [sum(sojourns.moments(stay)[0] for stay in asset.hidden_stays()) for asset in kinds]
+    life, travel = min(float(np.median(lives)), sojourns.MOST_AGES), network.travel_times
+    round_length = min(_VISITS * travel.mean(), 0.7 * life)
+    stride = math.ceil(max(round_length, 2 * travel.max(), 1) / _STRIDES)
+    far_stride = math.ceil(max(_FAR_LIVES * life, 2 * _STRIDES * stride) / _FAR_STRIDES)
+    prepare = functools.partial(_prepare, stride, far_stride)
     return Policy(name, _act, prepare, _start, level=Level.MODEL)
 
 
-def _prepare(stride: int, weights: PyTree, params: Params) -> _Context:
+def _prepare(stride: int, far_stride: int, weights: PyTree, params: Params) -> _Context:
     stakes, model = Stakes.of(params), params.degradation
-    new = model.new_value(stakes)
-    _, late, early = make_outlook(stakes.every(stride), model.forecasts(STRIDES, stride), new)
-    cost = late + early
-    # Where waiting costs nothing, it waits.
-    due = stride * (STRIDES - jnp.argmin(cost[..., ::-1], axis=-1))
-    toll = params.travel_cost + 0.75 * jnp.mean(new) * (1 - params.discount)
-    return _Context(params, stride, cost, due, toll)
+    near, far = stride * np.arange(_STRIDES + 1), far_stride * np.arange(_FAR_STRIDES + 1)
+    beyond = np.searchsorted(far, near[-1], side="right")
+    times = np.append(near, far[beyond:])
+    curves = model.forecasts(_STRIDES, stride), model.forecasts(_FAR_STRIDES, far_stride)
+    failure_cdf = jnp.concatenate([curves[0], curves[1][..., beyond:]], axis=-1)
+
+    premium = timing.repair_costs(params, timing.usual_journey(params.travel))[1][:, None]
+    waiting = timing.waiting_costs(times, failure_cdf, premium, model.running_worth(stakes))
+    due = timing.best_time(times, waiting, premium)
+    cost = (waiting - waiting.min(axis=-1, keepdims=True))[..., : len(near)]
+    # Where a visit must be late, a failure will wait for it too.
+    overdue = failure_cdf[..., : len(near)] * (near > due[..., None])
+    cost += _LATE * stride * params.downtime_cost[:, None, None] * jnp.cumsum(overdue, axis=-1)
+
+    # A failed asset is always wanted back, also where its downtime is cheaper than its upkeep.
+    rate = model.new_value(stakes) * (1 - params.discount)
+    failed = failure_cdf[..., 0] >= 1
+    urgency = jnp.maximum(params.downtime_cost - rate, rate)
+    cost = jnp.where(failed[..., None], urgency[:, None, None] * near, cost)
+    due = jnp.where(failed, 0, jnp.where(due < near[-1], due, _NOT_DUE)).astype(jnp.int32)
+    return _Context(params, stride, cost, due, params.travel_cost + _TOLL * jnp.mean(rate))
 
 
 def _start(weights: PyTree, context: _Context, seen: Observation) -> _Rounds:
-    count, crew = len(seen.status), len(seen.busy)
-    urgent = jnp.argsort(context.dues(seen))[: min(_VISITS * crew, _MOST_VISITS)]
+    count, crew, due = len(seen.status), len(seen.busy), context.dues(seen)
+    urgent = jnp.argsort(due)[: min(_VISITS * crew, _MOST_VISITS)]
     owner = jnp.append(jnp.arange(crew), jnp.arange(len(urgent)) % crew)
     order = jnp.append(count + jnp.arange(crew), urgent)[jnp.argsort(owner)]
-    return _search(context, seen, _Rounds(order, jnp.int32(0)), 4 * len(order))
+    rounds = _review(context, seen, _Rounds(order, due, jnp.zeros(count)))
+    return _search(context, seen, rounds, 4 * len(order))
 
 
 def _act(
     weights: PyTree, context: _Context, rounds: _Rounds, seen: Observation, key: Array
 ) -> tuple[Array, _Rounds]:
     count, crew, here = len(seen.status), len(seen.busy), seen.location
-    rounds = _search(context, seen, rounds, 2 + 2 * crew)
+    rounds = _search(context, seen, _review(context, seen, rounds), 2 + 2 * crew)
     unmoved = jnp.arange(len(rounds.order))[:, None]
     starts = _timetable(context, seen, rounds.order, unmoved)[0][:, 0]
     first = jax.vmap(first_max)(rounds.order == count + jnp.arange(crew)[:, None]) + 1
@@ -111,8 +140,19 @@ def _act(
         start <= 0,
         start <= context.params.travel[here, asset] + _MARGIN * context.stride,
     )
-    ready &= (asset < count) & (seen.busy == 0)
+    ready &= jnp.append(rounds.due, _NOT_DUE)[jnp.minimum(asset, count)] < _NOT_DUE
+    ready &= seen.busy == 0
     return jnp.where(ready, jnp.where(asset == here, count, asset), here), rounds
+
+
+def _review(context: _Context, seen: Observation, rounds: _Rounds) -> _Rounds:
+    """Takes in this period's dues, and moves what is not due to the end of its round."""
+    count, due, order = len(seen.status), context.dues(seen), rounds.order
+    change = jnp.minimum(jnp.abs(due - rounds.due), _STRIDES * context.stride)
+    news = rounds.news + (1 + change) / (due + _SOON * context.stride)
+    idle = (order < count) & (due[order] == _NOT_DUE)
+    order = order[jnp.argsort(2 * jnp.cumsum(order >= count) + idle)]
+    return _Rounds(order, due, news)
 
 
 def _timetable(
@@ -151,16 +191,19 @@ def _timetable(
     start = jax.lax.scan(forth, never, (wanted, gap))[1]
     strides = jax.lax.div(start + context.stride - 1, context.stride)
     cost = at(context.cost, place, conditions, strides)
-    return start, jnp.sum(cost * (work > 0) + context.toll * travel, axis=0)
+    # A visit that is not due costs nothing, unless it stands in the way of one that is.
+    made = (work > 0) & ((due < _NOT_DUE) | (start < _NOT_DUE // 2))
+    in_the_way = made & (due == _NOT_DUE)
+    return start, jnp.sum((cost + context.toll * travel) * made + _IN_THE_WAY * in_the_way, axis=0)
 
 
 def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -> _Rounds:
     """Each try moves one asset to where it costs least.
 
-    That is an asset which displaces a less urgent one, or else the next in turn. The last tries
-    take each engineer's first asset, which may have just been repaired.
+    That is an asset which displaces a less urgent one, or else the one with the most news. The
+    last tries take each engineer's first asset, which may have just been repaired.
     """
-    count, due, positions = len(seen.status), context.dues(seen), jnp.arange(len(rounds.order))
+    count, due, positions = len(seen.status), rounds.due, jnp.arange(len(rounds.order))
 
     def improve(number: Array, rounds: _Rounds) -> _Rounds:
         order = rounds.order
@@ -171,9 +214,11 @@ def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -
         engineer = number - tries + len(seen.busy)
         swap = ~listed[entering] & (due[entering] < slack[leaving]) & (engineer < 0)
         order = order.at[leaving].set(jnp.where(swap, entering, order[leaving]))
-        focus = jnp.where(swap, leaving, 1 + rounds.turn % (len(order) - 1))
+        newest = first_max(jnp.where(order < count, rounds.news[order], -1))
+        focus = jnp.where(swap, leaving, newest)
         first = jnp.minimum(first_max(order == count + engineer) + 1, len(order) - 1)
         focus = jnp.where(engineer < 0, focus, first)
+        news = jnp.where(jnp.arange(count) == order[focus], 0, rounds.news)
         row, to = positions[:, None], _destinations(context, seen, order, focus)
         low, high = jnp.minimum(focus, to), jnp.maximum(focus, to)
         # The stretch between them is rotated by one or two, or reversed.
@@ -183,7 +228,7 @@ def _search(context: _Context, seen: Observation, rounds: _Rounds, tries: int) -
         moves = [jnp.where(inside, one, row) for one in (*rotated, low + high - row)]
         orders = jnp.concatenate([row, *moves], 1)
         best = first_max(-_timetable(context, seen, order, orders)[1])
-        return _Rounds(order[orders[:, best]], rounds.turn + (~swap & (engineer < 0)))
+        return _Rounds(order[orders[:, best]], due, news)
 
     return jax.lax.fori_loop(0, tries, improve, rounds)
 

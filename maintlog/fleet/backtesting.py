@@ -11,12 +11,30 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.lanes import side_by_side
 from maintlog.core.policy import Policy
 from maintlog.dispatch.scheduler import MOST_ENGINEERS
-from maintlog.fleet.history import check_history, split, split_period
-from maintlog.fleet.records import record
-from maintlog.fleet.replay import Fold, Replay, Result, planning_policy
+from maintlog.fleet.curves import Timescale
+from maintlog.fleet.history import (
+    asset_numbers,
+    check_history,
+    check_period,
+    held_out,
+    split,
+    split_period,
+)
+from maintlog.fleet.records import find_grades, grade, record
+from maintlog.fleet.replay import Fold, Replay, planning_policy
+from maintlog.fleet.results import (
+    Result,
+    better_rule,
+    describe_completion,
+    describe_defeat,
+    describe_savings,
+    unseen_share,
+    widened,
+)
 from maintlog.fleet.sites import load_sites, staffed
 from maintlog.io.files import PathLike
 from maintlog.io.tables import Source
+from maintlog.rul.survival.weibull import fit_age_model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +45,7 @@ class Backtest:
         results: For each crew size that was asked for.
         crews: The planner alone, with other crews too. `saving` is that of the first crew.
         replayed: How many of the `lives` could be used.
+        unseen: The share of the replayed time that rests on the fitted tail.
     """
 
     results: list[Result]
@@ -36,6 +55,7 @@ class Backtest:
     censored: int
     replayed: int
     notes: list[str]
+    unseen: float
 
 
 def backtest(
@@ -52,7 +72,7 @@ def backtest(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> Backtest:
-    """Replays the whole lives of `history` at the sites. A repair starts another such life.
+    """Replays the lives of `history` at the sites, censored and late-entered ones included.
 
     One crew size is also compared with one engineer fewer and one more. The other arguments are
     those of `plan`.
@@ -64,23 +84,35 @@ def backtest(
     network, (layout, period) = load_sites(sites, speed, travel_cost), split_period(layout)
     lives = rul.read_lives(history, layout)
     notes = [*lives.notes, *check_history(lives, period)]
-    life = float(np.mean(lives.end[lives.failed]) / period)
-    planning_policy(policy, staffed(network, asked[0], life))
+    life = fit_age_model(lives).mean_life()
+    check_period(lives, life, period)
+    planning_policy(policy, staffed(network, asked[0], life / period))
     fitting, playing = part_of(on_progress, 0, 2), part_of(on_progress, 1, 2)
     folds = cross_fit(lives, period, seed, fitting, cap=cap, samples=samples)
 
     near = [size for size in (asked[0] - 1, asked[0] + 1) if 1 <= size <= MOST_ENGINEERS]
-    sizes, results, planned = asked if asked[1:] else asked + near, [], {}
+    sizes, results, planned, defeats = asked if asked[1:] else asked + near, [], {}, []
     for index, size in enumerate(sizes):
-        replay = Replay(staffed(network, size, life), folds, seed)
+        replay = Replay(staffed(network, size, life / period), folds, seed)
         progress = part_of(playing, index, len(sizes))
         planned[size] = replay.planner(policy, part_of(progress, 0, 2))
         if size in asked:
-            results += replay.compare(planned[size], part_of(progress, 1, 2))
+            results += (own := replay.compare(planned[size], part_of(progress, 1, 2))[0])
+            if rule := better_rule(own):
+                defeats.append(
+                    f"with a crew of {size}, {describe_defeat(rule)}; `plan` would follow it"
+                )
     crews = [planned[size].result("planner", size, planned[asked[0]]) for size in sorted(sizes)]
-    replayed = sum(len(fold.units) for fold in folds)
-    notes += describe_replay(lives, replayed, results) + speed_note(speed)
-    return Backtest(results, crews, **lives.counts(), replayed=replayed, notes=notes)
+    used = lives.of_known_age()
+    results, doubts = qualify(results, folds, used)
+    return Backtest(
+        results=results,
+        crews=qualify(crews, folds, used)[0],
+        **lives.counts(),
+        replayed=len(used),
+        notes=[*defeats, *notes, *doubts, *speed_note(speed)],
+        unseen=unseen_share([fold.test for fold in folds]),
+    )
 
 
 def cross_fit(
@@ -91,33 +123,37 @@ def cross_fit(
     cap: float | None = None,
     samples: int | None = None,
 ) -> list[Fold]:
-    """For each fold, a model and its calibration that know nothing of that fold's assets."""
-    parts = split(lives, seed)
+    """For each fold, a model and its grades that know nothing of that fold's assets."""
+    used = lives.of_known_age()
+    parts, units = split(used, seed), asset_numbers(used)
 
     def fit(index: int, progress: OnProgress) -> Fold:
-        part = parts[index]
-        training, test = (lives.take(np.flatnonzero(own)) for own in (part.training, part.test))
-        model = rul.fit(training, cap=cap, samples=samples, seed=seed, on_progress=progress)
-        learned = record(*model.held_out(training), period)
-        return Fold.of(learned, part.whole, record(test, model.forecast(test), period), part.units)
+        own = parts[index]
+        test = used.take(np.flatnonzero(own))
+        others = lives.take(np.flatnonzero(~np.isin(lives.units, test.units)))
+        model = rul.fit(others, cap=cap, samples=samples, seed=seed, on_progress=progress)
+        training, judges = held_out(model, others, period)
+        scale = Timescale(fit_age_model(training), period)
+        learned, sample = record(model, training, judges, scale)
+        tested = record(model, model.read(test), None, scale)[0]
+        grades = find_grades(sample, scale)
+        return Fold.of(
+            scale, grades, grade(learned, grades), grade(tested, grades), units[own], seed
+        )
 
     return side_by_side(fit, len(parts), on_progress, lives.values.nbytes)
 
 
-def describe_replay(lives: rul.Lives, replayed: int, results: Sequence[Result]) -> list[str]:
-    """How far the comparison can be trusted."""
-    notes = [f"{replayed:,} of {len(lives):,} lives were replayed: those watched to their failure"]
-    if np.mean(~lives.failed & ~np.isnan(lives.renewed)) > 0.2:
-        notes.append(
-            "many lives were renewed before they failed; those replayed are the shorter ones, "
-            "so all costs are too high"
-        )
-    return notes + [
-        f"the saving on {one.policy}, with a crew of {one.engineers}, may be none: "
-        "its interval includes zero"
+def qualify(
+    results: Sequence[Result], folds: Sequence[Fold], lives: rul.Lives
+) -> tuple[list[Result], list[str]]:
+    """The results with the fitted tail's error in their intervals, and how far to trust them."""
+    unseen, counts = unseen_share([fold.test for fold in folds]), lives.counts()
+    results = [
+        dataclasses.replace(one, ci95=widened(one.ci95, one.cost, unseen, counts["failures"]))
         for one in results
-        if not one.clear and one.policy not in ("planner", "clairvoyant")
     ]
+    return results, describe_completion(counts, unseen) + describe_savings(results)
 
 
 def speed_note(speed: float | None) -> list[str]:

@@ -1,5 +1,6 @@
 """When now is, and how periods from now are written."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,7 @@ STALE = 3
 """A reading is stale after this many usual gaps."""
 
 _WORDS = {604_800.0: "weeks", 86_400.0: "days", 3600.0: "hours", 60.0: "minutes", 1.0: "seconds"}
-
-
-def usual_gap(lives: Lives) -> float:
-    """Between one reading and the next, in the time unit."""
-    gaps = np.diff(lives.age)[np.diff(lives.life) == 0]
-    return float(np.median(gaps)) if len(gaps) else 1.0
+_CALENDAR = re.compile("day|date|week|month|period|stamp")  # In the heading of numbers.
 
 
 class Clock(NamedTuple):
@@ -37,18 +33,32 @@ class Clock(NamedTuple):
 
     @staticmethod
     def of(lives: Lives, as_of: str | float | None, period: float) -> "Clock":
-        """Numbers are on one clock with `as_of`, or if most assets' readings end together."""
-        dated = bool(lives.schema.time_unit)
-        unit = dates.parse_period(lives.schema.time_unit) if dated else 1.0
+        """Now is `as_of`, or else the latest reading.
+
+        Numbers are each asset's own age, unless something says that they are on one clock (a log,
+        their heading, or their late start) and most assets' readings end together.
+        """
+        schema = lives.schema
+        dated, unit = bool(schema.time_unit), schema.step
         words = _WORDS.get(unit, "periods") if dated else "time units"
-        words = "cycles" if "cycle" in lives.schema.time.casefold() else words
+        words = "cycles" if "cycle" in schema.time.casefold() else words
         if as_of is not None:
             return Clock(dates.parse_time(as_of, dated), dated, unit, period, words)
-        ends = lives.time[lives.last[lives.current]]
-        together = np.mean(ends >= ends.max() - STALE * usual_gap(lives) * unit)
-        shared = dated or together > 0.5 or (together == 0.5 and not lives.schema.time_is_age)
-        latest = float(np.nanmax([ends.max(), *lives.renewed]))
-        return Clock(latest if shared else None, dated, unit, period, words)
+        last_readings = lives.time[lives.last[lives.current]]
+        latest = float(last_readings.max())
+        together = np.mean(last_readings >= latest - STALE * lives.gap * unit)
+        calendar = lives.last_events or _CALENDAR.search(schema.time.casefold())
+        shared = together > 0.5 if schema.time_is_age and calendar else False
+        shared |= dated or (together >= 0.5 and not schema.time_is_age)
+        return Clock(
+            latest if shared and schema.entry is None else None, dated, unit, period, words
+        )
+
+    def since(self, times: np.ndarray) -> np.ndarray:
+        """The time units from each of `times` until now, and no less than 0."""
+        if self.now is None:
+            return np.zeros(len(times))
+        return np.maximum(self.now - times, 0) / self.unit
 
     def show(self, time: float) -> str | float:
         return dates.show(time) if self.dated else round(float(time), 9)

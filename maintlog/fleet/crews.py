@@ -29,10 +29,11 @@ class Crew(NamedTuple):
 
 
 def load_crew(source: Source | None, engineers: int, sites: Network, clock: Clock) -> Crew:
-    """From a table; or without one, that many engineers who are free at the first site."""
+    """From a table; or without one, that many engineers who are free at the most central site."""
     if source is None:
         check_range("engineers", engineers, 1, MOST_ENGINEERS)
-        return Crew(list(range(1, engineers + 1)), *np.zeros((2, engineers), np.int32))
+        centre = np.full(engineers, sites.travel_times.sum(axis=1).argmin(), np.int32)
+        return Crew(list(range(1, engineers + 1)), centre, np.zeros(engineers, np.int32))
     table = read_table(source, _COLUMNS, ("id", "at"), MOST_ENGINEERS)
     for row, name in enumerate(table.text("at")):
         if name not in sites.positions:

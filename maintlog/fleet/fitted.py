@@ -2,13 +2,11 @@
 
 import contextlib
 import dataclasses
-import functools
 import hashlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,18 +18,45 @@ from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
-from maintlog.fleet.backtesting import describe_replay
-from maintlog.fleet.calibration import Calibration, calibrate
-from maintlog.fleet.history import check_history, split
-from maintlog.fleet.records import Records, record
-from maintlog.fleet.replay import Fold, Replay, Result, planning_policy
+from maintlog.dispatch.recorded import Rule
+from maintlog.fleet.backtesting import qualify
+from maintlog.fleet.completion import complete
+from maintlog.fleet.curves import Timescale
+from maintlog.fleet.economics import Economics
+from maintlog.fleet.history import asset_numbers, held_out, split
+from maintlog.fleet.records import find_grades, grade, record
+from maintlog.fleet.replay import Fold, Replay, planning_policy, site_costs
+from maintlog.fleet.results import Result
+from maintlog.fleet.rules import RULES
 from maintlog.io.checkpoint import digest, flatten
-from maintlog.io.config import as_dict
+from maintlog.io.config import as_dict, validate
 from maintlog.io.files import PathLike, write_text
+from maintlog.rul.survival.weibull import AgeModel, fit_age_model
+from maintlog.rul.training import DEFAULT, trained_method
+
+
+@dataclasses.dataclass(frozen=True)
+class Lessons:
+    """What the history says of planning for one set of sites.
+
+    Attributes:
+        cost_rates: Each asset's long-run cost per period.
+        worths: That of a period of its running, for the timing of renewals.
+        results: Of a replay of the lives that the model's members held out.
+        rules: The simple rules, as the replay tuned them.
+        doubts: Notes on the results.
+    """
+
+    age: AgeModel
+    cost_rates: list[float]
+    worths: list[float]
+    results: list[Result]
+    rules: dict[str, Rule]
+    doubts: list[str]
 
 
 class Fitted:
-    """A model, its calibration and the expected costs, each named by a digest of its inputs.
+    """A model and the `Lessons`, each named by a digest of its inputs.
 
     Unless a `model` is given, one is trained with `options`.
     """
@@ -47,54 +72,36 @@ class Fitted:
         **options: Any,
     ) -> None:
         self.folder, self.history, self.period, self.seed = folder, history, period, seed
-        self.inputs: list[Any] = [metadata.version("maintlog"), history.digest(), seed]
+        self.inputs: list[Any] = [metadata.version("maintlog"), DEFAULT, history.digest(), seed]
         self.used: list[Path] = []
         self.refitted = False
         self.model = model or self._trained(on_progress, options)
         self.inputs += [digest(flatten(self.model.weights), as_dict(self.model.problem)), period]
 
-    def calibration(self) -> Calibration:
-        def make() -> list[Any]:
-            return [np.asarray(part).tolist() for part in calibrate(self._held_out[1])]
-
-        levels, failing, life = self._kept(self._path("calibration"), make)
-        return Calibration(np.array(levels), np.array(failing), life)
-
-    def costs(
+    def lessons(
         self, network: Network, source: Policy | PathLike, on_progress: OnProgress | None
-    ) -> tuple[list[Result], list[str]]:
-        """A replay of the lives that the model's members held out, and notes on it."""
+    ) -> Lessons:
         policy = planning_policy(source, network)
-
-        def make() -> list[Any]:
-            lives, records = self._held_out
-            try:
-                parts = split(lives, self.seed)
-            except InputError as error:
-                return [[], [f"costs are not compared: {error}"]]
-            folds = [
-                Fold.of(
-                    records.take(part.training), part.whole, records.take(part.test), part.units
-                )
-                for part in parts
-            ]
-            replay = Replay(network, folds, self.seed)
-            results = replay.compare(replay.planner(policy, None), on_progress)
-            notes = describe_replay(lives, sum(len(fold.units) for fold in folds), results)
-            return [list(map(dataclasses.asdict, results)), notes]
-
         asked = digest(flatten(policy.weights), {"policy": policy.name})
-        units = self.history.units.tolist()
-        rows, notes = self._kept(self._path("costs", as_dict(network), asked, units), make)
-        return [Result(**row) for row in rows], notes
+        file = self._path("costs", as_dict(network), asked, self.history.units.tolist())
+        with contextlib.suppress(FileNotFoundError, ValueError):  # It may be damaged.
+            return validate(Lessons, json.loads(file.read_bytes()), file)
+        learned = self._learn(network, policy, on_progress)
+        write_text(file, json.dumps(dataclasses.asdict(learned)))
+        self.refitted = True
+        return learned
 
     def clear_outdated(self, spared: object) -> None:
-        """Removes what was not asked for, unless `spared` is its path."""
+        """Removes what was not asked for, unless `spared` is its path.
+
+        A model of another kind stays, as nothing here could train it again.
+        """
         for path in set(self.folder.iterdir()) - set(self.used):
             if isinstance(spared, str | os.PathLike) and path.resolve() == Path(spared).resolve():
                 continue
             if re.fullmatch(r"model-[0-9a-f]{16}", path.name):
-                shutil.rmtree(path)
+                if trained_method(path) in (DEFAULT, None):
+                    shutil.rmtree(path)
             elif re.fullmatch(r"(calibration|costs)-[0-9a-f]{16}\.json", path.name):
                 path.unlink()
 
@@ -107,22 +114,32 @@ class Fitted:
         self.refitted = True
         return rul.restore(workdir)
 
-    @functools.cached_property
-    def _held_out(self) -> tuple[rul.Lives, Records]:
-        lives, forecast = self.model.held_out(self.history)
-        if len(lives) < len(self.history):
-            origin = f"{lives.origin}, without the lives that the model was trained on"
-            check_history(lives.replace(origin=origin), self.period)
-        return lives, record(lives, forecast, self.period)
+    def _learn(self, network: Network, policy: Policy, on_progress: OnProgress | None) -> Lessons:
+        lives, judges = held_out(self.model, self.history, self.period)
+        scale = Timescale(fit_age_model(lives), self.period)
+        records, sample = record(self.model, lives, judges, scale)
+        grades = find_grades(sample, scale)
+        records = grade(records, grades)
+        economics = Economics(complete(records, grades, scale, self.seed), grades, scale)
+        cost_rates, worths = (part.tolist() for part in economics.rates(*site_costs(network)))
+        try:
+            parts, units = split(lives, self.seed), asset_numbers(lives)
+        except InputError as error:
+            return Lessons(
+                scale.age, cost_rates, worths, [], {}, [f"costs are not compared: {error}"]
+            )
+        folds = [
+            Fold.of(scale, grades, records.take(~own), records.take(own), units[own], self.seed)
+            for own in parts
+        ]
+        replay = Replay(network, folds, self.seed)
+        results, tuned = replay.compare(replay.planner(policy, None), on_progress)
+        middle = np.quantile(tuned, 0.5, axis=1, method="lower").tolist()
+        rules = dict(zip(RULES, map(Rule._make, middle), strict=True))
+        results, doubts = qualify(results, folds, lives)
+        return Lessons(scale.age, cost_rates, worths, results, rules, doubts)
 
     def _path(self, kind: str, *more: Any) -> Path:
         mark = hashlib.sha256(json.dumps([self.inputs, more]).encode()).hexdigest()[:16]
         self.used.append(self.folder / f"{kind}-{mark}{'.json' * (kind != 'model')}")
         return self.used[-1]
-
-    def _kept(self, file: Path, make: Callable[[], list[Any]]) -> list[Any]:
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            return json.loads(file.read_bytes())
-        write_text(file, json.dumps(value := make()))
-        self.refitted = True
-        return value

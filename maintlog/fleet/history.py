@@ -2,19 +2,19 @@
 
 import dataclasses
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.dispatch.sojourns import MOST_AGES
 from maintlog.io.tables import MOST_ROWS
-from maintlog.rul import Layout, Lives
+from maintlog.rul import Layout, Lives, Model
+from maintlog.rul.checks import check_ends
 from maintlog.rul.lives import deal
 
 LEAST_FAILURES, FEW_FAILURES = 5, 30
+LEAST_PERIODS, MOST_PERIODS = 8, 20_000
+"""In the mean life of a fleet that is replayed."""
 
-_LEAST_PERIODS = 8
 _FOLDS = 5
 
 
@@ -32,6 +32,7 @@ def split_period(layout: Layout | None) -> tuple[Layout, float]:
 
 def check_history(lives: Lives, period: float) -> list[str]:
     """Refuses lives that cannot be planned from, and returns notes on those that barely can."""
+    check_ends(lives)
     if (failures := int(lives.failed.sum())) < LEAST_FAILURES:
         raise InputError(
             f"{lives.origin}: {failures} failures are too few to calibrate predictions; "
@@ -39,55 +40,46 @@ def check_history(lives: Lives, period: float) -> list[str]:
         )
     if period != 1 and lives.schema.time_unit:
         raise InputError(f"{lives.origin}: is dated, so --period needs a unit, as in {period:g}d")
-    usual = np.median(lives.end[lives.failed]) / period
-    if not _LEAST_PERIODS <= usual <= MOST_AGES or lives.end.sum() / period > MOST_ROWS:
-        raise InputError(
-            f"{lives.origin}: a usual life lasts {usual:,.3g} periods; the limits are "
-            f"{_LEAST_PERIODS} to {MOST_AGES:,}, and {MOST_ROWS:,} for all lives. "
-            f"Give a {'shorter' if usual < _LEAST_PERIODS else 'longer'} --period"
-        )
     few = f"only {failures} failures calibrate the predictions, so the risks are rough"
     return [few] * (failures < FEW_FAILURES)
 
 
-def whole(lives: Lives) -> np.ndarray:
-    """`bool[L]`: the lives that were watched from early on to their failure.
-
-    Those of unknown age count as whole only where there are too few others.
-    """
-    watched = lives.failed & (lives.age[lives.starts[:-1]] <= lives.end / 2)
-    certain = watched & lives.age_known
-    return certain if certain.sum() >= 2 * LEAST_FAILURES else watched
-
-
-class Split(NamedTuple):
-    """One fold.
-
-    Attributes:
-        training: `bool[L]`, the lives of all other assets.
-        test: `bool[L]`, its own whole lives.
-        whole: Which of the training lives are whole.
-        units: A number for the asset of each test life.
-    """
-
-    training: np.ndarray
-    test: np.ndarray
-    whole: np.ndarray
-    units: np.ndarray
-
-
-def split(lives: Lives, seed: int) -> list[Split]:
-    """An asset's lives share one fold, and each fold has a whole life."""
-    (units, unit), complete = np.unique(lives.units, return_inverse=True), whole(lives)
-    usable = np.bincount(unit, complete, len(units)) > 0
-    folds = deal(usable, max(min(_FOLDS, usable.sum()), 1), np.random.default_rng(seed))[unit]
-    counts = np.bincount(folds, complete)
-    if counts.sum() - counts.max() < LEAST_FAILURES - 1:
+def check_period(lives: Lives, life: float, period: float) -> None:
+    """Refuses a period in which lives of this mean length are too short or too long to replay."""
+    watched = np.sum(lives.end - lives.entry) / period
+    if not LEAST_PERIODS <= life / period <= MOST_PERIODS or watched > MOST_ROWS:
         raise InputError(
-            f"{lives.origin}: {counts.sum():.0f} whole lives of {usable.sum()} assets are too few "
-            "to replay some by a model of the others"
+            f"{lives.origin}: a usual life lasts {life / period:,.3g} periods; the limits are "
+            f"{LEAST_PERIODS} to {MOST_PERIODS:,}, and {MOST_ROWS:,} for all lives. "
+            f"Give a {'shorter' if life / period < LEAST_PERIODS else 'longer'} --period"
         )
-    return [
-        Split(~own, own & complete, complete[~own], unit[own & complete])
-        for own in folds == np.arange(len(counts))[:, None]
-    ]
+
+
+def held_out(model: Model, history: Lives, period: float) -> tuple[Lives, np.ndarray]:
+    """The lives to judge a model by, and for each the member that has not learned from it."""
+    lives, judges = model.unseen(history)
+    if len(lives) < len(history):
+        origin = f"{lives.origin}, without the lives that the model was trained on"
+        check_history(lives.replace(origin=origin), period)
+    used = lives.of_known_age()
+    return used, judges if used is lives else judges[lives.age_known]
+
+
+def split(lives: Lives, seed: int) -> list[np.ndarray]:
+    """`bool[L]` for each fold. An asset's lives share one fold, and each fold has a failure."""
+    unit = asset_numbers(lives)
+    has_failed = np.bincount(unit, lives.failed) > 0
+    count = max(min(_FOLDS, has_failed.sum()), 1)
+    folds = deal(has_failed, count, np.random.default_rng(seed))[unit]
+    failures = np.bincount(folds, lives.failed)
+    if failures.sum() - failures.max() < LEAST_FAILURES - 1:
+        raise InputError(
+            f"{lives.origin}: {failures.sum():.0f} failures of {has_failed.sum()} assets are too "
+            "few to replay some by a model of the others"
+        )
+    return list(folds == np.arange(count)[:, None])
+
+
+def asset_numbers(lives: Lives) -> np.ndarray:
+    """`[L]`: the same number for the lives of one asset."""
+    return np.unique(lives.units, return_inverse=True)[1]

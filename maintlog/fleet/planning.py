@@ -10,21 +10,26 @@ from maintlog import rul
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
+from maintlog.dispatch.alert_rule import alert_policy
+from maintlog.dispatch.recorded import Rule
 from maintlog.dispatch.status import read_status
 from maintlog.fleet.backtesting import speed_note
 from maintlog.fleet.clock import Clock
 from maintlog.fleet.crews import load_crew
+from maintlog.fleet.curves import Timescale
 from maintlog.fleet.fitted import Fitted
-from maintlog.fleet.history import check_history, split_period
-from maintlog.fleet.orders import Order, make_orders
-from maintlog.fleet.replay import Result, planning_policy
+from maintlog.fleet.history import check_history, check_period, split_period
+from maintlog.fleet.orders import Down, Order, Strategy, make_orders
+from maintlog.fleet.replay import planning_policy
 from maintlog.fleet.report import render
+from maintlog.fleet.results import Result, better_rule, describe_defeat
 from maintlog.fleet.sites import load_sites, staffed
 from maintlog.fleet.situation import Health, assess, match
 from maintlog.io.claim import locked
 from maintlog.io.files import PathLike, protect, write_text
 from maintlog.io.output import write_table
 from maintlog.io.tables import Source
+from maintlog.rul.survival.weibull import fit_age_model
 
 _MOST_AHEAD = 2000
 
@@ -39,6 +44,8 @@ class Plan:
         look_ahead: In periods.
         refitted: Whether anything had to be learned anew.
         report: The path of `report.html`; `orders.csv` is beside it.
+        policy: Which of the `results` made the orders: `planner`, or a rule that beat it.
+        down: The assets that have failed, the first to be repaired first.
     """
 
     orders: list[Order]
@@ -53,6 +60,8 @@ class Plan:
     refitted: bool
     notes: list[str]
     report: str
+    policy: str
+    down: list[Down]
 
 
 def plan(
@@ -93,9 +102,10 @@ def plan(
         look_ahead: The periods that orders cover; by default a quarter of a life.
         travel_cost: For each period that an engineer travels.
         model: Of remaining life, in place of one trained on the history.
-        policy: The dispatch policy that plans on the forecasts.
-        cap: As in `rul.train`.
-        samples: Likewise.
+        policy: The dispatch policy that plans on the forecasts. If a simple rule beats it on the
+            history, that rule makes the orders, and the first note says so.
+        cap: Lengths of life are reported up to this, as in `rul.train`.
+        samples: The training budget, as in `rul.train`.
         title: The report's.
         seed: Decides the training and the replay.
         on_progress: Is called while anything is being learned.
@@ -111,36 +121,51 @@ def plan(
     notes = [*past.remarks, *check_history(past, period), *current.remarks]
     if strangers := sorted(set(past.absent) & set(current.absent) - set(network.names)):
         notes.append(f"logged assets without readings or a site: {listing(strangers)}")
-    notes += [*match(current, network), *speed_note(speed)]
+    notes += [*match(current, network.names), *speed_note(speed)]
     clock = Clock.of(current, as_of, period)
     crew = load_crew(crews, engineers, network, clock)
     said = {} if status is None else read_status(status, network)
-    network = staffed(network, len(crew.ids), float(np.mean(past.end[past.failed]) / period))
+    life = fit_age_model(past).mean_life()
+    check_period(past, life, period)
+    network = staffed(network, len(crew.ids), life / period)
     acting = planning_policy(policy, network)
+    usual = max(life / period / 4, 2 * network.travel_times.max(), 10)
+    ahead = look_ahead or min(round(usual), _MOST_AHEAD)
 
     with locked(folder := Path(out, "fitted")):
         learning = part_of(on_progress, 0, 2)
         fitted = Fitted(folder, past, period, seed, given, learning, cap=cap, samples=samples)
         # Only now is it known which of the readings' columns are needed.
-        current = fitted.model.read(readings, dataclasses.replace(layout, until=as_of))
-        calibration = fitted.calibration()
-        results, doubts = fitted.costs(network, acting, part_of(on_progress, 1, 2))
-        usual = max(calibration.life / 4, 2 * network.travel_times.max(), 10)
-        ahead = look_ahead or min(round(usual), _MOST_AHEAD)
-        situation = assess(current, fitted.model, calibration, network, said, clock, ahead)
+        current = fitted.model.read(readings, dataclasses.replace(layout.in_service(), until=as_of))
+        lessons = fitted.lessons(network, acting, part_of(on_progress, 1, 2))
+        scale, rates = (
+            Timescale(lessons.age, period),
+            np.array([lessons.cost_rates, lessons.worths]),
+        )
+        strategy = Strategy(acting, scale, (rates[0], rates[1]), Rule())
+        notes += [*fitted.model.notes, *fitted.model.fault_notes(past)]
+        if rule := better_rule(lessons.results):
+            strategy = strategy._replace(
+                policy=alert_policy(rule.policy), rule=lessons.rules[rule.policy]
+            )
+            notes.insert(0, f"{describe_defeat(rule)}, so these orders follow that rule")
+        situation = assess(current, fitted.model, scale, network, said, clock, ahead)
+        orders, down = make_orders(network, strategy, situation, crew, clock, ahead)
         made = Plan(
-            orders=make_orders(network, acting, calibration, situation, crew, clock, ahead),
+            orders=orders,
             assets=situation.assets,
-            results=results,
+            results=lessons.results,
             as_of=None if clock.now is None else clock.show(clock.now),
             time_unit=past.schema.time_unit or past.schema.time,
             look_ahead=ahead,
             **past.counts(),
             refitted=fitted.refitted,
-            notes=[*notes, *situation.notes, *doubts],
+            notes=list(dict.fromkeys([*notes, *situation.notes, *lessons.doubts])),
             report=str(page),
+            policy=rule.policy if rule else "planner",
+            down=down,
         )
-        text = render(made, title, network, crew, clock, current, fitted.model, doubts)
+        text = render(made, title, network, crew, clock, current, fitted.model, lessons.doubts)
         rows = [dataclasses.astuple(order) for order in made.orders]
         write_table(table, [field.name for field in dataclasses.fields(Order)], rows)
         write_text(page, text)
@@ -165,7 +190,9 @@ def _read(
         and isinstance(readings, str | os.PathLike)
         and Path(history).resolve() == Path(readings).resolve()
     )
-    current = rul.read_lives(readings, cut, schema or dataclasses.replace(past.schema, inputs=()))
+    current = rul.read_lives(
+        readings, cut.in_service(), schema or dataclasses.replace(past.schema, inputs=())
+    )
     earlier_lives = layout.events is not None and set(past.units) & set(current.units)
     if as_of is not None and (same or earlier_lives or not past.schema.time_is_age):
         past = rul.read_lives(history, cut, schema)

@@ -50,7 +50,7 @@ def render(
         title=title,
         crew=crew.ids,
         clock=clock,
-        notes=[note for note in plan.notes if note not in doubts],
+        notes=[note for note in plan.notes[plan.policy != "planner" :] if note not in doubts],
         doubts=doubts,
         places=places,
         labelled=visited if len(places) > _MOST_LABELS else places,

@@ -5,14 +5,15 @@ import dataclasses
 from maintlog.dispatch.network import Network
 from maintlog.dispatch.network_files import read_assets
 from maintlog.io.config import as_dict, validate
-from maintlog.io.tables import Source, describe
+from maintlog.io.tables import Source, describe, natural
 
 _LONG_RUN = 0.9999  # A discount so near 1 that a plan minimises the cost per period.
 
 
 def load_sites(source: Source, speed: float | None, travel_cost: float) -> Network:
     """Without a `speed`, every journey takes one period. How the assets wear is left open."""
-    assets = read_assets(source, wearing=False)
+    # In order of name, so that the order of the rows cannot break a tie.
+    assets = sorted(read_assets(source, wearing=False), key=lambda asset: natural(asset.name))
     if speed is None:
         values: dict = {"travel": [[int(start is not end) for end in assets] for start in assets]}
     else:

@@ -9,15 +9,18 @@ from maintlog import rul
 from maintlog.core.errors import InputError, listing
 from maintlog.dispatch import Network
 from maintlog.dispatch.status import Status
-from maintlog.fleet.calibration import Calibration
-from maintlog.fleet.clock import STALE, Clock, usual_gap
-from maintlog.fleet.records import LEVEL
-from maintlog.rul.prediction import present
+from maintlog.fleet.clock import STALE, Clock
+from maintlog.fleet.curves import Timescale
+from maintlog.rul.prediction import describe, find_drivers
+from maintlog.rul.present import at_present
+
+# An unwatched asset's logged failure is taken to have been repaired after the longer of these.
+_REPAIRED_PERIODS, _REPAIRED_SHARE = 7, 0.05
 
 
 @dataclasses.dataclass(frozen=True)
 class Health:
-    """One asset, as of now. Times are in the readings' unit. Without readings they are None.
+    """One asset, as of now. Times are in the readings' unit. If nothing is known they are None.
 
     Attributes:
         status: `working`, `failed` or `unknown`.
@@ -38,100 +41,118 @@ class Health:
 
 
 class Situation(NamedTuple):
-    """`signal` and `median` are `[M]`, in periods, and infinite where nothing is known."""
+    """The `M` sites' assets.
+
+    Attributes:
+        forecast: From the readings of `R` units.
+        elapsed: `[R]`, the time units from those until now.
+        row: `[M]`, each asset's place among the `R`; or -1 if its readings tell nothing of it.
+        age: `[M]`, in time units; NaN if it is not known.
+        pace: `[M]`, as the age model has it.
+    """
 
     assets: list[Health]
-    signal: np.ndarray
-    median: np.ndarray
+    forecast: rul.Forecast
+    elapsed: np.ndarray
+    row: np.ndarray
+    age: np.ndarray
+    pace: np.ndarray
     notes: list[str]
 
+    def failure_cdf(self, scale: Timescale, periods: float) -> np.ndarray:
+        """`[M, T]` forecasts as they will be so many `periods` on, if nothing fails or is read."""
+        later = periods * scale.period
+        by_age = scale.failure_cdf_by_age(np.nan_to_num(self.age) + later, self.pace)
+        curves = by_age * ~np.isnan(self.age)[:, None]
+        if (watched := self.row >= 0).any():
+            rows = self.row[watched]
+            curves[watched] = scale.failure_cdf(
+                self.forecast.take(rows), self.elapsed[rows] + later
+            )
+        return curves
 
-def match(readings: rul.Lives, sites: Network) -> list[str]:
-    """Notes on assets that are in only one of the two."""
-    units = readings.units[readings.current].tolist()
-    homeless = [unit for unit in units if unit not in sites.positions]
+
+def match(readings: rul.Lives, names: list[str]) -> list[str]:
+    """Refuses readings of none of the sites' assets, and notes those that have no site."""
+    units, known = readings.units[readings.current].tolist(), set(names)
+    homeless = [unit for unit in units if unit not in known]
     if len(homeless) == len(units):
         raise InputError(
             f"{readings.origin}: none of its units ({listing(units, 3)}) is among the sites' "
-            f"assets ({listing(sites.names, 3)}); they must have the same ids"
+            f"assets ({listing(names, 3)}); they must have the same ids"
         )
-    known = set(units)
-    cases = {
-        "readings with no site, which are not planned": homeless,
-        "sites with no readings, which are visited only once they have failed": [
-            name for name in sites.names if name not in known
-        ],
-    }
-    return [f"{case}: {', '.join(names)}" for case, names in cases.items() if names]
+    return [f"readings with no site, which are not planned: {listing(homeless, 30)}"] * bool(
+        homeless
+    )
 
 
 def assess(
     readings: rul.Lives,
     model: rul.Model,
-    calibration: Calibration,
+    scale: Timescale,
     sites: Network,
     status: Status,
     clock: Clock,
     look_ahead: int,
 ) -> Situation:
     """A forecast from an old reading is moved on to now, given that the asset still runs."""
-    lives, current = present(readings)[0], readings.current
-    forecast, renewed = model.forecast(lives, lives.last[current]), readings.renewed[current]
-    last = readings.time[readings.last[current]]
-    elapsed = np.zeros(len(last))
-    if clock.now is not None:
-        elapsed = (clock.now - np.fmax(last, renewed)) / clock.unit
-    low, signal, median, high = (
-        forecast.later(elapsed, level) for level in (0.05, LEVEL, 0.5, 0.95)
-    )
-    mean = np.where(elapsed > 0, median, forecast.rul)
-    ended = ~np.isnan(renewed) | (readings.remaining[readings.last[current]] == 0)
-    down = readings.failed[current] & readings.ends_given & ended
-    stale = elapsed > STALE * usual_gap(readings)
-    ahead = calibration.failing[:, min(look_ahead, calibration.failing.shape[1] - 1)]
-    risk = ahead[calibration.grade(signal / clock.period)]
+    snapshot, within = at_present(model, readings), look_ahead * scale.period
+    elapsed = clock.since(snapshot.time)
+    moved_on = snapshot.forecast.after(elapsed)
+    predictions = describe(snapshot, moved_on, within, find_drivers(model, snapshot))
+    places = {one.unit: place for place, one in enumerate(predictions)}
+    row = np.array([places.get(name, -1) for name in sites.names])
+    age = np.where(row >= 0, (snapshot.lives.age[snapshot.rows] + elapsed)[row], np.nan)
+    pace = np.where(row >= 0, scale.age.pace(snapshot.lives)[row], 1)
 
-    assets = [Health(name, "unknown", note="no readings") for name in sites.names]
-    periods = np.full((2, len(assets)), np.inf)
-    for index, one in enumerate(rul.predict(readings, model)):
-        if (place := sites.positions.get(one.unit)) is None:
-            continue
-        note = f"stale: no readings since {one.last_reading}" if stale[index] else one.note
-        if down[index]:
-            note = "its record ends in a failure; list it as healthy in --status if it is repaired"
-        assets[place] = Health(
-            asset=one.unit,
-            status="working",
-            rul=float(mean[index]),
-            low=float(min(low[index], mean[index])),
-            high=float(max(high[index], mean[index])),
-            risk=float(risk[index]),
-            last_reading=one.last_reading,
-            drivers=tuple(name for name, effect in one.drivers.items() if effect < 0),
-            note=note,
+    def by_age(place: int, known_age: float, note: str) -> Health:
+        row[place], age[place] = -1, known_age
+        forecast = scale.age.forecast(age[[place]], pace[place], model.problem.cap)
+        figures = forecast.rul, *forecast.interval(), forecast.risk(within)
+        return Health(sites.names[place], "working", *(float(one[0]) for one in figures), note=note)  # type: ignore[arg-type,misc]
+
+    def from_log(place: int, name: str) -> Health:
+        if (event := readings.last_events.get(name)) is None or clock.now is None:
+            return Health(name, "unknown")
+        since, when = float(clock.since(np.array([event.time]))[0]), clock.show(event.time)
+        recent = since / scale.period <= max(_REPAIRED_PERIODS, _REPAIRED_SHARE * scale.life)
+        if event.down and recent:
+            return _failed(Health(name, "failed", note=f"it failed at {when}"))
+        return by_age(place, since, f"no readings, so it is planned by its age since {when}")
+
+    def from_readings(own: int) -> Health:
+        one = predictions[own]
+        stale = elapsed[own] > STALE * readings.gap and one.time == one.last_reading
+        notes = [f"stale: no readings since {one.last_reading}" * bool(stale), one.note]
+        if one.status == "failed":
+            notes = [one.note, "list it as healthy in --status if it is repaired"]
+        drivers = tuple(name for name, effect in one.drivers.items() if effect < 0)
+        figures = one.rul, one.low, one.high, one.risk, one.last_reading
+        return Health(
+            one.unit, one.status, *figures, drivers, "; ".join(filter(None, notes)) or None
         )
-        periods[:, place] = np.array([signal[index], median[index]]) / clock.period
-        if down[index] and one.unit not in status:
-            assets[place] = _failed(assets[place])
-        elif down[index]:
-            assets[place], periods[:, place] = _new(assets[place], calibration, clock), np.inf
-    for name, (word, _) in status.items():
-        place = sites.positions[name]
-        if word.casefold() == "failed":
-            assets[place] = dataclasses.replace(_failed(assets[place]), note=None)
-        elif word.casefold() == "repairing":
-            assets[place], periods[:, place] = _new(assets[place], calibration, clock), np.inf
-        elif word.casefold() == "alert":
-            assets[place] = dataclasses.replace(assets[place], note="its alert does not count")
-    notes = [f"{one.asset}: {one.note}" for one in assets if one.note not in (None, "no readings")]
-    return Situation(assets, periods[0], periods[1], notes)
+
+    assets = []
+    for place, name in enumerate(sites.names):
+        health = from_readings(row[place]) if row[place] >= 0 else from_log(place, name)
+        said = status[name][0].casefold() if name in status else None
+        if said == "failed":
+            health = dataclasses.replace(_failed(health), note=None)
+        elif said == "repairing" or (said and health.status == "failed"):
+            renewed = by_age(place, 0, "renewed, so it is planned by age")
+            health = dataclasses.replace(renewed, last_reading=health.last_reading)
+        elif said == "alert":
+            health = dataclasses.replace(health, note="its alert does not count")
+        assets.append(health)
+
+    notes = [f"{one.asset}: {one.note}" for one in assets if one.note]
+    if unknown := [one.asset for one in assets if one.status == "unknown"]:
+        cause = (
+            "sites with no readings and no logged age, which are visited only once they have failed"
+        )
+        notes.insert(0, f"{cause}: {', '.join(unknown)}")
+    return Situation(assets, snapshot.forecast, elapsed, row, age, pace, notes)
 
 
 def _failed(health: Health) -> Health:
     return dataclasses.replace(health, status="failed", rul=0.0, low=0.0, high=0.0, risk=1.0)
-
-
-def _new(health: Health, calibration: Calibration, clock: Clock) -> Health:
-    """Its readings are of the life before."""
-    life, note = calibration.life * clock.period, "renewed, so given the mean life"
-    return Health(health.asset, "working", life, last_reading=health.last_reading, note=note)

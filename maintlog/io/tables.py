@@ -24,8 +24,8 @@ MOST_ROWS = 20_000_000
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _FLAGS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "true", "yes", "y", "x"), 1),
-    **dict.fromkeys(("0", "0.0", "0,0", "false", "no", "n", ""), 0),
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
+    **dict.fromkeys(("0", "false", "no", "n", ""), 0),
 }
 _TOTALS = ("total", "totals", "grandtotal", "sum")
 
@@ -60,6 +60,14 @@ class Table:
         """The positions of the columns that were not asked for."""
         return [place for place in range(len(self.header)) if place not in self.columns.values()]
 
+    def without(self, *names: str) -> "Table":
+        """As if these columns had not been asked for."""
+        columns = {name: place for name, place in self.columns.items() if name not in names}
+        return dataclasses.replace(self, columns=columns)
+
+    def heading(self, name: str) -> str:
+        return self.header[self.columns[name]]
+
     def series(self, name: str | int) -> pl.Series:
         return self.cells.to_series(self._place(name))
 
@@ -76,9 +84,8 @@ class Table:
         """Like `codes` for a column of ids: none is empty, and numbers in them sort as numbers."""
         names, codes = self.codes(name)
         if not names[0]:
-            raise self.refuse(codes.argmin(), f"{self.header[self.columns[name]]} is empty")
-        padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), one) for one in names]
-        order = np.argsort(padded, kind="stable")
+            raise self.refuse(codes.argmin(), f"{self.heading(name)} is empty")
+        order = np.array(sorted(range(len(names)), key=lambda place: natural(names[place])))
         return np.array(names, object)[order], order.argsort()[codes]
 
     def ids(self, name: str) -> list[str]:
@@ -107,11 +114,14 @@ class Table:
     def flags(self, name: str) -> np.ndarray:
         """A column of yes and no, in any usual form. An empty cell is no."""
         spellings, codes = self.codes(name)
-        flags = np.array([_FLAGS.get(text.casefold(), -1) for text in spellings])[codes]
+        flags = np.array(list(map(_flag, spellings)))[codes]
         if flags[row := flags.argmin()] < 0:
-            heading = self.header[self.columns[name]]
-            raise self.refuse(row, f"{heading} is {spellings[codes[row]]!r}, not 0 or 1")
+            raise self.refuse(row, f"{self.heading(name)} is {spellings[codes[row]]!r}, not 0 or 1")
         return flags.astype(bool)
+
+    def has_flags(self, name: str) -> bool:
+        """Whether `flags` can read the column."""
+        return all(_flag(text) >= 0 for text in self.series(name).unique())
 
     def is_numeric(self, name: str | int) -> bool:
         """Whether most of a column's cells are numbers, not counting those without a value."""
@@ -152,7 +162,7 @@ def read_table(
     *,
     most_megabytes: int = 200,
     headless: Sequence[str] = (),
-    instead: Sequence[str] = (),
+    instead: Sequence[Sequence[str]] = (),
     advice: str = "",
 ) -> Table:
     """Reads the table under the first row that names all `required` columns.
@@ -164,14 +174,14 @@ def read_table(
         most_rows: A longer table is refused.
         most_megabytes: And so is a larger file.
         headless: The header to assume where the file starts with as many numbers, between spaces.
-        instead: Other columns that will do in place of the required ones.
+        instead: Other sets of columns that will do in place of the required ones.
         advice: What to do if a required column is missing.
     """
     path = describe(source)
     closest: dict[str, int] = {}
     for candidate in _candidates(source, most_megabytes, headless):
         found = _match(candidate.header, columns)
-        if any(found.keys() >= set(names) for names in (required, instead) if names):
+        if any(found.keys() >= set(names) for names in (required, *instead) if names):
             return _table(path, candidate, found, most_rows)
         closest = max(closest, found, key=len)
     wanted = {name: columns[name][0] for name in required}
@@ -209,9 +219,19 @@ def named(*headings: str) -> dict[str, Sequence[str]]:
     return {heading: [heading] for heading in headings}
 
 
+def natural(name: str) -> tuple[str, str]:
+    """A key by which ids sort, with the numbers in them as numbers."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+
 def plain(heading: str) -> str:
     """A heading without what may differ between files: case, spacing and a unit in brackets."""
     return re.sub(r"[\W_]+", "", re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", heading)).casefold()
+
+
+def _flag(text: str) -> int:
+    """1 for yes, 0 for no, and -1 for anything else. Zeros after the decimal mark do not count."""
+    return _FLAGS.get(re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\d)\.0+$", "", text.casefold()), -1)
 
 
 def _candidates(

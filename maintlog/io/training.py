@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -49,21 +49,28 @@ def choose_budget(samples: int | None, minutes: float | None, default_samples: i
 
 
 def starting_weights(
-    initialise: Callable[[Array], PyTree], seed: int, earlier: PathLike | None, new: str = ""
+    initialise: Callable[[Array], PyTree],
+    seed: int,
+    earlier: PathLike | None,
+    new: Collection[str] = (),
 ) -> PyTree:
     """Fresh weights, or an earlier run's, which must have the same shapes.
 
-    Weights named `new` may be in just one of the two models. If need be they start fresh.
+    Weights under a name in `new` may be in just one of the two models. If need be they start fresh.
     """
     fresh = jax.device_get(quick_jit(initialise)(jax.random.fold_in(seed_key(seed), _WEIGHTS)))
     if earlier is None:
         return fresh
     run, wanted = Run(earlier), checkpoint.flatten(fresh)
-    optional = {name: array for name, array in wanted.items() if name.endswith(f".{new}")}
+
+    def is_new(name: str) -> bool:
+        return not set(name.split(".")).isdisjoint(new)
+
+    optional = {name: array for name, array in wanted.items() if is_new(name)}
     saved = {
         name: array
         for name, array in run.load("weights")[0]["weights"].items()
-        if name in wanted or not name.endswith(f".{new}")
+        if name in wanted or not is_new(name)
     }
     return checkpoint.fill(fresh, optional | saved, run.path)
 

@@ -38,7 +38,7 @@ def read_stops(path: PathLike, matrix: bool = False) -> Stops:
 def _read_list(path: PathLike) -> Stops:
     advice = "or lat and lon; for a table of distances use --matrix"
     table = read_table(
-        path, _COLUMNS, ("x", "y"), MOST_STOPS, instead=("lat", "lon"), advice=advice
+        path, _COLUMNS, ("x", "y"), MOST_STOPS, instead=[("lat", "lon")], advice=advice
     )
     if "window" in table.columns:
         raise InputError(

@@ -57,7 +57,7 @@ def train(
         lambda key: initial_weights(settings, network, key),
         seed,
         locate(start_from, settings.problem) if start_from else None,
-        new="embed_demand",
+        new=["embed_demand"],
     )
     return train_in(
         workdir, identity, settings, _phases(settings, network), weights, save_seconds, on_progress

@@ -11,8 +11,19 @@ _EXACT = 0.9999
 _MOST_ROWS = 100_000
 
 
+def check_ends(lives: Lives) -> None:
+    """Refuses data that does not tell failed units from those that still run."""
+    if not lives.ends_given and not lives.failed.any():
+        raise InputError(
+            f"{lives.origin}: does not say how its records end. Name a column that is 1 at a "
+            "failure with --failed COLUMN, give --failed all if every record ends in one, or "
+            "give a maintenance log with --events"
+        )
+
+
 def check_training_data(lives: Lives) -> None:
     """Needs some failures, no input that is the answer, and labels in the unit of the times."""
+    check_ends(lives)
     if not lives.failed.any():
         raise InputError(
             f"{lives.origin}: no unit has failed: no row of the failed column is 1, and no logged "
@@ -25,7 +36,8 @@ def check_training_data(lives: Lives) -> None:
         )
     if not lives.remaining.max() > 0:
         raise InputError(f"{lives.origin}: no reading is from before the end of its life")
-    _check_leaks(lives)
+    if lives.schema.entry is None:
+        _check_leaks(lives)
     changes = np.diff(lives.label)
     steps = (np.diff(lives.life) == 0) & (np.nan_to_num(changes) != 0)
     if not np.isnan(lives.label).all() and not (

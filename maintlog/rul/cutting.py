@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io import dates
 from maintlog.rul.events import Events
 from maintlog.rul.lives import Lives, Schema
 
@@ -13,7 +12,8 @@ from maintlog.rul.lives import Lives, Schema
 class Readings(NamedTuple):
     """Rows in order of unit and time. `unit` indexes `names`; `flags` is a `failed` column.
 
-    `going_on` marks the units whose later rows were left out.
+    `going_on` marks the units whose later rows were left out. With `all_failed`, every record
+    ends in a failure, unless the log says that it was renewed.
     """
 
     origin: str
@@ -24,24 +24,32 @@ class Readings(NamedTuple):
     values: np.ndarray
     label: np.ndarray
     flags: np.ndarray | None
+    all_failed: bool = False
     going_on: np.ndarray | None = None
+
+    def take(self, kept: np.ndarray) -> "Readings":
+        """The rows where `kept` holds."""
+        present, unit = np.unique(self.unit[kept], return_inverse=True)
+        return self._replace(
+            lines=self.lines[kept],
+            names=self.names[present],
+            unit=unit,
+            time=self.time[kept],
+            values=self.values[kept],
+            label=self.label[kept],
+            flags=None if self.flags is None else self.flags[kept],
+        )
 
     def until(self, moment: float) -> "Readings":
         """What was known then."""
         kept = self.time <= moment
         if not kept.any():
             raise InputError(f"{self.origin}: has no reading at or before the time of --as-of")
-        present, unit = np.unique(self.unit[kept], return_inverse=True)
-        going_on = np.isin(present, self.unit[~kept])
-        return Readings(
-            origin=self.origin,
-            lines=self.lines[kept],
-            names=self.names[present],
-            unit=unit,
-            time=self.time[kept],
-            values=self.values[kept],
-            label=np.where(going_on[unit], np.nan, self.label[kept]),
-            flags=None if self.flags is None else self.flags[kept] & ~going_on[unit],
+        known = self.take(kept)
+        going_on = np.isin(np.unique(self.unit[kept]), self.unit[~kept])
+        return known._replace(
+            label=np.where(going_on[known.unit], np.nan, known.label),
+            flags=None if known.flags is None else known.flags & ~going_on[known.unit],
             going_on=going_on,
         )
 
@@ -49,7 +57,7 @@ class Readings(NamedTuple):
 def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
     """A reading at the time of an event belongs to the life that the event ends."""
     unit, time = readings.unit, readings.time
-    step = dates.parse_period(schema.time_unit) if schema.time_unit else 1.0
+    step = schema.step
     born, ended, failure, absent, unwatched = _surrounding_events(readings, events)
     fresh = (unit[1:] != unit[:-1]) | (np.nan_to_num(born[1:], nan=-np.inf) >= time[:-1])
     starts = np.flatnonzero(np.r_[True, fresh, True])
@@ -59,17 +67,17 @@ def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
     birth = np.where(logged, born[first], assumed)
     age = (time - np.repeat(birth, np.diff(starts))) / step
     end = np.where(np.isnan(ended[last]), age[last], (ended[last] - birth) / step)
-    failed = failure[last] if events else np.ones(len(first), bool)
+    failed = failure[last]
     labelled = ~np.isnan(readings.label)
     if readings.flags is not None:
-        flagged = _flagged(readings, readings.flags, starts)
-        failed = failed | flagged if events else flagged
+        failed |= _flagged(readings, readings.flags, starts)
     elif labelled.any() and not events:
         final = np.maximum.reduceat(np.where(labelled, np.arange(len(age)), -1), first)
         failed = final >= 0
         end = np.where(failed, np.maximum(end, (age + readings.label)[final]), end)
-    if readings.going_on is not None and not events:
-        failed &= ~readings.going_on
+    if readings.all_failed:
+        going_on = False if readings.going_on is None else readings.going_on[unit[first]]
+        failed |= np.isnan(ended[last]) & np.logical_not(going_on)
     lives = Lives(
         origin=readings.origin,
         schema=schema,
@@ -86,6 +94,7 @@ def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
         ends_given=bool(events or readings.flags is not None or labelled.any()),
         absent=absent,
         unwatched=unwatched,
+        last_events=events.latest() if events else {},
     )
     return _average(lives, step) if schema.averaged else lives
 

@@ -1,13 +1,21 @@
-"""Distributions of remaining life: a location, a scale, and errors seen on held-out units."""
+"""Forecasts: for each of many readings, the distribution of the life that is left."""
 
+import abc
 import dataclasses
+import functools
+from typing import Any, Self
 
 import numpy as np
 
 from maintlog.core.statistics import kaplan_meier
 
+INTERVAL = (0.05, 0.95)
+"""The levels of the quantiles that bound a forecast's interval."""
 LEVELS = (np.arange(100) + 0.5) / 100
 """The probabilities at which the standardised error's quantiles are kept."""
+
+_LOG_ODDS = np.log(LEVELS / (1 - LEVELS))
+_GROWTH, _INTERVALS_TO_CAP = 0.15, 40
 
 
 def error_quantiles(errors: np.ndarray, exact: np.ndarray) -> np.ndarray:
@@ -16,17 +24,144 @@ def error_quantiles(errors: np.ndarray, exact: np.ndarray) -> np.ndarray:
     return ordered[np.minimum(np.searchsorted(1 - above, LEVELS), len(ordered) - 1)].astype("f")
 
 
+def forecast_times(step: float, cap: float, horizon: float) -> np.ndarray:
+    """Times ahead, from 0 past `horizon`, at which a survival curve is worth tabulating.
+
+    They are whole steps, ever further apart, and `cap` is one of them.
+    """
+    widest = max(cap // (_INTERVALS_TO_CAP * step), 1) * step
+    times = [0.0]
+    while times[-1] < cap:
+        stride = np.clip(_GROWTH * times[-1] // step * step, step, widest)
+        times.append(times[-1] + stride if times[-1] + 1.5 * stride < cap else cap)
+    while times[-1] < max(horizon, 2 * cap):
+        times.append(times[-1] * (1 + _GROWTH))
+    return np.array(times)
+
+
+class Forecast(abc.ABC):
+    """The distribution of remaining life at each of `N` readings, in the data's unit of time.
+
+    Attributes:
+        cap: Lengths of life are reported up to this. A value of `cap` means at least that long.
+        rul: `[N]`, the point prediction.
+    """
+
+    cap: float
+    rul: np.ndarray
+
+    @abc.abstractmethod
+    def cumulative_hazard(self, times: np.ndarray) -> np.ndarray:
+        """`[N, T]`: minus the logarithm of the chance of outlasting `times`, `[T]` or `[N, T]`."""
+
+    @abc.abstractmethod
+    def quantile(self, level: float | np.ndarray) -> np.ndarray:
+        """`[N]`: the remaining life that is not reached with this probability, or these."""
+
+    @abc.abstractmethod
+    def take(self, rows: np.ndarray) -> Self:
+        """The forecasts at these of the `N` readings."""
+
+    def risk(self, within: float | np.ndarray) -> np.ndarray:
+        """`[N]`: the chance of failing within this time, or these."""
+        times = np.asarray(within, float)[..., None]
+        return -np.expm1(-self.cumulative_hazard(times)[:, 0].astype(float))
+
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        """`[N]` each: the central 90%, widened if need be to hold the point prediction."""
+        low, high = map(self.quantile, INTERVAL)
+        return np.minimum(low, self.rul), np.maximum(high, self.rul)
+
+    def later(self, elapsed: np.ndarray, level: float) -> np.ndarray:
+        """`[N]`: the `quantile` of what is left of units that have lasted `elapsed` longer."""
+        gone = self.risk(elapsed) * (elapsed > 0)
+        return np.maximum(self.quantile(gone + (1 - gone) * level) - elapsed, 0)
+
+    def hazard_after(self, elapsed: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`[N, T]`: `cumulative_hazard`, for units that have lasted `[N]` `elapsed` longer."""
+        if not elapsed.any():
+            return self.cumulative_hazard(times)
+        return self.cumulative_hazard(elapsed[:, None] + times) - self.cumulative_hazard(
+            elapsed[:, None]
+        )
+
+    def after(self, elapsed: np.ndarray) -> "Forecast":
+        """The forecasts for units that have lasted `[N]` `elapsed` longer, with no new reading."""
+        if not elapsed.any():
+            return self
+        times = forecast_times(self.cap / _INTERVALS_TO_CAP**2, self.cap, self.cap)
+        return SurvivalCurves.of(times, self.hazard_after(elapsed, times), self.cap)
+
+
 @dataclasses.dataclass(frozen=True)
-class Forecast:
-    """For each of `N` rows, remaining life is `location + scale * error`, from 0 to `cap`.
+class SurvivalCurves(Forecast):
+    """Tabulated curves. The hazard is constant between two `times`, and after the last.
+
+    Attributes:
+        times: `[T]`, rising from 0.
+        hazards: `[N, T]`, the cumulative hazard at those.
+        unfamiliar: `bool[N]`: the unit is unlike any in training, so its interval is widened.
+        open_ended: `bool[N]`: it may well outlast the oldest age seen, so `high` is the cap.
+    """
+
+    times: np.ndarray
+    hazards: np.ndarray
+    cap: float
+    rul: np.ndarray
+    unfamiliar: np.ndarray
+    open_ended: np.ndarray
+
+    @staticmethod
+    def of(times: np.ndarray, hazards: np.ndarray, cap: float) -> "SurvivalCurves":
+        """With the mean of the capped life as the point prediction. `cap` is one of `times`."""
+        count = np.searchsorted(times, cap) + 1
+        rises = np.maximum(np.diff(hazards[:, :count]), 1e-12)
+        mean_survival = np.exp(-hazards[:, : count - 1]) * -np.expm1(-rises) / rises
+        mean = np.einsum("nt,t->n", mean_survival, np.diff(times[:count]))
+        plain = np.zeros(len(hazards), bool)
+        return SurvivalCurves(times, hazards, cap, np.minimum(mean, cap), plain, plain)
+
+    def cumulative_hazard(self, times: np.ndarray) -> np.ndarray:
+        before = np.clip(np.searchsorted(self.times, times, "right") - 1, 0, len(self.times) - 2)
+        share = ((times - self.times[before]) / np.diff(self.times)[before]).astype(np.float32)
+        rows = slice(None) if times.ndim == 1 else np.arange(len(self.hazards))[:, None]
+        earlier, later = self.hazards[rows, before], self.hazards[rows, before + 1]
+        return earlier + share * (later - earlier)
+
+    def quantile(self, level: float | np.ndarray) -> np.ndarray:
+        wanted = -np.log1p(-np.minimum(level, 1 - 1e-12))
+        passed = np.sum(self.hazards[:, 1:-1] < np.asarray(wanted, np.float32)[..., None], axis=1)
+        rows = np.arange(len(passed))
+        earlier, later = self.hazards[rows, passed], self.hazards[rows, passed + 1]
+        share = (wanted - earlier) / np.maximum(later - earlier, 1e-30)
+        return np.clip(self.times[passed] + share * np.diff(self.times)[passed], 0, self.cap)
+
+    def interval(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = super().interval()
+        low = np.where(self.unfamiliar, low / 2, low)
+        return low, np.where(self.unfamiliar | self.open_ended, self.cap, high)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return _rows_of(self, rows, ("hazards", "rul", "unfamiliar", "open_ended"))
+
+    def after(self, elapsed: np.ndarray) -> "SurvivalCurves":
+        if not len(moved := np.flatnonzero(elapsed)):
+            return self
+        hazards, rul = self.hazards.copy(), self.rul.copy()
+        hazards[moved] = self.take(moved).hazard_after(elapsed[moved], self.times)
+        rul[moved] = SurvivalCurves.of(self.times, hazards[moved], self.cap).rul
+        return dataclasses.replace(self, hazards=hazards, rul=rul)
+
+
+@dataclasses.dataclass(frozen=True)
+class LocationScale(Forecast):
+    """Remaining life is `location + scale * error`, with the errors seen on held-out units.
 
     Attributes:
         location: `[N]`, in the time unit.
         scale: `[N]`.
         group: `[N]`, which row of `errors` applies.
         errors: `[groups, LEVELS]`, quantiles of the error.
-        cap: A value of `cap` means at least that long.
-        rul: `[N]`, the point prediction.
     """
 
     location: np.ndarray
@@ -39,33 +174,36 @@ class Forecast:
     @staticmethod
     def of(
         location: np.ndarray, scale: np.ndarray, group: np.ndarray, errors: np.ndarray, cap: float
-    ) -> "Forecast":
+    ) -> "LocationScale":
         """With the mean as its point prediction."""
         total = sum(np.clip(location + scale * error[group], 0, cap) for error in errors.T)
-        return Forecast(location, scale, group, errors, cap, np.minimum(total / len(LEVELS), cap))
+        mean = np.minimum(total / len(LEVELS), cap)
+        return LocationScale(location, scale, group, errors, cap, mean)
+
+    def cumulative_hazard(self, times: np.ndarray) -> np.ndarray:
+        """Given that the unit still runs. Past the errors that were seen, tails are logistic."""
+        return (self._hazard_of_error(times) - self._hazard_of_error(np.zeros(1))).astype("f")
 
     def quantile(self, level: float | np.ndarray) -> np.ndarray:
-        """`[N]`: the remaining life that is not reached with this probability, or these."""
-        error = self._by_group([np.interp(level, LEVELS, errors) for errors in self.errors])
+        error = np.choose(self.group, [np.interp(level, LEVELS, own) for own in self.errors])
         return np.clip(self.location + self.scale * error, 0, self.cap)
 
-    def take(self, rows: np.ndarray) -> "Forecast":
-        names = ("location", "scale", "group", "rul")
-        return dataclasses.replace(self, **{name: getattr(self, name)[rows] for name in names})
+    def take(self, rows: np.ndarray) -> Self:
+        return _rows_of(self, rows, ("location", "scale", "group", "rul"))
 
-    def later(self, elapsed: np.ndarray, level: float) -> np.ndarray:
-        """`[N]`: the `quantile` of what is left of units that have lasted `elapsed` longer."""
-        gone = self.risk(elapsed) * (elapsed > 0)
-        return np.maximum(self.quantile(gone + (1 - gone) * level) - elapsed, 0)
+    def _hazard_of_error(self, times: np.ndarray) -> np.ndarray:
+        errors = (times - self.location[:, None]) / self.scale[:, None]
+        log_odds = np.zeros(errors.shape)
+        for group, (own, slope) in enumerate(zip(self.errors, self._tail_slopes, strict=True)):
+            rows = self.group == group
+            beyond = errors[rows] - np.clip(errors[rows], own[0], own[-1])
+            log_odds[rows] = np.interp(errors[rows], own, _LOG_ODDS) + slope * beyond
+        return np.logaddexp(0, log_odds)
 
-    def interval(self) -> tuple[np.ndarray, np.ndarray]:
-        """The central 90%, widened if need be to hold the point prediction."""
-        return np.minimum(self.quantile(0.05), self.rul), np.maximum(self.quantile(0.95), self.rul)
+    @functools.cached_property
+    def _tail_slopes(self) -> np.ndarray:
+        return np.ptp(_LOG_ODDS) / np.maximum(np.ptp(self.errors, axis=1), 1e-6)
 
-    def risk(self, within: float | np.ndarray) -> np.ndarray:
-        """`[N]`: the chance of failing within this time, or these. They must be below `cap`."""
-        errors = (within - self.location) / self.scale
-        return self._by_group([np.interp(errors, own, LEVELS, 0, 1) for own in self.errors])
 
-    def _by_group(self, choices: list) -> np.ndarray:
-        return np.choose(self.group, choices)
+def _rows_of(forecast: Any, rows: np.ndarray, names: tuple[str, ...]) -> Any:
+    return dataclasses.replace(forecast, **{name: getattr(forecast, name)[rows] for name in names})

@@ -1,25 +1,27 @@
 """Scores a model against true remaining lives."""
 
 import dataclasses
-from typing import Unpack
+from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.core.errors import InputError, check_range, check_seed
-from maintlog.core.evaluator import OnProgress
-from maintlog.core.lanes import side_by_side
+from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
 from maintlog.io.tables import MOST_ROWS, Source, read_table
+from maintlog.rul.distribution import Forecast
 from maintlog.rul.events import UNIT_NAMES
 from maintlog.rul.lives import Lives
-from maintlog.rul.model import Model, restore
-from maintlog.rul.readings import LABEL_NAMES, Layout, read_lives
-from maintlog.rul.training import Options, fit
+from maintlog.rul.measures import censoring_weights
+from maintlog.rul.model import Model, Problem, restore
+from maintlog.rul.readings import LABEL_NAMES, Layout
 
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
     """Labels are capped at `cap`, unless it is None: the model's own choice of cap is not applied.
+
+    With censored lives the cap is always applied. Rows whose capped life is unknown are then left
+    out, and the others weighted up for them; `score` and `rmse_uncapped` cannot be known.
 
     Attributes:
         score: Equation 3.15, summed over the rows.
@@ -30,13 +32,30 @@ class Scores:
     """
 
     rmse: float
-    score: float
+    score: float | None
     coverage: float
     width: float
     mean_error: float
-    rmse_uncapped: float
+    rmse_uncapped: float | None
     cap: float | None
     rows: int
+
+
+class Summary(NamedTuple):
+    """`[N]`: what is scored of a `Forecast`."""
+
+    rul: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    risk: np.ndarray
+
+    @staticmethod
+    def join(parts: list["Summary"]) -> "Summary":
+        return Summary(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def summarise(forecast: Forecast, within: float = 0.0) -> Summary:
+    return Summary(forecast.rul, *forecast.interval(), forecast.risk(within))
 
 
 def evaluate(
@@ -59,49 +78,57 @@ def evaluate(
             f"{lives.origin}: does not say how much life was left; "
             "give --truth, a column named RUL, --failed or --events"
         )
-    known = np.where(lives.failed[lives.life], lives.remaining, np.nan)
-    labels = known if np.isnan(lives.label).all() else lives.label
-    if not len(rows := np.flatnonzero(~np.isnan(labels))):
+    labelled = ~np.isnan(lives.label)
+    if not (lives.failed.any() or labelled.any()):
         raise InputError(f"{lives.origin}: no unit has failed, so there is nothing to score")
-    return score(model, lives, rows, labels[rows])
+    summary = Summary.join([summarise(model.forecast(batch)) for batch in lives.batches()])
+    if labelled.any():
+        return _scores(model.problem, summary, lives.label, labelled * 1.0)
+    return score_summary(model.problem, summary, lives)
 
 
 def score(model: Model, lives: Lives, rows: np.ndarray, remaining: np.ndarray) -> Scores:
     """Scores `rows`, whose true remaining lives are given."""
-    forecast, cap = model.forecast(lives, rows), model.problem.cap
-    capped, (low, high) = np.minimum(remaining, cap), forecast.interval()
-    errors = forecast.rul - (remaining if model.problem.cap_chosen else capped)
-    penalties = np.expm1(np.minimum(np.where(errors < 0, -errors / 13, errors / 10), 600))
-    return Scores(
-        rmse=float(np.sqrt(np.mean(errors**2))),
-        score=float(penalties.sum()),
-        coverage=float(np.mean((low <= capped) & (capped <= high))),
-        width=float(np.mean(high - low)),
-        mean_error=float(errors.mean()),
-        rmse_uncapped=float(np.sqrt(np.mean((forecast.rul - remaining) ** 2))),
-        cap=None if model.problem.cap_chosen else cap,
-        rows=len(rows),
+    summary = summarise(model.forecast(lives, rows))
+    return _scores(model.problem, summary, remaining, np.ones(len(rows)))
+
+
+def score_summary(problem: Problem, summary: Summary, lives: Lives) -> Scores:
+    """Scores forecasts at every row against the lives' own ends."""
+    remaining = lives.remaining
+    weight = censoring_weights(remaining, lives.failed[lives.life], problem.cap)
+    if lives.schema.entry is not None:
+        weight *= remaining > 0  # A lifetime's last row only says how it ended.
+    return _scores(problem, summary, remaining, weight, censored=not lives.failed.all())
+
+
+def _scores(
+    problem: Problem,
+    summary: Summary,
+    remaining: np.ndarray,
+    weight: np.ndarray,
+    censored: bool = False,
+) -> Scores:
+    rul, low, high, remaining, weight = (
+        column[weight > 0] for column in (*summary[:3], remaining, weight)
     )
 
+    def mean(values: np.ndarray) -> float:
+        return float(values @ weight / max(weight.sum(), 1e-9))
 
-def cross_validate(
-    data: Source | Lives, folds: int = 10, layout: Layout | None = None, **options: Unpack[Options]
-) -> list[Scores]:
-    """Trains once for each fold of the units, and scores all rows of that fold's failed lives."""
-    lives = read_lives(data, layout)
-    failing = sorted(set(lives.units[lives.failed]))
-    check_range("folds", folds, 2, max(2, len(failing)))
-    check_seed(seed := options.get("seed", 0))
-    order = np.random.default_rng(seed).permutation(np.array(failing, object))
-
-    def validate(fold: int, on_progress: OnProgress) -> Scores:
-        held = np.isin(lives.units, order[fold::folds])
-        own = options | Options(on_progress=on_progress)
-        model = fit(lives.take(np.flatnonzero(~held)), **own)
-        tested = lives.take(np.flatnonzero(held & lives.failed))
-        return score(model, tested, np.arange(len(tested.age)), tested.remaining)
-
-    return side_by_side(validate, folds, options.get("on_progress"), lives.values.nbytes)
+    capped, uncapped = np.minimum(remaining, problem.cap), problem.cap_chosen and not censored
+    errors = rul - (remaining if uncapped else capped)
+    penalties = np.expm1(np.minimum(np.where(errors < 0, -errors / 13, errors / 10), 600))
+    return Scores(
+        rmse=mean(errors**2) ** 0.5,
+        score=None if censored else float(penalties.sum()),
+        coverage=mean((low <= capped) & (capped <= high)),
+        width=mean(high - low),
+        mean_error=mean(errors),
+        rmse_uncapped=None if censored else mean((rul - remaining) ** 2) ** 0.5,
+        cap=None if uncapped else problem.cap,
+        rows=len(rul),
+    )
 
 
 def _read_truth(source: Source, units: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.tables import MOST_ROWS, Source, read_table
+from maintlog.rul.lives import LastEvent
 
 UNIT_NAMES = (
     *("unit", "asset", "unit id", "asset id", "unit number", "unit nr", "engine", "engine id"),
@@ -19,23 +20,37 @@ TIME_NAMES = (
 )
 
 _MEANINGS = ("failure", "preventive", "ignore")
+_CORRECTIVE = "corrective"  # A failure, logged with its repair.
 _CODES = {
-    "failure": "failure",
-    "failed": "failure",
-    "corrective": "failure",
-    "preventive": "preventive",
+    **dict.fromkeys(("failure", "failed"), "failure"),
+    **dict.fromkeys(("preventive", "repair", "repaired", "renewal", "renewed"), "preventive"),
+    _CORRECTIVE: _CORRECTIVE,
 }
 
 
 class Events(NamedTuple):
-    """Ends of lives, in order of time."""
+    """Ends of lives, in order of time.
 
+    Attributes:
+        origin: What to call the log in a message.
+        repaired: Whether the log says that the asset was made good at that time.
+        lines: Each event's line in the log.
+    """
+
+    origin: str
     assets: np.ndarray
     time: np.ndarray
     failure: np.ndarray
+    repaired: np.ndarray
+    lines: np.ndarray
 
     def until(self, moment: float) -> "Events":
-        return Events(*(column[self.time <= moment] for column in self))
+        return Events(self.origin, *(column[self.time <= moment] for column in self[1:]))
+
+    def latest(self) -> dict[str, LastEvent]:
+        """By asset."""
+        rows = zip(self.assets, self.time.tolist(), self.repaired.tolist(), strict=True)
+        return {asset: LastEvent(time, down=not repaired) for asset, time, repaired in rows}
 
 
 def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events:
@@ -54,7 +69,8 @@ def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events
         ours, theirs = ("dates", "numbers") if has_dates else ("numbers", "dates")
         raise InputError(f"{table.path}: its times are {ours}, but the readings' are {theirs}")
     known = _CODES | {code.casefold(): meaning for code, meaning in kinds.items()}
-    ends: dict[tuple[float, str], bool] = {}
+    meanings: dict[tuple[float, str], set[str]] = {}
+    lines: dict[tuple[float, str], int] = {}
     for row, (asset, code) in enumerate(zip(table.text("asset"), table.text("kind"), strict=True)):
         if not asset:
             raise table.refuse(row, "asset is empty")
@@ -66,10 +82,14 @@ def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events
             )
         if (meaning := known[code.casefold()]) != "ignore":
             key = time[row], asset
-            ends[key] = ends.get(key, False) or meaning == "failure"
-    keys = sorted(ends)
+            meanings.setdefault(key, set()).add(meaning)
+            lines.setdefault(key, table.lines[row])
+    keys = sorted(meanings)
     return Events(
-        np.array([asset for _, asset in keys], object),
-        np.array([moment for moment, _ in keys], float),
-        np.array([ends[key] for key in keys], bool),
+        origin=table.path,
+        assets=np.array([asset for _, asset in keys], object),
+        time=np.array([moment for moment, _ in keys], float),
+        failure=np.array([meanings[key] != {"preventive"} for key in keys], bool),
+        repaired=np.array([meanings[key] != {"failure"} for key in keys], bool),
+        lines=np.array([lines[key] for key in keys], int),
     )

@@ -1,4 +1,4 @@
-"""Settings of the default model."""
+"""Settings of the drift networks."""
 
 import dataclasses
 from typing import Annotated, Literal
@@ -10,7 +10,7 @@ from maintlog.core.settings import Count, NonNegative, Settings, Size, Width
 
 
 @dataclasses.dataclass(frozen=True)
-class HistoryConfig(Settings):
+class DriftSettings(Settings):
     """An ensemble of small networks on summaries of each unit's whole history.
 
     Attributes:
@@ -21,7 +21,6 @@ class HistoryConfig(Settings):
         samples: The budget where none is given. All members learn from each sample.
     """
 
-    method: Literal["history"] = "history"
     members: Annotated[int, Ge(2), Le(100)] = 8
     widths: Annotated[tuple[Width, ...], MaxLen(8)] = (48, 48)
     noise: NonNegative = 0.2
@@ -29,3 +28,10 @@ class HistoryConfig(Settings):
     batch: Size = 256
     samples: Count = 800_000
     adam: Adam = Adam(learning_rate=4e-3, decay=0.03, max_norm=1.0)
+
+
+@dataclasses.dataclass(frozen=True)
+class HistoryConfig(DriftSettings):
+    """The drift networks alone, without the rest of the default model."""
+
+    method: Literal["history"] = "history"

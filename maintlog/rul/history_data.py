@@ -1,4 +1,4 @@
-"""What the default model learns from: the data's own scales, and examples with variations."""
+"""What the drift networks learn from: the data's own scales, and examples with variations."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,10 @@ import numpy as np
 
 from maintlog.rul import sensors
 from maintlog.rul.conditions import Conditions, as_matrix
-from maintlog.rul.history_config import HistoryConfig
+from maintlog.rul.fingerprints import deal_lives
+from maintlog.rul.history_config import DriftSettings
 from maintlog.rul.history_model import Preparation
-from maintlog.rul.lives import Lives, deal
+from maintlog.rul.lives import Lives
 from maintlog.rul.summaries import CLOCKS, EARLY, Histories, View
 
 _MOST_NUMBERS = 20_000_000  # In the examples' summaries.
@@ -41,12 +42,10 @@ class Examples(NamedTuple):
 
 def prepare(source: Lives, target: Lives | None) -> Prepared:
     """Of a target it uses the readings, and never how or when its records end."""
-    span = float(f"{np.median(source.end[source.failed]) or source.end.max():.6g}")
+    span = typical_life(source)
     fleets = [source] if target is None else [source, target]
     columns = np.arange(len(source.schema.inputs))
-    conditions = [
-        Conditions.find(lives.values, lives.life, _early(lives, span)) for lives in fleets
-    ]
+    conditions = [find_conditions(lives, span) for lives in fleets]
     scores = [
         own.standardise(lives.values, columns)
         for own, lives in zip(conditions, fleets, strict=True)
@@ -76,14 +75,19 @@ def prepare(source: Lives, target: Lives | None) -> Prepared:
     )
 
 
-def _early(lives: Lives, span: float) -> np.ndarray:
-    """`bool[N]`: the rows of new units or, if there are few, those of the youngest."""
+def typical_life(lives: Lives) -> float:
+    """The median age at failure, which is the networks' unit of time."""
+    return float(f"{np.median(lives.end[lives.failed]) or lives.end.max():.6g}")
+
+
+def find_conditions(lives: Lives, span: float) -> Conditions:
+    """From the rows of new units or, if there are few, those of the youngest."""
     youngest = np.partition(lives.age, rank := min(500, len(lives.age) // 5))[rank]
-    return lives.age <= max(EARLY * span, youngest)
+    return Conditions.find(lives.values, lives.life, lives.age <= max(EARLY * span, youngest))
 
 
 def make_examples(
-    config: HistoryConfig, lives: Lives, prepared: Prepared, cap: float, seed: int
+    config: DriftSettings, lives: Lives, prepared: Prepared, cap: float, seed: int
 ) -> tuple[Examples, np.ndarray]:
     """Histories as recorded, and variants that start in mid-life or pass at another pace.
 
@@ -116,7 +120,7 @@ def make_examples(
         wobble = generator.uniform(-1, 1, (3, len(rows), 1, width))
         gains = np.exp(_FLEET_GAIN * wobble[0, ..., :1] + _SENSOR_GAIN * wobble[1])
         gains *= np.where(prepared.doubtful, np.sign(wobble[2]), 1)
-    fold = deal(lives.failed, config.members, generator)
+    fold = deal_lives(lives, config.members, generator)
     left = stretch * lives.remaining[rows] / cap
     view = View(rows, rows + 1 - length.astype(int), age_known, stretch)
     return Examples(

@@ -1,4 +1,4 @@
-"""The default model: an ensemble of small networks on summaries of a unit's whole history."""
+"""The drift networks: an ensemble on summaries of a unit's whole history."""
 
 import dataclasses
 import functools
@@ -12,10 +12,10 @@ from jax import Array
 from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.rul.conditions import Conditions, Matrix
-from maintlog.rul.distribution import LEVELS, Forecast
-from maintlog.rul.history_config import HistoryConfig
+from maintlog.rul.distribution import LEVELS, LocationScale
+from maintlog.rul.history_config import DriftSettings
 from maintlog.rul.lives import Lives
-from maintlog.rul.method import ANY
+from maintlog.rul.method import ANY, by_member
 from maintlog.rul.summaries import CLOCKS, WINDOWS, Histories, View, starts_late
 
 BLOCK = 2048
@@ -72,7 +72,7 @@ class Preparation:
 class HistoryModel:
     """An `Estimator`. A user's `module` stands in for `Member`."""
 
-    config: HistoryConfig
+    config: DriftSettings
     cap: float
     fitted: Preparation
     module: nn.Module | None = None
@@ -80,6 +80,17 @@ class HistoryModel:
     @property
     def member(self) -> nn.Module:
         return self.module or Member(self.config.widths)
+
+    def with_needed_inputs(self) -> tuple[np.ndarray, "HistoryModel"]:
+        """The places of the inputs that it needs, and a model that reads only those."""
+        fitted = self.fitted
+        needed = np.union1d(fitted.sensors, np.flatnonzero(fitted.conditions.telling)).astype(int)
+        fitted = dataclasses.replace(
+            fitted,
+            conditions=fitted.conditions.select(needed),
+            sensors=tuple(np.searchsorted(needed, fitted.sensors).tolist()),
+        )
+        return needed, dataclasses.replace(self, fitted=fitted)
 
     def initial_weights(self, key: Array) -> PyTree:
         blank = jnp.zeros((1, 2 + len(WINDOWS), len(self.fitted.sensors))), jnp.zeros((1, CLOCKS))
@@ -101,29 +112,56 @@ class HistoryModel:
         )
         return 0.7 + outputs[..., 0], 0.005 + jax.nn.softplus(outputs[..., 1] - 1)
 
+    def fitted_shapes(self) -> dict[str, PyTree]:
+        return {}
+
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
-    ) -> Forecast:
-        *outputs, late = self._over_rows(locate, weights, lives, rows)
+    ) -> LocationScale:
         asked = np.full(len(rows), ANY) if judges is None else judges[lives.life[rows]]
-        location, scale = (
-            self.cap * np.where(asked < 0, part.mean(axis=1), part[np.arange(len(rows)), asked])
-            for part in np.array(outputs, float)
-        )
-        return Forecast.of(location, scale, late.astype(int), weights["errors"], self.cap)
+        return self.distribution(weights, self.fitted.histories(lives), rows, asked)
+
+    def distribution(
+        self,
+        weights: PyTree,
+        histories: Histories,
+        rows: np.ndarray,
+        asked: np.ndarray,
+        gain: float = 1.0,
+    ) -> LocationScale:
+        """At `rows`, by the `asked` members, as if the sensors moved `gain` times as far."""
+        location, scale, late = self.locations(weights, histories, rows, asked, gain)
+        return LocationScale.of(location, scale, late.astype(int), weights["errors"], self.cap)
+
+    def locations(
+        self,
+        weights: PyTree,
+        histories: Histories,
+        rows: np.ndarray,
+        asked: np.ndarray,
+        gain: float = 1.0,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`[rows]`: the `distribution`'s location and scale, and whether the history starts late."""
+        *outputs, late = self._over_rows(locate, weights, histories, rows, gain)
+        location, scale = (self.cap * by_member(part, asked) for part in np.array(outputs, float))
+        return location, scale, late
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
         effects = np.zeros((len(rows), len(lives.schema.inputs)))
-        effects[:, self.fitted.sensors] = self.cap * self._over_rows(_effects, weights, lives, rows)
+        found = self._over_rows(_effects, weights, self.fitted.histories(lives), rows)
+        effects[:, self.fitted.sensors] = self.cap * found
         return effects
 
     def _over_rows(
-        self, function: PyTree, weights: PyTree, lives: Lives, rows: np.ndarray
+        self,
+        function: PyTree,
+        weights: PyTree,
+        histories: Histories,
+        rows: np.ndarray,
+        gain: float = 1.0,
     ) -> PyTree:
-        histories = self.fitted.histories(lives)
-
         def inputs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return self.fitted.inputs(histories, histories.whole(rows))
+            return self.fitted.inputs(histories, histories.whole(rows), gain)
 
         return in_blocks(functools.partial(function, self, weights), inputs, rows, BLOCK)
 

@@ -14,11 +14,14 @@ _MOST_INPUTS = 500
 
 
 def find_inputs(
-    table: Table, places: Sequence[int], units: int
+    table: Table, ignore: Sequence[str], units: int
 ) -> tuple[tuple[Input, ...], list[str]]:
     """An input for each numeric column and for each level of a categorical one, and notes."""
     inputs, notes = [], []
-    for place in places:
+    ignored = {locate(table, column) for column in ignore}
+    for place in table.others():
+        if place in ignored:
+            continue
         if not (heading := table.header[place]) or plain(heading) == "unnamed0":
             continue  # The row numbers that pandas and R write.
         if table.is_numeric(place):

@@ -2,11 +2,16 @@
 
 import dataclasses
 import hashlib
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from maintlog.core.errors import listing
+from maintlog.io import dates
+
+_BATCH_ROWS = 100_000
+_LEAST_KNOWN = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Schema:
         averaged: Whether dated readings are averaged to `time_unit`.
         time_is_age: Whether time 0 is when a unit was new. Otherwise its age counts from its
             first reading, until the log of events says better.
+        entry: For a lifetime table, the heading of the ages at entry, or empty if it has none.
+            None for sensor readings.
     """
 
     unit: str
@@ -37,6 +44,23 @@ class Schema:
     time_unit: str = ""
     averaged: bool = False
     time_is_age: bool = True
+    entry: str | None = None
+
+    @property
+    def step(self) -> float:
+        """The length of the time unit on the file's clock: in seconds, or 1 for numbers."""
+        return dates.parse_period(self.time_unit) if self.time_unit else 1.0
+
+    def show(self, time: float) -> str | float:
+        """A time on the file's clock, as a date or a number."""
+        return dates.show(time) if self.time_unit else round(float(time), 9)
+
+
+class LastEvent(NamedTuple):
+    """An asset's latest entry in the log. It is `down` after a failure with no logged repair."""
+
+    time: float
+    down: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,10 +79,12 @@ class Lives:
         failed: `bool[L]`.
         age_known: `bool[L]`: False where age counts from the first reading.
         renewed: `[L]`, the time of the event that ended the life, or NaN.
-        ends_given: Whether the data says how lives ended. If not, all are taken to have failed.
+        ends_given: Whether the data says how lives ended. If not, none has failed; but C-MAPSS
+            text, which does not say, is run to failure where it is learned from.
         remarks: What the user should know about how the columns were understood.
         absent: Assets in the log that have no readings.
         unwatched: The number of logged failures without readings before them.
+        last_events: By asset, with or without readings.
     """
 
     origin: str
@@ -77,6 +103,7 @@ class Lives:
     remarks: tuple[str, ...] = ()
     absent: tuple[str, ...] = ()
     unwatched: int = 0
+    last_events: Mapping[str, LastEvent] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.units)
@@ -111,6 +138,45 @@ class Lives:
         """`[N]`, the time to the end of the life: for a censored one, a lower bound."""
         return self.end[self.life] - self.age
 
+    @property
+    def entry(self) -> np.ndarray:
+        """`[L]`, the age from which each life was watched."""
+        return self.age[self.starts[:-1]]
+
+    @property
+    def gap(self) -> float:
+        """The usual time from one reading to the next.
+
+        A lifetime table has no readings, and takes a hundredth of its oldest age.
+        """
+        if self.schema.entry is not None:
+            return float(self.end.max()) / 100 or 1.0
+        gaps = np.diff(self.age)[np.diff(self.life) == 0]
+        return float(np.median(gaps)) if len(gaps) else 1.0
+
+    @property
+    def delay(self) -> float:
+        """The mean time by which failures are recorded late: half a gap if readings find them."""
+        found_by_reading = (self.end == self.age[self.last])[self.failed]
+        exact = self.schema.entry is not None or 2 * found_by_reading.sum() <= self.failed.sum()
+        return 0.0 if exact else self.gap / 2
+
+    def varying(self) -> np.ndarray:
+        """`bool[inputs]`: the sensors. The others are attributes, which stay through a life."""
+        low = np.fmin.reduceat(self.values, self.starts[:-1])
+        high = np.fmax.reduceat(self.values, self.starts[:-1])
+        return (high > low).any(axis=0)
+
+    def latest(self, where: np.ndarray) -> np.ndarray:
+        """`[N]`: the latest row of the life, up to each, at which `where` holds; or -1."""
+        rows = np.maximum.accumulate(np.where(where, np.arange(len(where)), -1))
+        return np.where(rows >= self.starts[self.life], rows, -1)
+
+    def batches(self) -> Iterator["Lives"]:
+        """Successive whole lives, few enough at a time that all their forecasts fit in memory."""
+        edges = np.flatnonzero(np.diff(self.starts[:-1] // _BATCH_ROWS)) + 1
+        return map(self.take, np.split(np.arange(len(self)), edges))
+
     def replace(self, **changes: Any) -> "Lives":
         return dataclasses.replace(self, **changes)
 
@@ -126,6 +192,15 @@ class Lives:
             **{name: getattr(self, name)[rows] for name in ("time", "age", "values", "label")},
         )
 
+    def of_known_age(self) -> "Lives":
+        """The lives whose age is known; or all, if too few of those have failed."""
+        enough = np.sum(self.failed & self.age_known) >= max(_LEAST_KNOWN, self.failed.sum() / 3)
+        return (
+            self.take(np.flatnonzero(self.age_known))
+            if enough and not self.age_known.all()
+            else self
+        )
+
     def select(self, inputs: tuple[Input, ...]) -> "Lives":
         """With only these inputs."""
         if inputs == self.schema.inputs:
@@ -139,14 +214,14 @@ class Lives:
         return self.take(np.lexsort((np.diff(self.starts), np.array(self.marks(1)))))
 
     def marks(self, rows: int = 10) -> list[str]:
-        """Tells each life from others by its first rows, and so stays as the life goes on."""
+        """A digest of each life's first rows, which stays as the life goes on."""
         stops = np.minimum(self.starts[:-1] + rows, self.starts[1:])
         spans = zip(self.starts[:-1], stops, strict=True)
-        return [_digest(self.values[start:stop]) for start, stop in spans]
+        return [digest(self.values[start:stop]) for start, stop in spans]
 
     def digest(self) -> str:
         """Tells this data from any other that would train another model."""
-        return _digest(self.starts, self.age, self.values, self.end, self.failed, self.age_known)
+        return digest(self.starts, self.age, self.values, self.end, self.failed, self.age_known)
 
     def counts(self) -> dict[str, int]:
         failures = int(self.failed.sum())
@@ -159,8 +234,8 @@ def deal(failed: np.ndarray, folds: int, generator: np.random.Generator) -> np.n
     return np.argsort(order[np.argsort(failed[order], kind="stable")]) % folds
 
 
-def _digest(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256()
+def digest(*arrays: np.ndarray) -> str:
+    found = hashlib.sha256()
     for array in arrays:
-        digest.update(np.nan_to_num(array.astype(np.float32), nan=np.inf).tobytes())
-    return digest.hexdigest()[:16]
+        found.update(np.nan_to_num(array.astype(np.float32), nan=np.inf).tobytes())
+    return found.hexdigest()[:16]

@@ -15,10 +15,20 @@ ANY, NONE = -1, -2
 """Judges of a life that no part of a model has learned from, and of one that all of it has."""
 
 
+def by_member(outputs: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """Of `[N, members, ...]` outputs: each row's `asked` member's, or for `ANY` their mean."""
+    chosen = outputs[np.arange(len(outputs)), np.maximum(asked, 0)]
+    chosen[asked < 0] = outputs[asked < 0].mean(axis=1)
+    return chosen
+
+
 class Estimator(Protocol):
     """All of a model but its weights. It is a dataclass, and is stored as plain data."""
 
     def initial_weights(self, key: Array) -> PyTree: ...
+
+    def fitted_shapes(self) -> dict[str, PyTree]:
+        """The weights that the end of training adds to the `initial_weights`."""
 
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None

@@ -1,7 +1,7 @@
 """A trained model, and its run directory."""
 
 import dataclasses
-from typing import Any
+from typing import Any, TypeAlias
 
 import flax.linen as nn
 import jax
@@ -10,20 +10,32 @@ import numpy as np
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
+from maintlog.io.checkpoint import fill
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
 from maintlog.io.run import Run
 from maintlog.io.tables import Source
 from maintlog.rul.distribution import Forecast
+from maintlog.rul.faults import Limits, describe_faults, find_faults
+from maintlog.rul.fingerprints import find_judges
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_model import HistoryModel
 from maintlog.rul.lives import Lives, Schema
-from maintlog.rul.method import ANY, NONE, Estimator
+from maintlog.rul.method import NONE, Estimator
 from maintlog.rul.readings import Layout, read_lives
+from maintlog.rul.survival.config import SurvivalConfig
+from maintlog.rul.survival.model import SurvivalModel
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_model import WindowModel
 
-METHODS: tuple[type[HistoryConfig | WindowConfig], ...] = (HistoryConfig, WindowConfig)
+Config: TypeAlias = SurvivalConfig | HistoryConfig | WindowConfig
+
+_ESTIMATORS: dict[type[Config], Any] = {
+    SurvivalConfig: SurvivalModel,
+    HistoryConfig: HistoryModel,
+    WindowConfig: WindowModel,
+}
+METHODS = tuple(_ESTIMATORS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +47,7 @@ class Problem:
         cap: Remaining life is predicted up to this.
         cap_chosen: Whether it was chosen from the data, and not by the user or a preset.
         estimator: The fields of the estimator, such as its scalers.
-        judges: By the mark of each life that was trained on, the member that did not see it.
+        judges: By the fingerprint of each life that was trained on, the member that did not see it.
     """
 
     data: tuple[str, ...]
@@ -54,24 +66,64 @@ class Model:
     estimator: Estimator
     weights: PyTree = dataclasses.field(repr=False)
 
+    @property
+    def limits(self) -> tuple[Limits, ...]:
+        """Of each input's sound readings; none unless this is the default model."""
+        return self.estimator.fitted.limits if isinstance(self.estimator, SurvivalModel) else ()
+
+    @property
+    def uses_sensors(self) -> bool:
+        """False if forecasts go by age and attributes alone."""
+        estimator = self.estimator
+        return not isinstance(estimator, SurvivalModel) or estimator.uses_sensors(self.weights)
+
+    @property
+    def sensors(self) -> list[int]:
+        """The places among the inputs of the sensors that forecasts go by."""
+        if isinstance(self.estimator, SurvivalModel):
+            return self.estimator.sensors if self.uses_sensors else []
+        return list(range(len(self.problem.schema.inputs)))
+
+    @property
+    def notes(self) -> list[str]:
+        """What its forecasts rest on, where that is less than a user might think."""
+        estimator = self.estimator
+        if not isinstance(estimator, SurvivalModel):
+            return []
+        return estimator.describe(self.weights, self.problem.schema)
+
+    def fault_notes(self, lives: Lives) -> list[str]:
+        """Names the readings of `lives` that the model leaves out."""
+        lives = self.read(lives)
+        found = describe_faults(lives, find_faults(lives, self.limits))
+        return [f"{lives.origin}: {found}"] * bool(found)
+
     def read(self, data: Source | Lives, layout: Layout | None = None) -> Lives:
         """The inputs that this model needs."""
         return read_lives(data, layout, self.problem.schema)
 
-    def forecast(self, lives: Lives, rows: np.ndarray | None = None) -> Forecast:
-        """The distribution of remaining life at `rows`, by default all, from no later reading."""
+    def forecast(
+        self, lives: Lives, rows: np.ndarray | None = None, judges: np.ndarray | None = None
+    ) -> Forecast:
+        """The distribution of remaining life at `rows`, by default all, from no later reading.
+
+        `judges` names for each life the one member to ask, as `unseen` gives them.
+        """
         rows = np.arange(len(lives.age)) if rows is None else rows
-        return self.estimator.forecast(self.weights, self.read(lives), rows)
+        return self.estimator.forecast(self.weights, self.read(lives), rows, judges)
 
     def held_out(self, lives: Lives) -> tuple[Lives, Forecast]:
         """The lives that some part of the model has not learned from, and that part's forecasts."""
+        lives, judges = self.unseen(lives)
+        return lives, self.forecast(lives, judges=judges)
+
+    def unseen(self, lives: Lives) -> tuple[Lives, np.ndarray]:
+        """The lives that some member has not learned from, and that member for each."""
         lives = self.read(lives)
-        judges = np.array([self.problem.judges.get(mark, ANY) for mark in lives.marks()])
+        judges = find_judges(self.problem.judges, lives)
         if not len(kept := np.flatnonzero(judges != NONE)):
             raise InputError(f"{lives.origin}: the model has learned from every one of its lives")
-        lives = lives.take(kept)
-        rows = np.arange(len(lives.age))
-        return lives, self.estimator.forecast(self.weights, lives, rows, judges[kept])
+        return lives.take(kept), judges[kept]
 
 
 def restore(source: Model | PathLike, module: nn.Module | None = None) -> Model:
@@ -82,10 +134,16 @@ def restore(source: Model | PathLike, module: nn.Module | None = None) -> Model:
     run.check_module(module)
     config = run.config(METHODS)
     problem = validate(Problem, run.identity.problem, run.path / "run.json")
-    kind: Any = WindowModel if isinstance(config, WindowConfig) else HistoryModel
+    kind = _ESTIMATORS[type(config)]
     fitted = validate(kind.__annotations__["fitted"], problem.estimator, run.path / "run.json")
     estimator = kind(config, problem.cap, fitted, module)
-    weights = run.weights(jax.eval_shape(estimator.initial_weights, seed_key(0)))
-    if not weights["errors"].any():
-        raise InputError(f"{source}: its training has not finished; run the same command again")
-    return Model(problem, estimator, weights)
+    return Model(problem, estimator, load_weights(run, estimator))
+
+
+def load_weights(run: Run, estimator: Estimator) -> PyTree:
+    """Those of a run that has finished."""
+    saved = run.load("weights")[0]["weights"]
+    if not np.any(saved.get("errors", 1)):
+        raise InputError(f"{run.path}: its training has not finished; run the same command again")
+    template = jax.eval_shape(estimator.initial_weights, seed_key(0)) | estimator.fitted_shapes()
+    return fill(template, saved, run.path)

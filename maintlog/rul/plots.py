@@ -1,4 +1,4 @@
-"""Life curves, attention maps, and the shift between two fleets."""
+"""Life curves, calibration, attention maps, and the shift between two fleets."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from maintlog.rul.window_model import Scaler, WindowModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from maintlog.rul.validation import Validation
 
 _MOST_PANELS = 12
 _MOST_POINTS = 400
@@ -55,6 +57,27 @@ def draw_life(axes: "Axes", life: Lives, model: Model) -> None:
     if not np.isnan(life.label).all():
         axes.plot(age, life.label[rows], color="black", linewidth=0.7)
     axes.set_ylim(0, 1.05 * forecast.cap)
+
+
+def plot_calibration(path: PathLike, validation: "Validation") -> None:
+    """Predicted against observed risk, of the model and of age alone."""
+    curves = {"the model": validation.calibration, "age alone": validation.baseline.calibration}
+    with figure(path, 5, 5) as drawing:
+        axes = drawing.add_subplot()
+        for label, bins in curves.items():
+            risks = np.array([(one.predicted, one.observed) for one in bins])
+            axes.plot(*risks.T, marker="o", markersize=4, label=label, clip_on=False)
+        top = min(1.05 * max(axes.dataLim.x1, axes.dataLim.y1, 1e-6), 1)
+        axes.plot([0, top], [0, top], color="grey", linewidth=0.7, linestyle=":")
+        # Square roots spread out the many small risks.
+        scale = (lambda risk: np.sqrt(np.maximum(risk, 0)), np.square)
+        axes.set_xscale("function", functions=scale)
+        axes.set_yscale("function", functions=scale)
+        ticks = [float(f"{top * share**2:.1g}") for share in (0, 0.2, 0.4, 0.6, 0.8)]
+        axes.set(xticks=ticks, yticks=ticks, xlim=(0, top), ylim=(0, top))
+        axes.set_xlabel(f"predicted risk of failing within {validation.within:,g}")
+        axes.set_ylabel("share that failed (Kaplan-Meier)")
+        axes.legend()
 
 
 def plot_attention(path: PathLike, lives: Lives, model: Model) -> None:

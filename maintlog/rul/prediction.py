@@ -1,14 +1,17 @@
-"""Each unit's remaining life, as of its latest reading."""
+"""Each unit's remaining life and risk, as of its latest reading or of every one."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
-from maintlog.io import dates
+from maintlog.core.errors import check_range
 from maintlog.io.files import PathLike
 from maintlog.io.tables import Source
+from maintlog.rul.distribution import Forecast
 from maintlog.rul.lives import Lives
 from maintlog.rul.model import Model, restore
+from maintlog.rul.present import Snapshot, at_every_row, at_present
 from maintlog.rul.readings import Layout
 
 _DRIVERS = 3
@@ -19,11 +22,15 @@ class Prediction:
     """In the time unit of the data. A value equal to the model's cap means at least that long.
 
     Attributes:
+        rul: The mean life left.
         low: With `high`, a 90% interval.
         capped: Whether the unit more likely than not lasts at least the cap.
         last_reading: Its time, or its date.
         drivers: The sensors that most change the prediction, and by how much.
         note: What to know about this unit's data.
+        time: That from which the life left counts.
+        risk: The chance of failing within the horizon that was asked for.
+        status: `working`, or `failed`, with no life left.
     """
 
     unit: str
@@ -35,66 +42,88 @@ class Prediction:
     last_reading: float | str
     drivers: dict[str, float]
     note: str | None
+    time: float | str
+    risk: float
+    status: str
 
 
 def predict(
-    data: Source | Lives, model: Model | PathLike, layout: Layout | None = None
+    data: Source | Lives,
+    model: Model | PathLike,
+    layout: Layout | None = None,
+    *,
+    within: float | None = None,
+    every_row: bool = False,
 ) -> list[Prediction]:
-    """One prediction for every unit. A unit renewed since its last reading is taken to be new."""
+    """Forecasts the remaining life of units in service.
+
+    Args:
+        data: Sensor readings, or a lifetime table whose `time` is each unit's age now.
+        model: A trained model, or its run directory.
+        layout: What the file cannot say of itself.
+        within: The horizon of `risk`, in the time unit; by default about a tenth of the cap.
+        every_row: Whether to answer at each reading, from it and earlier ones alone. Such
+            answers have no drivers.
+
+    Returns:
+        A prediction for each unit, or each row. A unit renewed since its last reading is new.
+    """
     model = restore(model)
-    read = model.read(data, layout)
-    lives, rows = present(read)
-    forecast = model.forecast(lives, rows)
+    within = choose_horizon(within, model.problem.cap)
+    found: list[Prediction] = []
+    for snapshot in snapshots(model, model.read(data, layout), every_row):
+        drivers = None if every_row else find_drivers(model, snapshot)
+        found += describe(snapshot, snapshot.forecast, within, drivers)
+    return found
+
+
+def choose_horizon(within: float | None, cap: float) -> float:
+    """The horizon that was asked for, or else a round tenth of the cap."""
+    if within is None:
+        return float(f"{cap / 10:.1g}")
+    check_range("--within", within, 1e-9, 1e15)
+    return within
+
+
+def snapshots(model: Model, lives: Lives, every_row: bool) -> Iterator[Snapshot]:
+    """The units at present, or at every row in as many parts as memory asks."""
+    if every_row:
+        yield from (at_every_row(model, batch) for batch in lives.batches())
+    else:
+        yield at_present(model, lives)
+
+
+def describe(
+    snapshot: Snapshot, forecast: Forecast, within: float, drivers: list[dict[str, float]] | None
+) -> list[Prediction]:
+    """The snapshot's rows, with its own `forecast` or one that has been moved on in time."""
+    lives, rows, working = snapshot.lives, snapshot.rows, ~snapshot.down
     low, high = forecast.interval()
-    capped = forecast.quantile(0.5) >= forecast.cap
-    columns = list(dict.fromkeys(one.column for one in lives.schema.inputs))
-    belongs = np.array(
-        [[one.column == name for name in columns] for one in lives.schema.inputs], float
-    )
-    effects = model.estimator.effects(model.weights, lives, rows) @ belongs.reshape(
-        len(belongs), len(columns)
-    )
-    strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_DRIVERS]
-    unseen = ~np.logical_or.reduceat(~np.isnan(lives.values), lives.starts[:-1])
-    show = dates.show if lives.schema.time_unit else float
-
-    def note(index: int, life: int) -> str | None:
-        if not np.isnan(read.renewed[life]):
-            return f"renewed at {show(read.renewed[life])}, with no readings since"
-        blank = dict.fromkeys(
-            lives.schema.inputs[one].column for one in np.flatnonzero(unseen[life])
-        )
-        return f"no values of {', '.join(blank)}" if blank else None
-
-    return [
-        Prediction(
-            unit=lives.units[life],
-            rul=float(forecast.rul[index]),
-            low=float(low[index]),
-            high=float(high[index]),
-            capped=bool(capped[index]),
-            age=float(lives.age[rows[index]]),
-            last_reading=show(read.time[read.last[life]]),
-            drivers={
-                columns[one]: float(effects[index, one])
-                for one in strongest[index]
-                if effects[index, one]
-            },
-            note=note(index, life),
-        )
-        for index, life in enumerate(lives.current)
+    shown = {time: lives.schema.show(time) for time in {*snapshot.time, *snapshot.last_reading}}
+    columns = [
+        lives.units[lives.life[rows]].tolist(),
+        *((length * working).tolist() for length in (forecast.rul, low, high)),
+        ((forecast.quantile(0.5) >= forecast.cap) & working).tolist(),
+        lives.age[rows].tolist(),
+        [shown[time] for time in snapshot.last_reading],
+        drivers or [{} for _ in rows],
+        snapshot.notes,
+        [shown[time] for time in snapshot.time],
+        np.where(working, forecast.risk(within), 1).tolist(),
+        np.where(working, "working", "failed").tolist(),
     ]
+    return [Prediction(*row) for row in zip(*columns, strict=True)]
 
 
-def present(lives: Lives) -> tuple[Lives, np.ndarray]:
-    """The lives and each unit's latest row. A life that the log has ended is blank and new."""
-    current = lives.current
-    over = current[~np.isnan(lives.renewed[current])]
-    if len(over):
-        blank = np.isin(lives.life, over)
-        lives = lives.replace(
-            values=np.where(blank[:, None], np.nan, lives.values),
-            age=np.where(blank, 0, lives.age),
-            age_known=lives.age_known | np.isin(np.arange(len(lives)), over),
-        )
-    return lives, lives.starts[current + 1] - 1
+def find_drivers(model: Model, snapshot: Snapshot) -> list[dict[str, float]]:
+    """For each row, the columns with the largest effects on its life."""
+    inputs = snapshot.lives.schema.inputs
+    columns = list(dict.fromkeys(one.column for one in inputs))
+    belongs = np.array([[one.column == name for name in columns] for one in inputs], float)
+    effects = model.estimator.effects(model.weights, snapshot.lives, snapshot.rows)
+    effects = effects @ belongs.reshape(len(inputs), len(columns)) * ~snapshot.down[:, None]
+    strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_DRIVERS]
+    return [
+        {columns[one]: float(own[one]) for one in order if own[one]}
+        for own, order in zip(effects, strongest, strict=True)
+    ]

@@ -1,4 +1,4 @@
-"""Reads sensor data: C-MAPSS text, or a table with a row for each unit and time."""
+"""Reads sensor data: C-MAPSS text, a table with a row for each unit and time, or lifetimes."""
 
 import dataclasses
 import re
@@ -12,11 +12,22 @@ from maintlog.io.tables import MOST_ROWS, Source, Table, plain, read_table
 from maintlog.rul.cmapss import HEADER
 from maintlog.rul.cutting import Readings, cut
 from maintlog.rul.events import TIME_NAMES, UNIT_NAMES, read_events
-from maintlog.rul.inputs import find_inputs, locate, read_inputs
+from maintlog.rul.inputs import find_inputs, read_inputs
+from maintlog.rul.lifetimes import ENTRY_NAMES, LENGTH_NAMES, read_lifetimes
 from maintlog.rul.lives import Lives, Schema
+from maintlog.rul.strays import without_strays
 
 LABEL_NAMES = ("RUL", "remaining useful life", "remaining life")
+ALL = "all"
+"""In place of the `failed` column: every record ends in a failure."""
 
+_FAILED_NAMES = ("failed", "failure", "is failed", "has failed")
+# These may well head a sensor, and are flags only if they hold nothing but yes and no.
+_LOOSE_FAILED_NAMES = (
+    *("event", "event observed", "observed", "fail", "failure flag", "machine failure"),
+    *("broken", "breakdown"),
+)
+_CENSORED_NAMES = ("censored", "is censored", "right censored", "suspended")
 _MOST_MEGABYTES = 2000
 
 
@@ -27,7 +38,7 @@ class Layout:
     Attributes:
         unit: The heading of the units' column.
         time: That of the times: numbers or dates.
-        failed: That of a 0/1 column, 1 for units that ran to failure.
+        failed: That of a 0/1 column, 1 for units that ran to failure; or `all`, if all did.
         ignore: Columns to leave out.
         period: For dated readings, the time step to which they are averaged, such as `1d`.
         events: A maintenance log, by which each unit's readings are cut into lives.
@@ -44,6 +55,10 @@ class Layout:
     kinds: Mapping[str, str] = dataclasses.field(default_factory=dict)
     until: str | float | None = None
 
+    def in_service(self) -> "Layout":
+        """For assets that are in use, of which `failed="all"` is not meant."""
+        return dataclasses.replace(self, failed=None) if self.failed == ALL else self
+
 
 def read_lives(
     source: Source | Lives, layout: Layout | None = None, schema: Schema | None = None
@@ -58,6 +73,28 @@ def read_lives(
         return source.select(schema.inputs) if schema else source
     layout = layout or Layout()
     table = _open(source, layout, schema)
+    table, flags = _read_flags(table, layout, schema)
+    if _is_lifetime_table(table, layout, schema):
+        if flags is None and layout.failed == ALL:
+            flags = np.ones(len(table), bool)
+        return read_lifetimes(table, flags, layout.ignore, schema)
+    readings, schema, notes = _read_rows(table, flags, layout, schema)
+    dated = bool(schema.time_unit)
+    events = None if layout.events is None else read_events(layout.events, layout.kinds, dated)
+    if layout.until is None:
+        readings, events, strays = without_strays(readings, events, schema)
+        notes += strays
+    else:
+        moment = dates.parse_time(layout.until, dated)
+        readings, events = readings.until(moment), events and events.until(moment)
+    lives = cut(readings, events, schema)
+    return lives.replace(remarks=tuple(notes), ends_given=lives.ends_given or layout.failed == ALL)
+
+
+def _read_rows(
+    table: Table, flags: np.ndarray | None, layout: Layout, schema: Schema | None
+) -> tuple[Readings, Schema, list[str]]:
+    table = table.without("entry")
     names, unit = table.owners("unit")
     time, dated = table.times("time")
     order = np.lexsort((time, unit))
@@ -67,16 +104,14 @@ def read_lives(
         first, second = order[twice.argmax() :][:2]
         raise table.refuse(
             second,
-            f"{table.header[table.columns['time']]} {table.series('time')[int(second)]} of unit "
+            f"{table.heading('time')} {table.series('time')[int(second)]} of unit "
             f"{names[unit[twice.argmax()]]!r} is also on line {table.lines[first]}",
         )
     notes: list[str] = []
     if schema is None:
-        ignored = {locate(table, column) for column in layout.ignore}
-        places = [place for place in table.others() if place not in ignored]
-        inputs, notes = find_inputs(table, places, len(names))
-        headings = (table.header[table.columns[name]] for name in ("unit", "time"))
-        schema = _with_clock(Schema(*headings, inputs), layout, dated, time, same_unit)  # type: ignore[call-arg,arg-type]
+        inputs, notes = find_inputs(table, layout.ignore, len(names))
+        schema = Schema(table.heading("unit"), table.heading("time"), inputs)
+        schema = _with_clock(schema, layout, dated, time, same_unit)
     _check_clock(table, schema, layout, dated)
     values, more_notes = read_inputs(table, schema.inputs)
     label = np.full(len(table), np.nan)
@@ -84,29 +119,47 @@ def read_lives(
         label = table.numbers(table.columns["rul"], blank=np.nan)[:, 0]
         if (label < 0).any():
             raise table.refuse((label < 0).argmax(), "RUL is negative")
-    flags = table.flags("failed")[order] if "failed" in table.columns else None
     rows = slice(None) if (np.diff(order) == 1).all() else order
+    is_cmapss = tuple(table.header) == HEADER and not table.separator and table.lines[0] == 1
     readings = Readings(
-        table.path, table.lines[rows], names, unit, time, values[rows], label[rows], flags
+        origin=table.path,
+        lines=table.lines[rows],
+        names=names,
+        unit=unit,
+        time=time,
+        values=values[rows],
+        label=label[rows],
+        flags=None if flags is None else flags[rows],
+        all_failed=layout.failed == ALL or (is_cmapss and layout.events is None),
     )
-    events = None if layout.events is None else read_events(layout.events, layout.kinds, dated)
-    if layout.until is not None:
-        moment = dates.parse_time(layout.until, dated)
-        readings, events = readings.until(moment), events and events.until(moment)
-    return cut(readings, events, schema).replace(remarks=(*notes, *more_notes))
+    return readings, dataclasses.replace(schema, entry=None), notes + more_notes
 
 
 def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
-    known = {"unit": UNIT_NAMES, "time": TIME_NAMES, "failed": ("failed", "failure", "is failed")}
+    usual = {
+        "unit": UNIT_NAMES,
+        "time": (*TIME_NAMES, *LENGTH_NAMES),
+        "failed": _FAILED_NAMES,
+        "rul": LABEL_NAMES,
+        "entry": ENTRY_NAMES,
+        "maybe failed": _LOOSE_FAILED_NAMES,
+        "censored": _CENSORED_NAMES,
+    }
     ignored = set(map(plain, layout.ignore))
     columns, required = {}, ["unit", "time"]
-    for name, others in (known | {"rul": LABEL_NAMES}).items():
-        if given := getattr(layout, name, None):
+    for name, others in usual.items():
+        if (given := getattr(layout, name, None)) and (name, given) != ("failed", ALL):
             columns[name] = [given]
             required += [name] * (schema is None)
         else:
-            trained = [getattr(schema, name)] if hasattr(schema, name) else []
-            columns[name] = [one for one in (*trained, *others) if plain(one) not in ignored]
+            trained = getattr(schema, name, None)
+            columns[name] = [one for one in (trained, *others) if one and plain(one) not in ignored]
+    # A lifetime table needs no ids. Its flags, or the model, show that it is one.
+    unnamed = [["time", "failed"], ["time", "maybe failed"], ["time", "censored"]]
+    if layout.failed == ALL or (schema is not None and schema.entry is not None):
+        unnamed = [["time"]]
+    elif layout.failed:
+        unnamed = unnamed[:1]
     return read_table(
         source,
         columns,
@@ -114,8 +167,46 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
         MOST_ROWS,
         most_megabytes=_MOST_MEGABYTES,
         headless=HEADER,
+        instead=() if layout.unit else unnamed,
         advice="name yours with --unit, --time and --failed",
     )
+
+
+def _read_flags(
+    table: Table, layout: Layout, schema: Schema | None
+) -> tuple[Table, np.ndarray | None]:
+    """Each row's mark of failure, and the table with any other such column left as an input."""
+    loose = [name for name in ("maybe failed", "censored") if name in table.columns]
+    if "failed" in table.columns:
+        flags = None if layout.failed == ALL else table.flags("failed")
+        return table.without(*loose), flags
+    inputs = {plain(one.column) for one in schema.inputs} if schema else set()
+    for name in loose if layout.events is None and layout.failed != ALL else ():
+        if table.has_flags(name) and plain(table.heading(name)) not in inputs:
+            others = [other for other in loose if other != name]
+            return table.without(*others), table.flags(name) != (name == "censored")
+    return table.without(*loose), None
+
+
+def _is_lifetime_table(table: Table, layout: Layout, schema: Schema | None) -> bool:
+    """Whether each row is a unit of its own, with its age for its time."""
+    ages = table.is_numeric("time") and layout.events is None and layout.until is None
+    if "unit" in table.columns:
+        expected = schema is None or schema.entry is not None
+        return ages and expected and table.series("unit").n_unique() == len(table)
+    if not ages or (schema is not None and schema.entry is None) or _counts_up(table):
+        raise InputError(
+            f"{table.path}: has no column of units; name it with --unit. Only a table of "
+            "lifetimes, with each unit's age on a row of its own, needs none"
+        )
+    return True
+
+
+def _counts_up(table: Table) -> bool:
+    """Whether the times are successive readings', which rise by one step and then start again."""
+    steps = np.diff(table.numbers("time")[:, 0])
+    usual = np.median(steps) if len(steps) else 0
+    return bool(usual > 0 and np.isclose(steps, usual).mean() > 0.5 and (steps < 0).any())
 
 
 def _with_clock(

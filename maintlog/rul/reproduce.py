@@ -187,4 +187,5 @@ class _Trial:
         scores = evaluate(
             self.folder / f"test_{subset}.txt", model, self.folder / f"RUL_{subset}.txt"
         )
+        assert scores.score is not None
         return scores.score if table in ("3.4", "4.5") else scores.rmse

@@ -1,11 +1,15 @@
 """Decides which sensors say something of wear, and takes out the noise that they share."""
 
+import warnings
+
 import numpy as np
 
 from maintlog.rul.alignment import matrix_power
+from maintlog.rul.lives import Lives
 from maintlog.rul.summaries import EARLY, Histories
 
 _STRETCH = 16  # Rows.
+_LAST_ROWS, _DEVIATIONS = (1.5, 4, 12), 4.0  # Where `foretelling` looks, and what it asks.
 
 
 def _changes(scores: np.ndarray, life: np.ndarray) -> np.ndarray:
@@ -30,6 +34,8 @@ def noise_correlation(scores: np.ndarray, life: np.ndarray) -> tuple[np.ndarray,
 
 def whitening(scores: np.ndarray, life: np.ndarray) -> np.ndarray:
     """`[S, S]`: makes the sensors' noise uncorrelated, and changes each as little as it can."""
+    if not scores.shape[1]:
+        return np.zeros((0, 0))
     correlation, spread = noise_correlation(scores, life)
     return matrix_power(correlation, -0.5) / spread[:, None] * spread
 
@@ -40,6 +46,8 @@ def informative(scores: np.ndarray, life: np.ndarray) -> np.ndarray:
     What the other sensors' noise explains is taken out first. So a sensor that mostly follows
     the load is kept, and the load with it.
     """
+    if not scores.shape[1]:
+        return np.zeros(0, bool)
     correlation, spread = noise_correlation(scores, life)
     own = np.nan_to_num(scores / spread) @ np.linalg.inv(correlation)
     own = np.where(np.isnan(scores), np.nan, own)
@@ -50,6 +58,20 @@ def informative(scores: np.ndarray, life: np.ndarray) -> np.ndarray:
     slow = np.sum(np.nansum(blocks - mean, axis=1) ** 2, axis=0) / np.maximum(counts.sum(axis=0), 1)
     varies = np.nan_to_num(scores).any(axis=0)
     return varies & ((slow > 2 * noise) | (len(blocks) < 10))
+
+
+def foretelling(scores: np.ndarray, lives: Lives) -> np.ndarray:
+    """`bool[S]`: whether a sensor's level or scatter is unusual just before failures."""
+    found = np.zeros(scores.shape[1], bool)
+    remaining = np.where(lives.failed[lives.life], lives.remaining, np.inf) / lives.gap
+    with warnings.catch_warnings(action="ignore"):  # Of sensors without any value.
+        for measure in (scores, np.abs(scores)):
+            mean, spread = np.nanmean(measure, axis=0), np.nanstd(measure, axis=0)
+            for rows in _LAST_ROWS:
+                last = measure[(remaining > 0) & (remaining <= rows)] - mean
+                count = np.sum(~np.isnan(last), axis=0)
+                found |= np.abs(np.nansum(last, axis=0)) > _DEVIATIONS * spread * np.sqrt(count)
+    return found
 
 
 def compare_fleets(source: Histories, target: Histories) -> tuple[np.ndarray, np.ndarray]:

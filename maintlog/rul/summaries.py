@@ -1,5 +1,6 @@
 """Summarises the history up to any row in constant time, from running sums."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,25 @@ class Histories:
             start = np.maximum(self._row(rows, -length / stretch), first)
             means.append(self._mean(start, stop, means[-1]))
         return np.stack([level, *(mean - level for mean in means)], axis=1)
+
+    def recent(self, rows: np.ndarray, lengths: Sequence[float]) -> list[np.ndarray]:
+        """`[rows, S]` means over the latest stretches of these rising lengths, and over all.
+
+        A stretch without values takes the next wider one's mean.
+        """
+        first, stop = self.first[rows], rows + 1
+        means = [self._mean(first, stop, 0.0)]
+        for length in lengths[::-1]:
+            start = np.clip(self._row(rows, np.array(-length)), first, rows)
+            means.append(self._mean(start, stop, means[-1]))
+        return means[::-1]
+
+    def earliest(self, rows: np.ndarray, length: float, otherwise: np.ndarray) -> np.ndarray:
+        """`[rows, S]` means over each history's first stretch of that length."""
+        first = self.first[rows]
+        return self._mean(
+            first, np.minimum(self._row(first, np.array(length)), rows + 1), otherwise
+        )
 
     def clocks(self, view: View) -> np.ndarray:
         """`[rows, CLOCKS]`: age, the time watched, their logarithms, and how the watch began."""

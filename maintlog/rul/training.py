@@ -1,5 +1,6 @@
 """Trains a model of remaining life, or adapts one to another fleet."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypedDict, Unpack
@@ -12,7 +13,7 @@ from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import as_dict, read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity
+from maintlog.io.run import Identity, Run
 from maintlog.io.tables import Source
 from maintlog.io.training import (
     SAVE_SECONDS,
@@ -24,21 +25,26 @@ from maintlog.io.training import (
 )
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.cmapss import subset_of
+from maintlog.rul.fingerprints import fingerprints
 from maintlog.rul.history_config import HistoryConfig
 from maintlog.rul.history_training import history_job
 from maintlog.rul.lives import Lives
 from maintlog.rul.method import Job
-from maintlog.rul.model import METHODS, Model, Problem
+from maintlog.rul.model import METHODS, Config, Model, Problem, load_weights
 from maintlog.rul.readings import Layout, read_lives
+from maintlog.rul.survival.model import OWN_WEIGHTS
+from maintlog.rul.survival.training import survival_job
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_training import window_job
+
+DEFAULT = "survival"
 
 
 class Options(TypedDict, total=False):
     """The keyword arguments of `train`, `adapt` and `fit`.
 
     Attributes:
-        config: A preset's name, a TOML file or a config; by default `history`.
+        config: A preset's name, a TOML file or a config; by default `survival`.
         overrides: Changes to it, such as `{"window": 20}`.
         cap: Remaining life is learned up to this. By default the preset's, or else the length
             that nine in ten records stay below.
@@ -51,7 +57,7 @@ class Options(TypedDict, total=False):
         on_progress: Is called after each chunk of updates.
     """
 
-    config: HistoryConfig | WindowConfig | PathLike
+    config: Config | PathLike
     overrides: Mapping[str, Any] | None
     cap: float | None
     samples: int | None
@@ -82,7 +88,8 @@ def train(
     **options: Unpack[Options],
 ) -> Fitted:
     """Trains on sensor histories in `workdir`, or resumes the same run there."""
-    return _train(_set_up(read_lives(data, layout), None, **options), workdir)
+    setup = _set_up(read_lives(data, layout), None, **_for_workdir(workdir, options))
+    return _train(setup, workdir)
 
 
 def adapt(
@@ -99,8 +106,8 @@ def adapt(
     """
     labelled = read_lives(source, layout)
     others = target_layout or dataclasses.replace(layout or Layout(), failed=None, events=None)
-    setup = _set_up(labelled, read_lives(target, others, labelled.schema), **options)
-    return _train(setup, workdir)
+    running = read_lives(target, others, labelled.schema)
+    return _train(_set_up(labelled, running, **_for_workdir(workdir, options)), workdir)
 
 
 def fit(data: Source | Lives, layout: Layout | None = None, **options: Unpack[Options]) -> Model:
@@ -110,10 +117,29 @@ def fit(data: Source | Lives, layout: Layout | None = None, **options: Unpack[Op
     return Model(setup.problem, setup.job.estimator, setup.job.finish(weights))
 
 
+def default_cap(lives: Lives) -> float:
+    """The length that nine in ten records stay below."""
+    longest = np.quantile(lives.end - lives.entry, 0.9) or lives.remaining.max()
+    return float(f"{longest:.3g}")
+
+
+def trained_method(workdir: PathLike) -> str | None:
+    """That of the run in `workdir`, if there is one."""
+    with contextlib.suppress(InputError):
+        return Run(workdir).config(METHODS).method
+    return None
+
+
+def _for_workdir(workdir: PathLike, options: Options) -> Options:
+    """Unless a config is named, a run of `history` carries on as that."""
+    carries_on = "config" not in options and trained_method(workdir) == HistoryConfig.method
+    return options | Options(config=HistoryConfig.method) if carries_on else options
+
+
 class _Setup(NamedTuple):
     source: Lives
     target: Lives | None
-    config: HistoryConfig | WindowConfig
+    config: Config
     job: Job
     problem: Problem
     identity: Identity
@@ -125,7 +151,7 @@ class _Setup(NamedTuple):
 def _set_up(
     source: Lives,
     target: Lives | None,
-    config: HistoryConfig | WindowConfig | PathLike = "history",
+    config: Config | PathLike = DEFAULT,
     overrides: Mapping[str, Any] | None = None,
     cap: float | None = None,
     samples: int | None = None,
@@ -154,19 +180,20 @@ def _set_up(
             raise InputError(f"{source.origin}: has no sensor column")
         job = window_job(settings, source, target, cap or settings.cap, seed, module)
     else:
-        longest = np.quantile(source.remaining[source.starts[:-1]], 0.9) or source.remaining.max()
-        job = history_job(settings, source, target, cap or float(f"{longest:.3g}"), seed, module)
+        make_job: Any = history_job if isinstance(settings, HistoryConfig) else survival_job
+        job = make_job(settings, source, target, cap or default_cap(source), seed, module)
     problem = Problem(
         data=tuple(lives.digest() for lives in (source, target) if lives is not None),
         cap=job.estimator.cap,
-        cap_chosen=cap is None and isinstance(settings, HistoryConfig),
+        cap_chosen=cap is None and not isinstance(settings, WindowConfig),
         schema=dataclasses.replace(source.schema, inputs=job.inputs),
         estimator=as_dict(job.estimator.fitted),
-        judges=dict(zip(source.select(job.inputs).marks(), job.judges.tolist(), strict=True)),
+        judges=dict(zip(fingerprints(source.select(job.inputs)), job.judges.tolist(), strict=True)),
     )
     budget = choose_budget(samples, minutes, job.samples)
     identity = Identity.of("rul", as_dict(problem), seed, budget, module, start_from)
-    weights = job.start(starting_weights(job.estimator.initial_weights, seed, start_from))
+    fresh = starting_weights(job.estimator.initial_weights, seed, start_from, OWN_WEIGHTS)
+    weights = job.start(fresh)
     weights["errors"] = np.zeros_like(weights["errors"])
     return _Setup(
         source, target, settings, job, problem, identity, weights, save_seconds, on_progress
@@ -188,6 +215,8 @@ def _train(setup: _Setup, workdir: PathLike) -> Fitted:
             f"not used, as they say nothing of wear{' in both fleets' * bool(target)}: "
             f"{listing(unused)}"
         )
+    model = Model(problem, job.estimator, load_weights(Run(workdir), job.estimator))
+    notes += [*model.notes, *model.fault_notes(target or source)]
     if not source.age_known.all():
         notes.append(
             f"{np.sum(~source.age_known):,} lives count their age from their first reading"

@@ -14,7 +14,7 @@ from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_each
 from maintlog.rul import alignment
-from maintlog.rul.distribution import LEVELS, Forecast
+from maintlog.rul.distribution import LEVELS, LocationScale
 from maintlog.rul.lives import Lives
 from maintlog.rul.window_config import WindowConfig
 from maintlog.rul.window_network import Features, Output
@@ -90,12 +90,17 @@ class WindowModel:
             weights["adversary"] = Output(config.adversary).init(keys[2], found, None)
         return weights
 
+    def fitted_shapes(self) -> dict[str, PyTree]:
+        return {}
+
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
-    ) -> Forecast:
+    ) -> LocationScale:
         location = self._over_windows(locate, weights, lives, rows).astype(float)
         point = np.clip(location, 0, self.cap)
-        return Forecast(point, np.ones(len(rows)), 0 * rows, weights["errors"], self.cap, point)
+        return LocationScale(
+            point, np.ones(len(rows)), 0 * rows, weights["errors"], self.cap, point
+        )
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
         return self._over_windows(_effects, weights, lives, rows)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from maintlog.fleet.calibration import calibrate
 from scipy import stats
 
 from maintlog import dispatch
@@ -11,7 +12,6 @@ from maintlog.core import rollout
 from maintlog.core.environment import Instances
 from maintlog.core.keys import seed_key
 from maintlog.dispatch.recorded import RecordedLives
-from maintlog.fleet.calibration import calibrate
 from maintlog.fleet.records import Records
 from maintlog.fleet.replay import Fold, Replay
 from maintlog.fleet.sites import load_sites, staffed
