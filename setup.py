@@ -51,6 +51,9 @@ setup(
             *("gymnasium", "tensorboardX"),
             *("hypothesis", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"),
         ],
-        "benchmarks": ["elkai", "gymnasium", "hygese", "ortools", "pyvrp", "sb3-contrib", "torch"],
+        "benchmarks": [
+            *("elkai", "gymnasium", "hygese", "ortools", "pyvrp"),
+            *("sb3-contrib", "scikit-learn", "torch"),
+        ],
     },
 )

@@ -36,6 +36,7 @@ COMMANDS = {
     "rail advise": "rail advise log{n}.csv",
     "rail train": "rail train --samples {n}e6 --workdir {run}",
     "rail evaluate": "rail evaluate --policy qmdp --episodes {n}e5",
+    "due": "due --history train{n}.txt --readings test{n}.txt --pm-cost 1 --cm-cost 5",
     "plan": f"plan {FLEET} --readings test{{n}}.txt --out {{run}}",
     "plan again": f"plan {FLEET} --readings test{{n}}.txt --out plan-{{n}}-cold",
     "backtest": f"backtest {FLEET}",

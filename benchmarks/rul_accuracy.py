@@ -35,8 +35,9 @@ def blanked(array):
 
 
 def fit(*data, cap=125):
+    layout = rul.Layout(failed=None if {"failed", "RUL"} & data[0].keys() else "all")
     with tempfile.TemporaryDirectory() as workdir:
-        (rul.train if len(data) == 1 else rul.adapt)(*data, workdir, cap=cap)
+        (rul.train if len(data) == 1 else rul.adapt)(*data, workdir, layout, cap=cap)
         return rul.restore(workdir)
 
 

@@ -34,10 +34,8 @@ _FAR_STRIDES, _FAR_LIVES = 64, 6  # Further on, it only asks whether a later tim
 _VISITS, _MOST_VISITS = 12, 150  # For each engineer, and for all.
 _PLACES = 16  # In the rounds, to which one try may move an asset.
 _MARGIN = 3  # Strides by which an engineer arrives before the repair.
-_TOLL = 0.75  # A period of travel takes time from other assets: this share of one's cost rate.
-import os
-
-_LATE = float(os.environ.get("LATE", 1))
+_TOLL = 0.3  # A period of travel takes time from other assets: this share of one's cost rate.
+_LATE = 0.3  # The share of the downtime up to a late visit that is charged, as plans will change.
 _SOON = 10  # Strides. News about an asset that is due within so many is heeded first.
 _NEVER = 10**9
 _NOT_DUE = 10**8  # The time of a visit that is not to be made.

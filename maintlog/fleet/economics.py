@@ -15,7 +15,7 @@ from maintlog.fleet.records import Curves
 _LEVELS = np.append(np.geomspace(0.01, 100, 97), 1e6)  # Of hazard times the mean life; and never.
 _AGES = np.append(np.linspace(0.05, 2.5, 99), np.inf)  # In mean lives.
 # Another threshold replaces the fixed point if it saves this share, and so many standard errors.
-_CLEAR_SAVING, _CLEAR_DEVIATIONS = 0.05, 2.0
+_CLEAR_SAVING, _CLEAR_DEVIATIONS = 0.12, 2.0
 _AS_GOOD = 0.02
 
 
@@ -99,7 +99,7 @@ class Economics:
 def cost_ratios(
     renewal: np.ndarray, premium: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The premiums, kept above zero; the distinct ratios of renewal to premium; and each asset's."""
+    """The premiums, kept above zero; the distinct ratios of renewal to premium; each asset's."""
     premium = np.maximum(premium, 1e-4 * renewal + 1e-12)
     rounded = np.exp(np.round(np.log(np.maximum(renewal / premium, 1e-6)), 2))
     return premium, *np.unique(rounded, return_inverse=True)

@@ -1,19 +1,21 @@
 """When to renew each asset, where there is no travel to plan."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
 from maintlog import rul
-from maintlog.core.errors import InputError, check_range, check_seed
+from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.dispatch import timing
 from maintlog.dispatch.network_files import read_assets
+from maintlog.fleet.clock import STALE, Clock
 from maintlog.fleet.completion import WholeLives, complete
 from maintlog.fleet.curves import Timescale
-from maintlog.fleet.economics import Economics, cost_ratios, try_ages, try_alerts
+from maintlog.fleet.economics import Economics, Trials, cost_ratios, try_ages, try_alerts
 from maintlog.fleet.history import MOST_PERIODS, check_history, held_out, split_period
 from maintlog.fleet.records import Curves, find_grades, grade, record
 from maintlog.fleet.results import describe_completion, unseen_share, widened
@@ -21,6 +23,7 @@ from maintlog.fleet.situation import match
 from maintlog.io.files import PathLike
 from maintlog.io.tables import Source
 from maintlog.rul.prediction import choose_horizon, describe, snapshots
+from maintlog.rul.present import Snapshot
 from maintlog.rul.survival.weibull import fit_age_model
 
 _LEAST_STEPS = 40  # In a mean life. If it has fewer periods, they are divided.
@@ -67,7 +70,7 @@ class Due:
 
     Attributes:
         results: What these answers (`planner`) and simple rules would have cost on the history.
-        within: The horizon of the risks.
+        within: The horizon of the risks, in periods.
         cap: A length of life equal to this means at least that long.
     """
 
@@ -107,7 +110,7 @@ def due(
         pm_cost: Of a renewal; with `cm_cost`, unless there are `sites`.
         cm_cost: Of a failure and its repair.
         sites: A table of each asset's costs, and perhaps its downtime and repair times.
-        within: The horizon of the risks, in time units; by default about a tenth of the cap.
+        within: The horizon of the risks, in periods; by default about a tenth of the cap.
         every_row: Whether to answer at each reading, from it and earlier ones alone.
         model: Of remaining life, in place of one trained on the history.
         cap: Lengths of life are reported up to this, as in `rul.train`.
@@ -142,19 +145,16 @@ def due(
     renewal, premium = timing.repair_costs(costs)
     worth = economics.rates(renewal, premium)[1]
 
-    within = choose_horizon(within, trained.problem.cap)
-    places, assets = {name: place for place, name in enumerate(names)}, []
+    within = choose_horizon(within, trained.problem.cap / period)
+    places = {name: place for place, name in enumerate(names)}
+    assets: list[Renewal] = []
     for snapshot in snapshots(trained, current, every_row):
-        life = snapshot.lives.life[snapshot.rows]
-        site = np.array([places[unit] for unit in snapshot.lives.units])[life]
-        curves = scale.failure_cdf(snapshot.forecast, np.zeros(len(life)))
-        own_premium, own_worth = np.float32(
-            [premium[site], worth[site] * scale.age.pace(snapshot.lives)[life]]
-        )
-        waiting = timing.waiting_costs(scale.times, curves, own_premium, own_worth)
-        best = timing.best_time(scale.times, waiting, own_premium) * scale.period / period
-        best = np.where(snapshot.down, 0, best)
-        assets += map(_renewal, describe(snapshot, snapshot.forecast, within, None), best.tolist())
+        site = [places[unit] for unit in snapshot.lives.units]
+        best = _best_times(snapshot, scale, premium[site], worth[site]) * scale.period / period
+        predictions = describe(snapshot, snapshot.forecast, within * period, None)
+        assets += map(_renewal, predictions, best.tolist())
+        if not every_row:
+            notes += _stale_note(snapshot, Clock.of(units, None, period), units.gap)
 
     served = [places[unit] for unit in current.units[current.current]]
     results = _compare(economics, whole, grades, scale, renewal[served], premium[served])
@@ -200,6 +200,24 @@ def _timescale(lives: rul.Lives, period: float) -> Timescale:
     return Timescale(age, period * np.ceil(max(life / MOST_PERIODS, watched / _MOST_STEPS_WATCHED)))
 
 
+def _best_times(
+    snapshot: Snapshot, scale: Timescale, premium: np.ndarray, worth: np.ndarray
+) -> np.ndarray:
+    """`[R]` steps until each row's best renewal, from each life's `premium` and `worth`."""
+    life = snapshot.lives.life[snapshot.rows]
+    worth = worth * scale.age.pace(snapshot.lives)
+    premium, worth = premium[life].astype(np.float32), worth[life].astype(np.float32)
+    curves = scale.failure_cdf(snapshot.forecast, np.zeros(len(life)))
+    waiting = timing.waiting_costs(scale.times, curves, premium, worth)
+    return np.where(snapshot.down, 0, timing.best_time(scale.times, waiting, premium))
+
+
+def _stale_note(snapshot: Snapshot, clock: Clock, gap: float) -> list[str]:
+    stale = (clock.since(snapshot.time) > STALE * gap) & ~snapshot.down
+    cause = "stale, so their answers count from a reading well before the latest"
+    return [f"{cause}: {listing(snapshot.lives.units[stale].tolist())}"] * bool(stale.any())
+
+
 def _renewal(one: rul.Prediction, best: float) -> Renewal:
     periods = None if best == np.inf else int(best) if best.is_integer() else round(best, 6)
     return Renewal(
@@ -215,10 +233,10 @@ def _compare(
     renewal: np.ndarray,
     premium: np.ndarray,
 ) -> dict[str, Sequence[float]]:
-    """Each policy's cost per step and its half-width. A rule has its best threshold for each asset."""
+    """Each policy's cost per step and its half-width. A rule has each asset's best threshold."""
     premium, ratios, which = cost_ratios(renewal, premium)
     ages, alerts = try_ages(lives, scale), try_alerts(lives, grades)
-    policies = {
+    policies: dict[str, tuple[Trials, Callable[[float], Any]]] = {
         "planner": (economics.trials, economics.threshold),
         "reactive": (ages, lambda ratio: -1),
         "age-based": (ages, lambda ratio: ages.rates(ratio).argmin()),

@@ -152,6 +152,9 @@ def _resume(
             f"{run.path}: exported weights cannot be resumed; use a new --workdir with --start-from"
         )
     shapes = loop.state_shapes(phases[clock.phase].learner, weights, key)
+    # The last checkpoint also holds what `finish` has added.
+    learned = checkpoint.flatten(shapes.weights)
+    parts["weights"] = {name: part for name, part in parts["weights"].items() if name in learned}
     return LearnerState(
         *(checkpoint.fill(tree, parts[name], run.path) for name, tree in shapes._asdict().items())
     ), clock

@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +13,9 @@ INTERVAL = (0.05, 0.95)
 LEVELS = (np.arange(100) + 0.5) / 100
 """The probabilities at which the standardised error's quantiles are kept."""
 
-_LOG_ODDS = np.log(LEVELS / (1 - LEVELS))
-_GROWTH, _INTERVALS_TO_CAP = 0.15, 40
+_CORNERS = [0, 4, 19, 49, 80, 95]  # Of `LEVELS`: few enough that the hazard between is smooth.
+_FAR_ODDS = 1e5
+_GROWTH, _INTERVALS_TO_CAP, _MOST_INTERVALS_TO_CAP = 0.15, 40, 200
 
 
 def error_quantiles(errors: np.ndarray, exact: np.ndarray) -> np.ndarray:
@@ -24,12 +24,14 @@ def error_quantiles(errors: np.ndarray, exact: np.ndarray) -> np.ndarray:
     return ordered[np.minimum(np.searchsorted(1 - above, LEVELS), len(ordered) - 1)].astype("f")
 
 
-def forecast_times(step: float, cap: float, horizon: float) -> np.ndarray:
+def forecast_times(step: float, cap: float, horizon: float, detail: float = np.inf) -> np.ndarray:
     """Times ahead, from 0 past `horizon`, at which a survival curve is worth tabulating.
 
-    They are whole steps, ever further apart, and `cap` is one of them.
+    They are whole steps, ever further apart, and `cap` is one of them. Up to it they try to be no
+    further apart than `detail`, the time over which a curve may fall.
     """
-    widest = max(cap // (_INTERVALS_TO_CAP * step), 1) * step
+    spacing = np.clip(detail, cap / _MOST_INTERVALS_TO_CAP, cap / _INTERVALS_TO_CAP)
+    widest = max(spacing // step, 1) * step
     times = [0.0]
     while times[-1] < cap:
         stride = np.clip(_GROWTH * times[-1] // step * step, step, widest)
@@ -115,9 +117,9 @@ class SurvivalCurves(Forecast):
     def of(times: np.ndarray, hazards: np.ndarray, cap: float) -> "SurvivalCurves":
         """With the mean of the capped life as the point prediction. `cap` is one of `times`."""
         count = np.searchsorted(times, cap) + 1
-        rises = np.maximum(np.diff(hazards[:, :count]), 1e-12)
-        mean_survival = np.exp(-hazards[:, : count - 1]) * -np.expm1(-rises) / rises
-        mean = np.einsum("nt,t->n", mean_survival, np.diff(times[:count]))
+        widths = np.diff(times[:count])
+        trapezoids = (np.append(widths, 0) + np.append(0, widths)) / 2
+        mean = np.einsum("nt,t->n", np.exp(-hazards[:, :count]), trapezoids)
         plain = np.zeros(len(hazards), bool)
         return SurvivalCurves(times, hazards, cap, np.minimum(mean, cap), plain, plain)
 
@@ -182,27 +184,40 @@ class LocationScale(Forecast):
 
     def cumulative_hazard(self, times: np.ndarray) -> np.ndarray:
         """Given that the unit still runs. Past the errors that were seen, tails are logistic."""
-        return (self._hazard_of_error(times) - self._hazard_of_error(np.zeros(1))).astype("f")
+        return self._hazard_of_error(times) - self._hazard_of_error(np.zeros(1))
 
     def quantile(self, level: float | np.ndarray) -> np.ndarray:
         error = np.choose(self.group, [np.interp(level, LEVELS, own) for own in self.errors])
         return np.clip(self.location + self.scale * error, 0, self.cap)
+
+    def risk(self, within: float | np.ndarray) -> np.ndarray:
+        """By the errors that were seen, without tails."""
+        errors = (within - self.location) / self.scale
+        return np.choose(self.group, [np.interp(errors, own, LEVELS, 0, 1) for own in self.errors])
 
     def take(self, rows: np.ndarray) -> Self:
         return _rows_of(self, rows, ("location", "scale", "group", "rul"))
 
     def _hazard_of_error(self, times: np.ndarray) -> np.ndarray:
         errors = (times - self.location[:, None]) / self.scale[:, None]
-        log_odds = np.zeros(errors.shape)
-        for group, (own, slope) in enumerate(zip(self.errors, self._tail_slopes, strict=True)):
+        log_odds = np.zeros(errors.shape, np.float32)
+        for group, quantiles in enumerate(self.errors):
             rows = self.group == group
-            beyond = errors[rows] - np.clip(errors[rows], own[0], own[-1])
-            log_odds[rows] = np.interp(errors[rows], own, _LOG_ODDS) + slope * beyond
-        return np.logaddexp(0, log_odds)
+            log_odds[rows] = np.interp(errors[rows], *_log_odds_curve(quantiles))
+        return np.maximum(log_odds, 0) + np.log1p(np.exp(-np.abs(log_odds)))
 
-    @functools.cached_property
-    def _tail_slopes(self) -> np.ndarray:
-        return np.ptp(_LOG_ODDS) / np.maximum(np.ptp(self.errors, axis=1), 1e-6)
+
+def _log_odds_curve(quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Errors and their log odds: through a few of the quantiles, and straight on from there."""
+    errors, first = np.unique(quantiles[_CORNERS].astype(float), return_index=True)
+    log_odds = np.log(LEVELS / (1 - LEVELS))[_CORNERS][first]
+    if len(errors) == 1:
+        errors, log_odds = errors + np.array([-1e-3, 1e-3]), np.array([-1.0, 1.0])
+    slopes = np.diff(log_odds) / np.diff(errors)
+    return (
+        np.r_[errors[0] - _FAR_ODDS / slopes[0], errors, errors[-1] + _FAR_ODDS / slopes[-1]],
+        np.r_[log_odds[0] - _FAR_ODDS, log_odds, log_odds[-1] + _FAR_ODDS],
+    )
 
 
 def _rows_of(forecast: Any, rows: np.ndarray, names: tuple[str, ...]) -> Any:

@@ -27,7 +27,7 @@ def deal_lives(lives: Lives, folds: int, generator: np.random.Generator) -> np.n
 
 def find_judges(judges: Mapping[str, int], lives: Lives) -> np.ndarray:
     """`[L]`: the member that did not learn from each life, by the fingerprints of training."""
-    trained_lengths = collections.defaultdict(set)
+    trained_lengths: dict[str, set[int]] = collections.defaultdict(set)
     for fingerprint in judges:
         mark, *lengthened = fingerprint.split("-")
         trained_lengths[mark].update(map(int, lengthened[:1]))

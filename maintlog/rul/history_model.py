@@ -130,21 +130,9 @@ class HistoryModel:
         gain: float = 1.0,
     ) -> LocationScale:
         """At `rows`, by the `asked` members, as if the sensors moved `gain` times as far."""
-        location, scale, late = self.locations(weights, histories, rows, asked, gain)
-        return LocationScale.of(location, scale, late.astype(int), weights["errors"], self.cap)
-
-    def locations(
-        self,
-        weights: PyTree,
-        histories: Histories,
-        rows: np.ndarray,
-        asked: np.ndarray,
-        gain: float = 1.0,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`[rows]`: the `distribution`'s location and scale, and whether the history starts late."""
         *outputs, late = self._over_rows(locate, weights, histories, rows, gain)
         location, scale = (self.cap * by_member(part, asked) for part in np.array(outputs, float))
-        return location, scale, late
+        return LocationScale.of(location, scale, late.astype(int), weights["errors"], self.cap)
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
         effects = np.zeros((len(rows), len(lives.schema.inputs)))

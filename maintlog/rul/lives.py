@@ -165,7 +165,7 @@ class Lives:
         """`bool[inputs]`: the sensors. The others are attributes, which stay through a life."""
         low = np.fmin.reduceat(self.values, self.starts[:-1])
         high = np.fmax.reduceat(self.values, self.starts[:-1])
-        return (high > low).any(axis=0)
+        return np.sum(high > low, axis=0) > 0
 
     def latest(self, where: np.ndarray) -> np.ndarray:
         """`[N]`: the latest row of the life, up to each, at which `where` holds; or -1."""

@@ -74,10 +74,9 @@ def read_lives(
     layout = layout or Layout()
     table = _open(source, layout, schema)
     table, flags = _read_flags(table, layout, schema)
-    if _is_lifetime_table(table, layout, schema):
-        if flags is None and layout.failed == ALL:
-            flags = np.ones(len(table), bool)
-        return read_lifetimes(table, flags, layout.ignore, schema)
+    ends = np.ones(len(table), bool) if layout.failed == ALL else flags
+    if _is_lifetime_table(table, layout, schema, ends is not None):
+        return read_lifetimes(table, ends, layout.ignore, schema)
     readings, schema, notes = _read_rows(table, flags, layout, schema)
     dated = bool(schema.time_unit)
     events = None if layout.events is None else read_events(layout.events, layout.kinds, dated)
@@ -181,18 +180,29 @@ def _read_flags(
         flags = None if layout.failed == ALL else table.flags("failed")
         return table.without(*loose), flags
     inputs = {plain(one.column) for one in schema.inputs} if schema else set()
-    for name in loose if layout.events is None and layout.failed != ALL else ():
-        if table.has_flags(name) and plain(table.heading(name)) not in inputs:
-            others = [other for other in loose if other != name]
-            return table.without(*others), table.flags(name) != (name == "censored")
+    told_otherwise = layout.events is not None or layout.failed == ALL or "rul" in table.columns
+    for name in () if told_otherwise else loose:
+        if not table.has_flags(name) or plain(table.heading(name)) in inputs:
+            continue
+        if _marks_ends(table, flags := table.flags(name) != (name == "censored")):
+            return table.without(*set(loose) - {name}), flags
     return table.without(*loose), None
 
 
-def _is_lifetime_table(table: Table, layout: Layout, schema: Schema | None) -> bool:
+def _marks_ends(table: Table, flags: np.ndarray) -> bool:
+    """Whether each unit is marked at most once, or on all its rows."""
+    if "unit" not in table.columns:
+        return True
+    unit = table.codes("unit")[1]
+    marked = np.bincount(unit, flags)
+    return bool(np.all((marked <= 1) | (marked == np.bincount(unit))))
+
+
+def _is_lifetime_table(table: Table, layout: Layout, schema: Schema | None, flagged: bool) -> bool:
     """Whether each row is a unit of its own, with its age for its time."""
     ages = table.is_numeric("time") and layout.events is None and layout.until is None
     if "unit" in table.columns:
-        expected = schema is None or schema.entry is not None
+        expected = flagged if schema is None else schema.entry is not None
         return ages and expected and table.series("unit").n_unique() == len(table)
     if not ages or (schema is not None and schema.entry is None) or _counts_up(table):
         raise InputError(

@@ -1,22 +1,7 @@
 import numpy as np
 import pytest
 
-from maintlog.fleet.records import Records
-
-
-@pytest.fixture(scope="session")
-def lives():
-    """Makes records of lives of 40 to 80 periods, whose signal errs by a life's own offset."""
-
-    def make(seed, count, error=2.0):
-        random = np.random.default_rng(seed)
-        lengths = random.integers(40, 81, count)
-        blank = Records(np.zeros(lengths.sum()), lengths, np.ones(count, bool))
-        return blank._replace(
-            signal=(blank.left + random.normal(0, error, count)[blank.life]).clip(0)
-        )
-
-    return make
+from maintlog.fleet import replay
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +12,21 @@ def sites():
         "y": [0, 0, 0, 1, 6],
     }
     return columns | {"pm_cost": [5] * 5, "cm_cost": [40] * 5, "downtime_cost": [1] * 5}
+
+
+@pytest.fixture(scope="session")
+def watch():
+    """Makes a table of units with these lengths of life, each watched from `first` to `last`."""
+
+    def make(lengths, first=1, last=10**6):
+        unit, age = np.indices((len(lengths), lengths.max() + 1)).reshape(2, -1)
+        first, last = first + 0 * lengths, np.minimum(last, lengths)
+        kept = (first[unit] <= age) & (age <= last[unit])
+        return {"unit": unit[kept], "age": age[kept], "failed": age[kept] == lengths[unit[kept]]}
+
+    return make
+
+
+@pytest.fixture
+def short_replays(monkeypatch):
+    monkeypatch.setattr(replay, "_WANTED_LIVES", 1)

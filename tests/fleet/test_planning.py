@@ -10,6 +10,8 @@ from maintlog import InputError, fleet, rul
 from maintlog.core import mesh
 from maintlog.fleet import backtesting, replay
 from maintlog.fleet.clock import Clock
+from maintlog.fleet.windfarm import _SENSORS as SENSORS
+from maintlog.io.output import write_table
 
 SAMPLES = 100_000
 FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings", "events", "sites"))
@@ -61,7 +63,8 @@ def test_a_plan_as_of_a_day_ignores_later_readings_and_reuses_what_was_fitted(fa
     line = f"{PLAN} --as-of 2026-06-01"
     before = answer(line)
     with (farm / "readings.csv").open("a") as readings, (farm / "events.csv").open("a") as events:
-        readings.writelines(f"WT01,2026-06-0{day},9,9,9,99,99,99,999\n" for day in range(2, 9))
+        worn = "WT01,2026-06-0{0},9,9,2100,58.{0},62.{0},4.{0},6{0}\n"
+        readings.writelines(map(worn.format, range(2, 9)))
         events.write("WT02,2026-06-02,failure\n")
     assert answer(line) == before
     later = answer(PLAN)
@@ -78,7 +81,8 @@ def test_odd_assets_are_named_and_the_page_fits_any_screen(farm, answer, tmp_pat
 
     for name in ("sites", "readings", "events", "history", "status"):
         edit(farm / f"{name}.csv", rename)
-    edit(farm / "readings.csv", lambda line: line.replace("WT20", "stray"))
+    for name in ("readings", "events", "history"):
+        edit(farm / f"{name}.csv", lambda line: line.replace("WT20", "stray"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(replay, "_WANTED_LIVES", 1)
         plan = answer(f"{PLAN} --status farm/status.csv")
@@ -149,7 +153,7 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
         replayed = {names[unit] for unit in fold.units}
         assert not trained & replayed
         assert trained | replayed == set(names)
-    assert sum(len(fold.units) for fold in folds) == lives.failed.sum()
+    assert sum(len(fold.units) for fold in folds) >= lives.failed.sum()
 
 
 def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
@@ -162,11 +166,97 @@ def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
     assert names == ["planner", "reactive", "age-based", "on-alert", "clairvoyant"]
     assert [one["engineers"] for one in found["crews"]] == [1, 2, 3]
     assert found["crews"][0]["utilisation"] > found["crews"][2]["utilisation"]
-    assert found["replayed"] == found["failures"] == demo[1].failures
+    assert found["replayed"] == found["lives"] == demo[1].lives
 
 
-@pytest.mark.parametrize(("ends", "now"), [((30, 200, 90), None), ((199, 200, 90), 200)])
-def test_numbers_are_one_clock_only_where_most_readings_end_together(ends, now):
-    rows = [(unit, end - back) for unit, end in enumerate(ends) for back in range(3)]
-    lives = rul.read_lives(dict(zip(("unit", "cycle"), zip(*rows, strict=True), strict=True)))
+@pytest.mark.parametrize(
+    ("heading", "ends", "now"),
+    [("day", (30, 200, 90), None), ("day", (199, 200, 90), 200), ("cycle", (200, 200, 90), None)],
+)
+def test_numbers_are_one_clock_only_if_they_are_no_ages_and_end_together(heading, ends, now):
+    rows = [(unit, time + 1) for unit, end in enumerate(ends) for time in range(end)]
+    lives = rul.read_lives(dict(zip(("unit", heading), zip(*rows, strict=True), strict=True)))
     assert Clock.of(lives, None, 1.0).now == now
+
+
+def change_readings(farm, turbine, days, **values):
+    """Writes `values` in a turbine's last rows."""
+    rows = list(csv.DictReader((file := farm / "readings.csv").read_text().splitlines()))
+    for row in [row for row in rows if row["turbine"] == turbine][-days:]:
+        row.update(values)
+    write_table(file, list(rows[0]), [list(row.values()) for row in rows])
+
+
+def replan(farm):
+    plan = fleet.demo(farm, samples=SAMPLES)
+    return plan, {one.asset: one for one in plan.assets}
+
+
+def test_faulty_readings_change_no_order(demo, farm):
+    working = sorted((one.rul, one.asset) for one in demo[1].assets if one.status == "working")
+    (_, worn), (_, next_worn), (_, healthy) = *working[:2], working[-1]
+    change_readings(farm, worn, 1, vibration=-999)
+    change_readings(farm, healthy, 1, vibration=9999)
+    change_readings(farm, next_worn, 5, **dict.fromkeys(SENSORS[3:], 0))
+    plan, assets = replan(farm)
+    for before in demo[1].assets:
+        assert assets[before.asset].rul == pytest.approx(before.rul, abs=2, rel=0.1)
+        assert ("faulty" in (assets[before.asset].note or "")) == (
+            before.asset in (worn, next_worn, healthy)
+        )
+    assert {worn, next_worn} <= {order.asset for order in plan.orders}
+
+
+def test_blank_rows_are_as_if_absent(farm):
+    change_readings(farm, "WT06", 45, **dict.fromkeys(SENSORS, ""))
+    blank = replan(farm)[0]
+    edit(farm / "readings.csv", lambda line: line * (",,," not in line))
+    assert replan(farm)[0] == blank
+    assert "WT06: stale: no readings since 2026-04-17" in blank.notes
+
+
+def test_a_failure_is_down_until_a_repair_is_logged_or_it_runs(farm):
+    log = (farm / "events.csv").read_text() + "WT02,2026-05-27,failure\n"
+    (farm / "events.csv").write_text(log)
+    assert replan(farm)[1]["WT02"].status == "working"
+    change_readings(farm, "WT02", 5, power=0)
+    plan, assets = replan(farm)
+    assert "power has stood at zero" in assets["WT02"].note
+    assert {one.asset for one in plan.down} == {"WT02", "WT09"}
+    (farm / "events.csv").write_text(log + "WT02,2026-06-01,repair\n")
+    assert replan(farm)[1]["WT02"].status == "working"
+
+
+def test_neither_a_date_in_the_future_nor_the_order_of_sites_changes_the_plan(demo, farm):
+    header, *rows = (farm / "sites.csv").read_text().splitlines()
+    (farm / "sites.csv").write_text("\n".join([header, *rows[::-1]]))
+    with (farm / "events.csv").open("a") as events:
+        events.write("WT04,2026-09-01,preventive\nWT05,2062-05-01,failure\n")
+    plan = replan(farm)[0]
+    assert (plan.as_of, plan.orders, plan.assets) == ("2026-06-01", demo[1].orders, demo[1].assets)
+    assert any("(2026-09-01)" in note and "(2062-05-01)" in note for note in plan.notes)
+
+
+def test_a_site_without_readings_is_planned_by_its_logged_age(farm):
+    edit(farm / "readings.csv", lambda line: line * ("WT06" not in line))
+    plan, assets = replan(farm)
+    assert "planned by its age since" in assets["WT06"].note
+    assert ("repair", "WT06") in [(order.action, order.asset) for order in plan.orders]
+
+
+def test_what_is_down_comes_first_with_the_reason_for_its_wait(demo):
+    (down,), page = demo[1].down, (demo[0] / "report.html").read_text()
+    repair = next(one for one in demo[1].orders if (one.asset, one.action) == ("WT09", "repair"))
+    assert (down.asset, down.start) == ("WT09", repair.start)
+    assert down.reason.startswith(repair.engineer)
+    assert "travels for" in down.reason
+    assert page.index("WT09 is down") < page.index("Barge A:")
+
+
+def test_a_fitted_folder_of_the_first_release_still_serves(farm, root):
+    old = farm / "fitted" / f"model-{'0' * 16}"
+    shutil.unpack_archive(root / "tests/fixtures/format-1/rul-history.zip", old)
+    (farm / "fitted" / f"calibration-{'0' * 16}.json").write_text("[[1, 0], [[0, 1]], 9]")
+    assert replan(farm)[0].orders
+    assert rul.restore(old).problem.cap
+    assert not list((farm / "fitted").glob("calibration-*"))

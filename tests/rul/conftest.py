@@ -4,14 +4,14 @@ import pytest
 from maintlog import rul
 
 
-def simulate(seed, units=40, running=False, offset=0.0):
+def simulate(seed, units=40, running=False, offset=0.0, ends=True, signal=1.0, stretch=1):
     """Columns of a fleet in two operating modes, and the life left at each row."""
     random = np.random.default_rng(seed)
-    lengths = random.integers(50, 110, units)
+    lengths = (stretch * random.integers(50, 110, units)).astype(int)
     seen = (lengths * random.uniform(0.3, 0.95, units)).astype(int) if running else lengths
     unit, cycle = np.repeat(np.arange(units), seen), np.concatenate(list(map(np.arange, seen))) + 1
     left, mode = lengths[unit] - cycle, random.integers(2, size=len(unit))
-    wear, noise = np.exp(-left / 20), random.normal(size=(4, len(unit)))
+    wear, noise = signal * np.exp(-left / 20 / stretch), random.normal(size=(4, len(unit)))
     columns = {
         "unit": unit + 1,
         "cycle": cycle,
@@ -20,7 +20,8 @@ def simulate(seed, units=40, running=False, offset=0.0):
         "shake": 2 + 9 * mode + wear + 0.05 * noise[2],
         "static": noise[3],
     }
-    return {name: column.round(3) for name, column in columns.items()}, left
+    flags = {"failed": left == 0} if ends and not running else {}
+    return {name: column.round(3) for name, column in columns.items()} | flags, left
 
 
 @pytest.fixture(scope="session")

@@ -4,13 +4,13 @@ from scipy import stats
 
 from maintlog import InputError, rul
 from maintlog.io.output import write_table
-from maintlog.rul.distribution import LEVELS, error_quantiles
+from maintlog.rul.distribution import LEVELS, LocationScale, SurvivalCurves, error_quantiles
 
 pytestmark = pytest.mark.xdist_group("life")
 
 
 def test_it_finds_the_wear_and_its_intervals_cover(fleet, trained):
-    columns, left = fleet(1, 150)
+    columns, left = fleet(1, 150, ends=False)
     scores = rul.evaluate(columns | {"RUL": left}, trained.workdir)
     assert scores.rmse < 3.5  # Age alone gives over 11.
     assert 0.85 < scores.coverage < 0.98
@@ -77,16 +77,35 @@ def test_censored_units_keep_it_from_underrating_life(fleet, tmp_path):
 
 def test_it_adapts_to_a_shifted_fleet_whose_units_all_run(fleet, trained, tmp_path):
     rul.adapt(fleet(0)[0], fleet(3, 60, True, 25.0)[0], tmp_path, cap=50, samples=150_000)
-    columns, left = fleet(4, offset=25.0)
+    columns, left = fleet(4, offset=25.0, ends=False)
     adapted, plain = (
         rul.evaluate(columns | {"RUL": left}, run) for run in (tmp_path, trained.workdir)
     )
     assert adapted.rmse < min(6, plain.rmse / 2)
 
 
+@pytest.mark.parametrize("shift", [{"signal": 0.5}, {"stretch": 1.6}])
+def test_adapted_intervals_allow_for_weaker_signals_and_longer_lives(fleet, tmp_path, shift):
+    rul.adapt(fleet(0)[0], fleet(3, 60, True, **shift)[0], tmp_path, cap=50, samples=150_000)
+    scores = rul.evaluate(fleet(4, **shift)[0], tmp_path)
+    assert scores.coverage >= 0.85
+    assert scores.width < 30
+
+
+def test_a_unit_that_has_failed_is_said_to_have(fleet, trained):
+    columns, left = fleet(1, 2)
+    assert {(one.status, one.rul, one.risk) for one in rul.predict(columns, trained.workdir)} == {
+        ("failed", 0, 1)
+    }
+    rows = rul.predict(columns, trained.workdir, within=10, every_row=True)
+    assert [one.status == "failed" for one in rows] == (left == 0).tolist()
+    assert [one.time for one in rows] == columns["cycle"].tolist()
+    assert np.mean(np.array([one.risk > 0.5 for one in rows]) == (left <= 10)) > 0.97
+
+
 def test_scores_need_the_truth(fleet, trained):
     with pytest.raises(InputError, match="give --truth"):
-        rul.evaluate(fleet(1)[0], trained.workdir)
+        rul.evaluate(fleet(1, ends=False)[0], trained.workdir)
 
 
 def test_error_quantiles_are_kaplan_meiers():
@@ -96,9 +115,18 @@ def test_error_quantiles_are_kaplan_meiers():
 
 
 def test_a_later_forecast_is_conditioned_on_lasting():
-    uniform = rul.Forecast.of(np.zeros(2), np.full(2, 100), np.zeros(2, int), LEVELS[None], 200)
+    uniform = LocationScale.of(np.zeros(2), np.full(2, 100), np.zeros(2, int), LEVELS[None], 200)
     np.testing.assert_allclose(uniform.later(np.array([0, 60]), 0.5), [50, 20])
     np.testing.assert_allclose(uniform.risk(25), 0.25)
+
+
+def test_a_tabulated_curve_has_the_exponentials_moments():
+    times = np.arange(0, 200, 0.5)
+    curves = SurvivalCurves.of(times, np.array([times / 20, times / 20], "f"), 50)
+    later = curves.after(np.array([0, 500]))
+    np.testing.assert_allclose(later.rul, 20 * (1 - np.exp(-2.5)), rtol=1e-3)
+    np.testing.assert_allclose(later.quantile(0.5), 20 * np.log(2), rtol=1e-3)
+    np.testing.assert_allclose(later.risk(300), 1 - np.exp(-15), rtol=1e-4)
 
 
 @pytest.mark.slow

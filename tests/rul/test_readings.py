@@ -39,6 +39,29 @@ def test_a_log_cuts_dated_readings_into_failed_and_censored_lives(tmp_path):
     assert lives.notes == ["logged assets without readings: fan"]
 
 
+@pytest.mark.parametrize(
+    ("heading", "flags"),
+    [("event", "0 1 0 0"), ("Failure", "0.00 1.00 0.00 0.00"), ("censored", "no no yes yes")],
+)
+def test_usual_names_say_how_records_end(tmp_path, heading, flags):
+    rows = zip("aabb", (1, 2, 1, 2), flags.split(), strict=True)
+    text = "".join(f"\n{unit},{cycle},{flag}" for unit, cycle, flag in rows)
+    lives = read(tmp_path, f"unit,cycle,{heading}{text}")
+    assert (lives.failed.tolist(), lives.schema.inputs) == ([True, False], ())
+
+
+def test_rows_whose_dates_cannot_be_right_are_left_out_and_named(tmp_path):
+    days = [f"{asset},2026-03-{day:02},1" for asset in ("pump", "fan") for day in range(1, 29)]
+    days[5] = "pump,2062-03-06,1"
+    log = "asset,time,kind\nfan,2026-03-30,failure\npump,2026-06-28,preventive"
+    lives = read(tmp_path, "\n".join(["asset,date,heat", *days]), log)
+    assert (len(lives.age), lives.end.tolist()) == (55, [30, 28])
+    assert [note.rpartition(": ")[2] for note in lives.notes] == [
+        "line 7 (2062-03-06)",
+        "line 3 (2026-06-28)",
+    ]
+
+
 def test_a_no_break_space_does_not_split_a_unit(tmp_path):
     (file := tmp_path / "readings.csv").write_bytes("unit,cycle\npump 1,1\npump\xa01,2".encode())
     assert rul.read_lives(file).units.tolist() == ["pump 1"]
@@ -47,16 +70,17 @@ def test_a_no_break_space_does_not_split_a_unit(tmp_path):
 def test_nothing_after_until_is_read(tmp_path):
     lives = read(tmp_path, DATED, EVENTS, kinds={"brk": "failure"}, until="2026-03-03")
     assert (lives.counts()["failures"], len(lives.age)) == (0, 5)
-    lives = read(tmp_path, "unit,cycle,s\na,1,0\na,2,0\nb,1,0\nb,3,0\nc,3,0", until=2)
+    lives = read(tmp_path, "unit,cycle,s\na,1,0\na,2,0\nb,1,0\nb,3,0\nc,3,0", until=2, failed="all")
     assert (lives.units.tolist(), lives.failed.tolist()) == (["a", "b"], [True, False])
 
 
 def test_lives_joined_end_to_end_with_events_are_the_same_lives(fleet):
-    columns, left = fleet(0)
+    columns, left = fleet(0, ends=False)
     clock = np.arange(len(left)) + 1
     events = {"asset": ["one"] * 40, "time": clock[left == 0], "kind": ["failure"] * 40}
     joined = columns | {"unit": ["one"] * len(left), "cycle": clock}
-    apart, together = rul.read_lives(columns), rul.read_lives(joined, rul.Layout(events=events))
+    apart = rul.read_lives(columns, rul.Layout(failed="all"))
+    together = rul.read_lives(joined, rul.Layout(events=events))
     assert apart.canonical().digest() == together.canonical().digest()
 
 
@@ -68,6 +92,8 @@ def test_lives_joined_end_to_end_with_events_are_the_same_lives(fleet):
         ("unit,date,s\na,03/04/2026,1\na,04/04/2026,1", "line 2: date is ambiguous"),
         ("unit,cycle,s,failed\na,1,1,1\na,2,2,0", "line 2: unit 'a' is marked as failed"),
         ("unit,cycle,s,failed\na,1,1,0\na,2,2,0", "no unit has failed"),
+        ("unit,cycle,s\na,1,1\na,2,2", "--failed COLUMN.*--failed all.*--events"),
+        ("unit,cycle,event\na,1,start\na,2,stop", "does not say how its records end"),
     ],
 )
 def test_faulty_readings_are_refused_with_their_column_and_line(tmp_path, text, message):

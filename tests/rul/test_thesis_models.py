@@ -16,7 +16,7 @@ SMALL = {"window": 6, "extractor.widths": [8], "batch": 64, "scaling": "standard
 def one_mode(columns):
     """The thesis's models find no conditions, so these readings have the load taken out."""
     high = columns["load"] > 20
-    kept = {name: columns[name] for name in ("unit", "cycle")}
+    kept = {name: columns[name] for name in ("unit", "cycle", "failed") if name in columns}
     return kept | {"heat": columns["heat"] - 40 * high, "shake": columns["shake"] - 9 * high}
 
 
@@ -74,7 +74,10 @@ def test_the_lstm_with_attention_learns_and_is_scored_by_equation_3_15(fleet, tm
 
 @pytest.mark.parametrize("config", ["dann-fc-paper", "tca-nn-paper"])
 def test_adaptation_learns_the_shifted_fleet(fleet, tmp_path, config):
-    (columns, left), changes = fleet(3, offset=25.0), {"batch": 64, "learning_rate": 0.005}
+    (columns, left), changes = (
+        fleet(3, offset=25.0, ends=False),
+        {"batch": 64, "learning_rate": 0.005},
+    )
     source, target = one_mode(fleet(0)[0]), one_mode(columns)
     rul.adapt(source, target, tmp_path, config=config, overrides=changes, cap=50, samples=40_000)
     assert rul.evaluate(target | {"RUL": left}, tmp_path).rmse < 0.6 * np.minimum(left, 50).std()

@@ -17,11 +17,13 @@ class HazardSettings(Settings):
         width: Of the hidden layer.
         noise: The deviation of the noise added to the standardised signs in training.
         sparsity: The weight of a group lasso on each sign's weights, over the root of the failures.
+        counter_sparsity: The same for counters' signs, which often tell only in combination.
     """
 
     width: Width = 16
     noise: NonNegative = 0.1
-    sparsity: NonNegative = 0.15
+    sparsity: NonNegative = 0.7
+    counter_sparsity: NonNegative = 0.15
 
 
 @dataclasses.dataclass(frozen=True)

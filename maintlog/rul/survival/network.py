@@ -55,6 +55,7 @@ def log_hazards(settings: HazardSettings, weights: PyTree, signs: Array) -> Arra
 def hazard_loss(
     settings: HazardSettings,
     times: np.ndarray,
+    of_counters: np.ndarray,
     weights: PyTree,
     data: tuple[tuple[HazardExamples, Array], Array],
     keys: Array,
@@ -64,6 +65,7 @@ def hazard_loss(
     Args:
         settings: Of the networks.
         times: The edges of the intervals ahead, in mean lives.
+        of_counters: `bool[F]`, the signs that come from counters.
         weights: Of all members. Each learns from the lives outside its own fold.
         data: The `padded` examples, and the number of failures among their lives.
         keys: `[B]`.
@@ -85,5 +87,6 @@ def hazard_loss(
     layers = weights["params"]
     norms = jnp.sqrt(jnp.sum(layers["signs"]["kernel"] ** 2, axis=-1) + 1e-8)
     outputs = sum(jnp.sum(layers[name]["kernel"] ** 2, axis=(1, 2)) for name in ("shared", "knots"))
-    penalty = settings.sparsity * jnp.mean(norms.sum(axis=-1) + outputs / 2) / jnp.sqrt(failures)
+    sparsity = np.where(of_counters, settings.counter_sparsity, settings.sparsity)
+    penalty = jnp.mean(norms @ sparsity + sparsity.min() * outputs / 2) / jnp.sqrt(failures)
     return jnp.mean(losses * batch.weight * learns) + penalty

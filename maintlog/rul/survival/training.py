@@ -1,7 +1,7 @@
 """Trains the default model: the age model first, then the learners, and last their weights."""
 
 import dataclasses
-import functools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import flax.linen as nn
@@ -23,13 +23,16 @@ from maintlog.rul.method import Job
 from maintlog.rul.summaries import EARLY
 from maintlog.rul.survival import stacking, trees
 from maintlog.rul.survival.config import SurvivalConfig
+from maintlog.rul.survival.experts import Experts
+from maintlog.rul.survival.findings import Findings, Scaling
 from maintlog.rul.survival.landmarks import Landmarks, draw_landmarks, interval_weights, outcomes
-from maintlog.rul.survival.model import Findings, Scaling, SurvivalModel
+from maintlog.rul.survival.model import SurvivalModel
 from maintlog.rul.survival.network import HazardExamples, hazard_loss
 from maintlog.rul.survival.signs import Signs
 from maintlog.rul.survival.weibull import fit_age_model
 
 _LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_PER_FAILURE = 10_000, 40_000, 40
+_MOST_SIGNS = 20_000_000  # At all landmarks together.
 _NETWORK_INTERVALS = 14
 _HAZARD_LOSS_WEIGHT = 0.02  # Keeps the two kinds of network from clipping each other's gradients.
 
@@ -53,39 +56,40 @@ def survival_job(
     generator = np.random.default_rng(seed)
     folds = deal_lives(lives, config.members, generator)
     if not len(gauges) + len(counters):
-        return _job(SurvivalModel(config, cap, findings, module), lives, folds, {}, dict)
+        return _job(SurvivalModel(config, cap, findings, module), lives, folds)
 
     from_new = bool(np.mean(lives.entry <= EARLY * span) >= 0.5)
     signs = Signs.find(lives, find_conditions(lives, span), gauges, counters, span, from_new)
     findings = dataclasses.replace(findings, signs=signs)
-    data: dict[str, PyTree] = {}
+    drift_examples = None
     if from_new:
         drift, examples, folds = drift_task(config, lives, None, cap, seed, module)
         if drift.fitted.sensors:
-            findings, data["drift"] = dataclasses.replace(findings, drift=drift.fitted), examples
+            findings, drift_examples = dataclasses.replace(findings, drift=drift.fitted), examples
 
-    failures = int(lives.failed.sum())
     usable = ~np.isnan(lives.values[:, signs.sensors]).all(axis=1)
-    count = int(np.clip(_LANDMARKS_PER_FAILURE * failures, _LANDMARKS, _MOST_LANDMARKS))
-    landmarks = draw_landmarks(lives, usable, count, generator)
+    count = np.clip(_LANDMARKS_PER_FAILURE * lives.failed.sum(), _LANDMARKS, _MOST_LANDMARKS)
+    landmarks = draw_landmarks(
+        lives, usable, min(count, _MOST_SIGNS // len(signs.owners)), generator
+    )
     table, fold = signs.at(lives, landmarks.rows), folds[landmarks.life]
-    scaling = _scaling(table)
+    scaling = Scaling.find(table)
     model = SurvivalModel(config, cap, dataclasses.replace(findings, scaling=scaling), module)
     in_lives = landmarks._replace(remaining=landmarks.remaining / findings.life)
-    data["hazard"] = _hazard_examples(model, scaling(table), in_lives, fold), np.float32(failures)
 
     # The trees grow while the networks compile.
     pool = ThreadPoolExecutor(1)
-    arguments = config.trees, table, landmarks, fold, model.tree_horizons, seed
+    arguments = config.trees, table, landmarks, fold, findings.tree_horizons, seed
     growing = pool.submit(trees.grow_forests, *arguments) if config.trees.rounds else None
     pool.shutdown(wait=False)
 
     def weigh(weights: PyTree) -> dict[str, PyTree]:
         forests = {"forests": growing.result()} if growing else {}
-        stack = _stack(model, weights | forests, lives, in_lives, table, fold)
-        return forests | {"stack": stack}
+        experts = model.experts(weights | forests, lives, landmarks.rows, fold)
+        return forests | {"stack": _stack(experts, in_lives)}
 
-    return _job(model, lives, folds, data, weigh)
+    hazard_examples = _hazard_examples(findings, scaling(table), in_lives, fold)
+    return _job(model, lives, folds, drift_examples, hazard_examples, weigh)
 
 
 def _transfer_job(
@@ -107,9 +111,7 @@ def _transfer_job(
     # The target's units may wear much further than any of them has so far.
     limits = tuple(limits[column].loosened() for column in needed)
     findings = dataclasses.replace(_findings(source, limits, cap), drift=drift.fitted)
-    return _job(
-        SurvivalModel(config, cap, findings, module), source, folds, {"drift": examples}, dict
-    )
+    return _job(SurvivalModel(config, cap, findings, module), source, folds, examples)
 
 
 def _sound(lives: Lives) -> tuple[tuple[faults.Limits, ...], Lives]:
@@ -124,17 +126,18 @@ def _choose_inputs(
     varying = lives.varying()
     continuous = np.array([one.continuous for one in limits], bool)
     attributes = ~varying & (np.fmax.reduce(lives.values) > np.fmin.reduce(lives.values))
-    counters, gauges, telling = (
-        varying & ~continuous,
-        np.zeros_like(varying),
-        np.zeros_like(varying),
-    )
-    if len(candidates := np.flatnonzero(varying & continuous)):
+    gauges, telling = np.zeros((2, len(varying)), bool)
+    if (varying & continuous).any():
         conditions = find_conditions(lives, span)
+        telling = np.array(conditions.telling) > 0
+        # A column that steps with the operating condition is no counter.
+        continuous |= telling
+        candidates = np.flatnonzero(varying & continuous)
         scores = conditions.standardise(lives.values, candidates)
         useful = sensors.informative(scores, lives.life) | sensors.foretelling(scores, lives)
         gauges[candidates] = useful
-        telling = (np.array(conditions.telling) > 0) & useful.any()
+        telling &= useful.any()
+    counters = varying & ~continuous
     needed = np.flatnonzero(attributes | counters | gauges | telling)
     return needed, np.flatnonzero(gauges[needed]), np.flatnonzero(counters[needed])
 
@@ -143,90 +146,76 @@ def _findings(lives: Lives, limits: tuple[faults.Limits, ...], cap: float) -> Fi
     age = fit_age_model(lives)
     followed = np.quantile(lives.end - lives.entry, 0.95)
     figures = age.mean_life(), lives.gap, lives.delay, min(cap, followed)
-    return Findings(age, limits, *as_matrix(np.array([figures]))[0])
+    life, gap, delay, reach = as_matrix(np.array([figures]))[0]
+    return Findings(age, limits, cap, life, gap, delay, reach)
 
 
-def _scaling(signs: np.ndarray) -> Scaling:
-    signs = signs.astype(float)
-    spreads = signs.std(axis=0)
-    spreads = np.where(spreads > 1e-6 * np.abs(signs).max(axis=0), spreads, 1)
-    summaries = signs.mean(axis=0), spreads, signs.min(axis=0), signs.max(axis=0)
-    return Scaling(*as_matrix(np.array([*summaries, np.median(signs, axis=0)])))
-
-
-def _network_times(model: SurvivalModel) -> np.ndarray:
+def _network_times(findings: Findings) -> np.ndarray:
     """Fewer of the `learned_times`, in mean lives."""
-    times = model.learned_times
+    times = findings.learned_times
     wanted = np.geomspace(times[1], times[-1], _NETWORK_INTERVALS)
     chosen = np.unique(np.abs(times - wanted[:, None]).argmin(axis=1))
-    return np.append(0, times[chosen]) / model.fitted.life
+    return np.append(0, times[chosen]) / findings.life
 
 
 def _hazard_examples(
-    model: SurvivalModel, signs: np.ndarray, landmarks: Landmarks, fold: np.ndarray
+    findings: Findings, signs: np.ndarray, landmarks: Landmarks, fold: np.ndarray
 ) -> HazardExamples:
-    times = _network_times(model)
+    times = _network_times(findings)
     fails = outcomes(landmarks.remaining, landmarks.failed, times)[0] @ interval_weights(times)
     weight = landmarks.weight / max(np.mean(landmarks.weight * fails), 1e-9)
     remaining = landmarks.remaining.astype(np.float32)
     return HazardExamples(signs, remaining, landmarks.failed, weight.astype("f"), fold.astype("i"))
 
 
-def _stack(
-    model: SurvivalModel,
-    weights: PyTree,
-    lives: Lives,
-    landmarks: Landmarks,
-    signs: np.ndarray,
-    fold: np.ndarray,
-) -> np.ndarray:
+def _stack(experts: Experts, landmarks: Landmarks) -> np.ndarray:
     """The experts' weights, from each landmark's forecast by the members that never saw it."""
-    age, times, rows = model.fitted.age, model.learned_times, landmarks.rows
-    by_age = age.ahead(lives.age[rows], age.pace(lives)[landmarks.life], times)
-    experts = np.zeros((len(times) - 1, stacking.EXPERTS, len(rows)), np.float32)
-    everyone = np.ones(stacking.EXPERTS, bool)
-    for expert, own in model.experts(weights, lives, rows, fold, signs, by_age, everyone):
-        experts[:, expert] = own.T
-    age_alone = np.minimum(model.log_hazards(by_age).T, stacking.MOST_LOG_HAZARD)
-    return stacking.fit_weights(experts, landmarks, times / model.fitted.life, age_alone)
+    times = experts.findings.learned_times / experts.findings.life
+    opinions = np.zeros((len(times) - 1, stacking.EXPERTS, len(landmarks.rows)), np.float32)
+    for expert, log_hazard in experts.opinions(np.ones(stacking.EXPERTS, bool)):
+        opinions[:, expert] = log_hazard.T
+    age_alone = np.minimum(experts.of_age().T, stacking.MOST_LOG_HAZARD)
+    return stacking.fit_weights(opinions, landmarks, times, age_alone)
 
 
 def _job(
-    model: SurvivalModel, lives: Lives, folds: np.ndarray, data: dict[str, PyTree], weigh: PyTree
+    model: SurvivalModel,
+    lives: Lives,
+    folds: np.ndarray,
+    drift_examples: Examples | None = None,
+    hazard_examples: HazardExamples | None = None,
+    weigh: Callable[[PyTree], dict[str, PyTree]] = lambda weights: {},
 ) -> Job:
-    """Both kinds of network learn in one loop, each from its own `data`, if it has any."""
+    """Both kinds of network learn in one loop, each from its own examples, if it has any."""
     config, drift = model.config, model.drift
-    examples: Examples | None = data.get("drift")
+    data: dict[str, PyTree] = {}
+    if drift_examples:
+        data["drift"] = padded(drift_examples)
+    if hazard_examples:
+        data["hazard"] = padded(hazard_examples), np.float32(lives.failed.sum())
+    times = _network_times(model.fitted).astype(np.float32)
 
     def loss(weights: PyTree, data: dict[str, PyTree], keys: Array) -> Array:
         total = jnp.zeros(())
         if drift:
             total += drift_loss(drift, weights, data["drift"], keys)
-        if "hazard" in data:
-            learn = functools.partial(hazard_loss, config.hazard, _network_times(model))
-            total += _HAZARD_LOSS_WEIGHT * learn(weights["hazard"], data["hazard"], keys)
+        if signs := model.fitted.signs:
+            fixed = config.hazard, times, np.isin(signs.owners, signs.counters)
+            own = hazard_loss(*fixed, weights["hazard"], data["hazard"], keys)
+            total += _HAZARD_LOSS_WEIGHT * own
         return total
 
     def finish(weights: PyTree) -> PyTree:
         # Until now `errors` is zero, which marks a run as unfinished.
         errors = {"errors": np.ones(1, np.float32)}
-        if drift and examples:
-            errors = calibrate(drift, weights, examples)
-        return (
-            weights | errors | model.fitted_shapes() | weigh(weights | errors)
-            if data.get("hazard")
-            else weights | errors | model.fitted_shapes()
-        )
+        if drift and drift_examples:
+            errors = calibrate(drift, weights, drift_examples)
+        return weights | errors | model.fitted_shapes() | weigh(weights | errors)
 
-    batches: dict[str, PyTree] = {}
-    if examples:
-        batches["drift"] = padded(examples)
-    if "hazard" in data:
-        batches["hazard"] = padded(data["hazard"][0]), data["hazard"][1]
     return Job(
         estimator=model,
         inputs=lives.schema.inputs,
-        phases=[Phase(supervised(loss, batches, config.adam, config.batch))],
+        phases=[Phase(supervised(loss, data, config.adam, config.batch))],
         samples=config.samples if data else config.batch,
         judges=folds,
         start=lambda weights: weights,

@@ -1,4 +1,4 @@
-"""Boosted trees, for sparse codes and counters that jump. LightGBM grows them, and JAX runs them."""
+"""Boosted trees, for sparse codes and counters that jump. LightGBM grows them; JAX runs them."""
 
 from typing import Any
 

@@ -18,7 +18,7 @@ _MOST_LOG_HAZARD = 30.0
 _STEPS_TO_CAP = 500
 _ATTRIBUTE_LEVEL = 0.01  # Of the likelihood-ratio test that admits attributes.
 _ATTRIBUTE_SPREAD = 0.7  # Prior deviation of all attributes' joint effect on the log of a life.
-_MOST_DEVIATIONS = 5  # An attribute further from its mean is taken to be this far.
+_MOST_DEVIATIONS = 12  # An attribute further from its mean is taken to be this far.
 _SECOND_MODE_GAIN = 0.05  # Log-likelihood for each failure, below which one mode will do.
 
 
@@ -42,6 +42,11 @@ class AgeModel:
     means: tuple[float, ...] = ()
     spreads: tuple[float, ...] = ()
     effects: tuple[float, ...] = ()
+
+    @property
+    def spread(self) -> float:
+        """Roughly the deviation of the ages at failure, in the sharpest mode."""
+        return min(scale / shape for scale, shape in zip(self.scales, self.shapes, strict=True))
 
     def pace(self, lives: Lives) -> np.ndarray:
         """`[L]`: how many times as fast as the usual unit each one ages."""
@@ -70,7 +75,7 @@ class AgeModel:
 
     def forecast(self, age: np.ndarray, pace: np.ndarray | float, cap: float) -> SurvivalCurves:
         """For `[N]` units of these ages."""
-        times = forecast_times(cap / _STEPS_TO_CAP, cap, self.mean_life())
+        times = forecast_times(cap / _STEPS_TO_CAP, cap, self.mean_life(), self.spread)
         return SurvivalCurves.of(times, self.ahead(age, pace, times), cap)
 
     def mean_life(self) -> float:
@@ -93,7 +98,7 @@ class _Sample(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """Mode `j` has the log cumulative hazard `shapes[j] * (log age + effects @ scores) + offsets[j]`."""
+    """A mode's log cumulative hazard is `shape * (log age + effects @ scores) + offset`."""
 
     log_likelihood: float
     offsets: np.ndarray
@@ -120,7 +125,7 @@ def fit_age_model(lives: Lives) -> AgeModel:
     columns, means, spreads = columns[differ], means[differ], spreads[differ]
     scores = _standardise(attributes[:, differ], means, spreads)[watched]
     log_ages = (np.log(np.maximum(age[watched] / typical, 1e-300)) for age in (lives.entry, end))
-    sample = _Sample(*log_ages, lives.failed[watched], scores)  # type: ignore[call-arg,arg-type]
+    sample = _Sample(*log_ages, lives.failed[watched], scores)  # type: ignore[call-arg]
 
     # Like the Bayesian information criterion, and never laxer than a test at 5%.
     price = max(1.3 * np.log(failures), 3.84) / 2
@@ -153,7 +158,7 @@ def fit_age_model(lives: Lives) -> AgeModel:
 
 
 def _maximise(sample: _Sample, shapes: list[float] | np.ndarray, free_shape: bool = True) -> _Fit:
-    """A failure adds the log hazard at its age; each life takes away the hazard it was watched for."""
+    """A failure adds the log hazard at its age; a life takes away the hazard while watched."""
     from scipy.optimize import minimize  # Slow to import.
 
     modes, count = len(shapes), sample.scores.shape[1]
