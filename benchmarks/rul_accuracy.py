@@ -43,8 +43,8 @@ def fit(*data, cap=125):
 
 def show(case, scores):
     print(
-        f"{case:34} RMSE {scores.rmse:5.2f}  uncapped {scores.rmse_uncapped:5.2f}  "
-        f"score {scores.score:6.0f}  mean error {scores.mean_error:5.2f}  "
+        f"{case:34} RMSE {scores.rmse:5.2f}  "
+        f"mean error {scores.mean_error:5.2f}  "
         f"coverage {scores.coverage:.3f}  width {scores.width:4.1f}",
         flush=True,
     )

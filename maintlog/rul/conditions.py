@@ -2,6 +2,7 @@
 
 import dataclasses
 import warnings
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -68,6 +69,14 @@ class Conditions:
         scores = values[:, columns] - np.array(self.centres)[:, columns][which]
         scores *= np.vstack([inverse, np.full(len(columns), np.nan)])[which]
         return scores
+
+    def restore(self, values: np.ndarray, columns: Sequence[int], scores: np.ndarray) -> np.ndarray:
+        """The readings of `columns` that would have these z-scores, in the rows' conditions."""
+        which = self._assign(values)
+        centres, spreads = (
+            np.array(own)[:, columns][which] for own in (self.centres, self.spreads)
+        )
+        return np.where(which[:, None] >= 0, centres + spreads * scores, np.nan)
 
     def _assign(self, values: np.ndarray) -> np.ndarray:
         """The nearest centre, by the values that a row has; -1 if it has none that tell."""

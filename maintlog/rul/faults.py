@@ -4,6 +4,7 @@ A reading is judged by earlier ones alone, so a forecast never depends on a late
 """
 
 import dataclasses
+import math
 
 import numpy as np
 
@@ -19,6 +20,8 @@ _RARE_SHARE, _LEAST_LEVELS = 0.1, 5
 
 _CODE_MARGIN, _SPIKE_MARGIN, _WILD_MARGIN = 0.1, 1.0, 5.0  # In widths of the sensor's range.
 _LEAP_STEPS = 5  # A leap is this many times a step that nine in ten stay below.
+_NEVER_READ = 0.003  # If fewer readings than this come to a code gently, no true one does.
+_STUCK_CHANCE, _LEAST_REPEATS = 1e-8, 5  # A run of equal readings that is less likely is stuck.
 _ROBUST_QUANTILES = (0.02, 0.98)
 _LIVES_FOR_EACH_OUTLIER = 40  # The most extreme of so many lives does not widen the range.
 # Odd readings are signs, and no faults, if they crowd into the last rows before failures.
@@ -35,6 +38,8 @@ class Limits:
         continuous: Whether most readings differ from the one before, unlike a counter's.
         new: What the sensor usually reads on a new unit.
         codes: The values that may stand for no reading.
+        code_leap: The change by which a code within the range gives itself away.
+        repeats: A reading that has come again so often is stuck; 0 if any run is natural.
     """
 
     low: float
@@ -43,6 +48,8 @@ class Limits:
     continuous: bool
     new: float
     codes: tuple[float, ...]
+    code_leap: float = 0.0
+    repeats: int = 0
 
     def loosened(self) -> "Limits":
         """For readings that have not yet shown how far they can go."""
@@ -99,15 +106,20 @@ def _suspects(lives: Lives, values: np.ndarray, limits: Limits) -> tuple[np.ndar
     """`bool[N]`: the codes and stuck values, and the spikes that nothing has confirmed."""
     excess, is_code = limits.excess(values), np.isin(values, limits.codes)
     outside = ~is_code & (np.abs(excess) > _SPIKE_MARGIN) & limits.continuous
+    frozen = np.zeros(len(values), bool)
+    if limits.repeats:
+        moved = np.diff(values, prepend=np.nan) != 0
+        moved[lives.starts[:-1]] = True
+        frozen = np.arange(len(values)) - lives.latest(moved) >= limits.repeats
     if not (is_code | outside).any():
-        return is_code, outside
+        return frozen, outside
     earlier = np.roll(lives.latest(~np.isnan(values) & ~is_code), 1)
     earlier[lives.starts[:-1]] = -1
     before = np.where(earlier >= 0, values[earlier], np.nan)
     change = np.abs(values - before)
 
-    coded = is_code & ((np.abs(excess) > _CODE_MARGIN) | (change > limits.leap))
-    stuck = outside & (change == 0)
+    coded = is_code & ((np.abs(excess) > _CODE_MARGIN) | (change >= limits.code_leap))
+    stuck = frozen | (outside & (change == 0))
     confirmed = (change <= limits.leap) | (limits.excess(before) * np.sign(excess) > _SPIKE_MARGIN)
     return coded | stuck, outside & ~stuck & ~confirmed
 
@@ -139,6 +151,13 @@ def _limits(lives: Lives, values: np.ndarray, failing: np.ndarray) -> Limits:
     first = values[lives.starts[:-1]][given[lives.starts[:-1]]]
     new = float(np.median(first)) if len(first) else 0.0
     robust = Limits(min(low, high), max(low, high), float(leap), continuous, new, tuple(codes))
+    robust = dataclasses.replace(robust, code_leap=robust.leap / 2)
+    gentle = np.isin(values, codes) & ~_suspects(lives, values, robust)[0]
+    if continuous and gentle.sum() < _NEVER_READ * given.sum():
+        robust = dataclasses.replace(robust, code_leap=0.0)
+    if continuous:
+        repeats = np.log(_STUCK_CHANCE) / np.log(max(1 - len(moves) / len(steps), _STUCK_CHANCE))
+        robust = dataclasses.replace(robust, repeats=max(math.ceil(repeats), _LEAST_REPEATS))
 
     certain, spikes = _suspects(lives, values, robust)
     sound = plain & ~certain & (~spikes | (failing & _are_signs(spikes, failing)))

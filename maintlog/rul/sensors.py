@@ -16,14 +16,15 @@ def _changes(scores: np.ndarray, life: np.ndarray) -> np.ndarray:
     return np.diff(scores, axis=0)[life[1:] == life[:-1]]
 
 
-def _second_moments(values: np.ndarray) -> np.ndarray:
+def second_moments(values: np.ndarray) -> np.ndarray:
+    """`[S, S]` mean products of the columns, each over the rows that have both."""
     given, filled = 1.0 * ~np.isnan(values), np.nan_to_num(values)
     return filled.T @ filled / np.maximum(given.T @ given, 1)
 
 
 def noise_correlation(scores: np.ndarray, life: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of changes from row to row, such as a varying load causes; and each sensor's deviation."""
-    moments = _second_moments(_changes(scores, life))
+    moments = second_moments(_changes(scores, life))
     spread = np.sqrt(np.diag(moments) / 2)
     spread = np.where(spread > 1e-6, spread, 1)
     correlation = moments / 2 / np.outer(spread, spread)
@@ -51,7 +52,7 @@ def informative(scores: np.ndarray, life: np.ndarray) -> np.ndarray:
     correlation, spread = noise_correlation(scores, life)
     own = np.nan_to_num(scores / spread) @ np.linalg.inv(correlation)
     own = np.where(np.isnan(scores), np.nan, own)
-    noise = np.diag(_second_moments(_changes(own, life))) / 2
+    noise = np.diag(second_moments(_changes(own, life))) / 2
     blocks = own[: len(own) // _STRETCH * _STRETCH].reshape(-1, _STRETCH, own.shape[1])
     counts = np.sum(~np.isnan(blocks), axis=1)
     mean = np.nansum(own, axis=0) / np.maximum(np.sum(~np.isnan(own), axis=0), 1)

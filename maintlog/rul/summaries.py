@@ -76,7 +76,9 @@ class Histories:
             means.append(self._mean(start, stop, means[-1]))
         return means[::-1]
 
-    def earliest(self, rows: np.ndarray, length: float, otherwise: np.ndarray) -> np.ndarray:
+    def earliest(
+        self, rows: np.ndarray, length: float, otherwise: np.ndarray | float
+    ) -> np.ndarray:
         """`[rows, S]` means over each history's first stretch of that length."""
         first = self.first[rows]
         return self._mean(

@@ -33,6 +33,7 @@ def history(seed=0):
         ([250], [0]),
         ([95.1, 95.6, 94.8], [0]),  # A real jump, once a second reading confirms it.
         ([73.0], []),
+        ([65.0] * 7, [5, 6]),
     ],
 )
 def test_the_same_faults_are_found_in_training_and_in_service(written, left_out):
@@ -77,6 +78,13 @@ def test_a_fault_hardly_changes_a_forecast_and_is_named(forecast, remaining, nam
     assert dirty.rul == pytest.approx(clean.rul, abs=3)
     assert clean.note is None
     assert f"faulty readings left out: {names[0]} ({value} at" in dirty.note
+
+
+def test_the_other_gauges_stand_in_for_a_probe_that_has_long_been_dead(forecast):
+    def kill(own):
+        own["heat"][-35:] = 0
+
+    assert forecast(6, kill).rul == pytest.approx(6, abs=3)
 
 
 def test_blank_rows_count_as_absent(forecast):

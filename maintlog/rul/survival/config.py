@@ -15,13 +15,11 @@ class HazardSettings(Settings):
 
     Attributes:
         width: Of the hidden layer.
-        noise: The deviation of the noise added to the standardised signs in training.
         sparsity: The weight of a group lasso on each sign's weights, over the root of the failures.
         counter_sparsity: The same for counters' signs, which often tell only in combination.
     """
 
     width: Width = 16
-    noise: NonNegative = 0.1
     sparsity: NonNegative = 0.7
     counter_sparsity: NonNegative = 0.15
 
@@ -41,7 +39,7 @@ class TreeSettings(Settings):
     rounds: Annotated[int, Ge(0), Le(2000)] = 50
     depth: Annotated[int, Ge(1), Le(6)] = 4
     learning_rate: Fraction = 0.1
-    feature_share: Annotated[float, Ge(0.01), Le(1)] = 0.6
+    feature_share: Annotated[float, Ge(0.01), Le(1)] = 0.3
     least_gain: NonNegative = 10.0
 
 

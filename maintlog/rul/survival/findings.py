@@ -9,6 +9,7 @@ from maintlog.rul.conditions import as_matrix
 from maintlog.rul.distribution import forecast_times
 from maintlog.rul.faults import Limits
 from maintlog.rul.history_model import Preparation
+from maintlog.rul.survival.imputation import Imputer
 from maintlog.rul.survival.signs import Signs
 from maintlog.rul.survival.trees import HORIZONS
 from maintlog.rul.survival.weibull import AgeModel
@@ -55,7 +56,8 @@ class Findings:
         delay: The mean time by which failures were recorded late.
         reach: How far ahead lives were followed. Beyond it the age model alone speaks.
         signs: With `scaling`, for the hazard networks and the trees; None without sensors.
-        drift: For the drift networks; None if nothing drifts, or most lives were entered late.
+        drift: For the drift networks; None if no gauge drifts, or most lives were entered late.
+        imputer: For gaps in the gauges; None without two of them.
     """
 
     age: AgeModel
@@ -68,6 +70,7 @@ class Findings:
     signs: Signs | None = None
     scaling: Scaling | None = None
     drift: Preparation | None = None
+    imputer: Imputer | None = None
 
     @functools.cached_property
     def times(self) -> np.ndarray:

@@ -166,7 +166,7 @@ class SurvivalModel:
         return Experts(*parts, lives, rows, asked, self.fitted.signs.at(lives, rows), by_age)
 
     def _screen(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> tuple[Lives, np.ndarray]:
-        """The lives without faulty readings; and the last usable row up to each of `rows`, or -1.
+        """The lives with faults and gaps mended; and the last usable row up to each, or -1.
 
         A row is usable if it has a sensor's value, and most of its values are sound.
         """
@@ -174,7 +174,8 @@ class SurvivalModel:
         sound = faults.without_faults(lives, found)
         values = np.sum(~np.isnan(sound.values[:, self.sensors]), axis=1)
         usable = (values > np.sum(found[:, self.sensors], axis=1)) & self.uses_sensors(weights)
-        return sound, sound.latest(usable)[rows]
+        imputer = self.fitted.imputer
+        return imputer(sound) if imputer else sound, sound.latest(usable)[rows]
 
     def _by_age(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
         """`[rows, T]` cumulative hazards."""

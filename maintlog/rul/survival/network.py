@@ -10,7 +10,6 @@ from jax import Array
 
 from maintlog.agents.supervised import draw_batch
 from maintlog.core.environment import PyTree
-from maintlog.core.keys import fold_each
 from maintlog.rul.survival.config import HazardSettings
 from maintlog.rul.survival.landmarks import hat_functions, interval_weights, outcomes
 
@@ -72,11 +71,7 @@ def hazard_loss(
     """
     examples, failures = data
     batch = draw_batch(examples, keys)
-    shape = batch.signs.shape[1:]
-    noise = jax.vmap(lambda key: jax.random.uniform(key, shape, minval=-1))(fold_each(keys, 1))
-    signs = jax.lax.optimization_barrier(batch.signs + settings.noise * 3**0.5 * noise)
-
-    log_hazard = log_hazards(settings, weights, signs) @ hat_functions(times, KNOTS)
+    log_hazard = log_hazards(settings, weights, batch.signs) @ hat_functions(times, KNOTS)
     # Past this the hazard grows in a straight line, so that no one example can blow up a step.
     excess = jnp.maximum(log_hazard - _MOST_LOG_HAZARD, 0)
     hazard = jnp.exp(log_hazard - excess) * (1 + excess)

@@ -10,6 +10,9 @@ from maintlog.rul.conditions import Conditions, Matrix, as_matrix
 from maintlog.rul.lives import Lives
 from maintlog.rul.summaries import Histories
 
+CLOCK, ALL_COUNTERS = -1, -2
+"""Owners of the signs that come from no one input."""
+
 _PER_SENSOR = 12  # Five levels, three changes and four measures of movement.
 _LAGS = 3  # A counter's earlier readings one by one, which show what went off together.
 _CLOCKS = 3
@@ -79,12 +82,17 @@ class Signs:
 
     @property
     def owners(self) -> np.ndarray:
-        """`[F]`: the input that each sign comes from, or -1 for a clock."""
+        """`[F]`: the input that each sign comes from; or `ALL_COUNTERS`, or `CLOCK`."""
         parts = np.repeat(self.sensors, _PER_SENSOR), np.tile(self.counters, _LAGS)
-        return np.concatenate([*parts, self.attributes, [-1] * _CLOCKS]).astype(int)
+        totals = [ALL_COUNTERS] * (_PER_SENSOR + _LAGS) * self._has_total
+        return np.concatenate([*parts, totals, self.attributes, [CLOCK] * _CLOCKS]).astype(int)
+
+    @property
+    def _has_total(self) -> bool:
+        return len(self.counters) > 1
 
     def at(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
-        """`float32[rows, F]`: each sensor's signs, counters' lags, attributes and clocks."""
+        """`float32[rows, F]`: sensors' signs, counters' lags and totals, attributes, clocks."""
         scores = self.conditions.standardise(lives.values, np.array(self.gauges, int))
         counts = lives.values[:, self.counters] / np.array(self.steps)
         movement = np.arcsinh(np.abs(_changes(lives, np.hstack([scores, counts]))))
@@ -112,7 +120,17 @@ class Signs:
         if not self.from_new:
             watched = np.minimum(watched, self.windows[_LONG])
         clocks = np.c_[age, np.log(age + self.windows[_PAIR]), watched]
-        parts = [by_sensor.reshape(len(rows), -1), *lags, attributes, clocks]
+        # Several counters that stir tell more than any one of them, and with fewer failures.
+        together = by_sensor[:, gauges:].sum(axis=1)[:, : _PER_SENSOR * self._has_total]
+        lags_together = [lag.sum(axis=1, keepdims=True) for lag in lags] * self._has_total
+        parts = [
+            by_sensor.reshape(len(rows), -1),
+            *lags,
+            together,
+            *lags_together,
+            attributes,
+            clocks,
+        ]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def levels(self, signs: np.ndarray) -> np.ndarray:

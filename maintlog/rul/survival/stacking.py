@@ -16,6 +16,7 @@ KNOTS = 7
 MOST_LOG_HAZARD = 12.0
 
 _RIDGE, _SMOOTHING = 0.5, 8.0  # Penalties on the weights and on their steps, in log-likelihood.
+_CONVERGED, _MOST_STEPS = 0.05, 30  # The gain in log-likelihood at which a fit stops.
 _FIRST_FLOOR = -3.0
 _LEAST_DEVIATIONS = 2.0  # By which the gain over the age model must exceed its standard error.
 
@@ -56,10 +57,11 @@ def fit_weights(
     def log_likelihood(hazards: np.ndarray) -> np.ndarray:
         return np.sum(fails * np.log(hazards) - at_risk * hazards, axis=0)
 
-    gains, halves = -log_likelihood(np.exp(age_alone)), []
+    gains, halves = -log_likelihood(np.exp(age_alone)), list[np.ndarray]()
     for side in range(2):
         own = half != side
-        halves.append(_maximise(experts[..., own], fails[:, own], at_risk[:, own], hats))
+        start = halves[-1] if halves else blank_weights()
+        halves.append(_maximise(experts[..., own], fails[:, own], at_risk[:, own], hats, start))
         gains += log_likelihood(_combine(experts, halves[-1] @ hats)) * ~own
     by_life = np.bincount(life, gains)
     if by_life.sum() <= _LEAST_DEVIATIONS * by_life.std() * np.sqrt(len(lives)):
@@ -74,11 +76,7 @@ def _combine(experts: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _maximise(
-    experts: np.ndarray,
-    fails: np.ndarray,
-    at_risk: np.ndarray,
-    hats: np.ndarray,
-    start: np.ndarray | None = None,
+    experts: np.ndarray, fails: np.ndarray, at_risk: np.ndarray, hats: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
     """Fisher scoring on the penalised likelihood. No learner gets a negative weight."""
     from scipy.optimize import lsq_linear  # Slow to import.
@@ -95,9 +93,9 @@ def _maximise(
         loss = np.sum(at_risk * hazards - fails * np.log(hazards), dtype=float)
         return loss + weights @ penalty @ weights / 2, hazards
 
-    weights = (blank_weights() if start is None else start).ravel().astype(float)
+    weights = start.ravel().astype(float)
     loss, hazards = evaluate(weights)
-    for _ in range(30):
+    for _ in range(_MOST_STEPS):
         unforetold = np.exp(np.float32(weights[-KNOTS:]) @ hats)[:, None, None] / hazards[:, None]
         jacobian = np.concatenate([experts * (1 - unforetold), unforetold], axis=1)
         expected = at_risk * hazards
@@ -111,7 +109,7 @@ def _maximise(
         while (tried := evaluate(weights + step))[0] > loss and np.abs(step).max() > 1e-4:
             step /= 2
         weights, gain, (loss, hazards) = weights + step, loss - tried[0], tried
-        if gain < 0.02:
+        if gain < _CONVERGED:
             break
     return np.where(np.abs(weights) > 1e-6, weights, 0).reshape(-1, KNOTS).astype(np.float32)
 

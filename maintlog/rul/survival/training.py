@@ -25,13 +25,14 @@ from maintlog.rul.survival import stacking, trees
 from maintlog.rul.survival.config import SurvivalConfig
 from maintlog.rul.survival.experts import Experts
 from maintlog.rul.survival.findings import Findings, Scaling
+from maintlog.rul.survival.imputation import Imputer
 from maintlog.rul.survival.landmarks import Landmarks, draw_landmarks, interval_weights, outcomes
 from maintlog.rul.survival.model import SurvivalModel
 from maintlog.rul.survival.network import HazardExamples, hazard_loss
-from maintlog.rul.survival.signs import Signs
+from maintlog.rul.survival.signs import ALL_COUNTERS, Signs
 from maintlog.rul.survival.weibull import fit_age_model
 
-_LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_PER_FAILURE = 10_000, 40_000, 40
+_LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_PER_FAILURE = 10_000, 25_000, 25
 _MOST_SIGNS = 20_000_000  # At all landmarks together.
 _NETWORK_INTERVALS = 14
 _HAZARD_LOSS_WEIGHT = 0.02  # Keeps the two kinds of network from clipping each other's gradients.
@@ -59,10 +60,14 @@ def survival_job(
         return _job(SurvivalModel(config, cap, findings, module), lives, folds)
 
     from_new = bool(np.mean(lives.entry <= EARLY * span) >= 0.5)
-    signs = Signs.find(lives, find_conditions(lives, span), gauges, counters, span, from_new)
+    conditions = find_conditions(lives, span)
+    signs = Signs.find(lives, conditions, gauges, counters, span, from_new)
+    if len(gauges) > 1:
+        imputer = Imputer(conditions, signs.gauges, span).fit(lives)
+        findings, lives = dataclasses.replace(findings, imputer=imputer), imputer(lives)
     findings = dataclasses.replace(findings, signs=signs)
     drift_examples = None
-    if from_new:
+    if from_new and (len(gauges) or module):
         drift, examples, folds = drift_task(config, lives, None, cap, seed, module)
         if drift.fitted.sensors:
             findings, drift_examples = dataclasses.replace(findings, drift=drift.fitted), examples
@@ -200,7 +205,7 @@ def _job(
         if drift:
             total += drift_loss(drift, weights, data["drift"], keys)
         if signs := model.fitted.signs:
-            fixed = config.hazard, times, np.isin(signs.owners, signs.counters)
+            fixed = config.hazard, times, np.isin(signs.owners, (*signs.counters, ALL_COUNTERS))
             own = hazard_loss(*fixed, weights["hazard"], data["hazard"], keys)
             total += _HAZARD_LOSS_WEIGHT * own
         return total

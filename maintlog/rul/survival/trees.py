@@ -18,6 +18,7 @@ HORIZONS = 3
 _GROWING = {
     "objective": "binary",
     "max_bin": 63,
+    "min_data_in_leaf": 50,
     "lambda_l2": 2.0,
     "max_delta_step": 4.0,  # With so few failures, an unbounded Newton step overshoots.
     "use_missing": False,
