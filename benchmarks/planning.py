@@ -14,7 +14,7 @@ import tomli_w
 import maintlog
 from maintlog import dispatch
 from maintlog.io.config import as_dict
-from maintlog.io.output import write_table
+from maintlog.io.spreadsheets.output import write_table
 
 
 def farm(count):

@@ -67,7 +67,7 @@ def write(args: argparse.Namespace, result: dict[str, Any], rows: Sequence[dict[
     """Writes `--out`: `result` as JSON, or `rows` as a table."""
     if args.out:
         from maintlog.io.files import write_text
-        from maintlog.io.output import write_table
+        from maintlog.io.spreadsheets.output import write_table
 
         if Path(args.out).suffix.lower() == ".json":
             write_text(args.out, json.dumps(result, indent=1) + "\n")

@@ -81,7 +81,7 @@ def train(args: argparse.Namespace) -> None:
     """Train a 2-opt policy, or resume its training."""
 
     def score(workdir: str) -> dict[str, float]:
-        from maintlog.io.run import Run
+        from maintlog.io.runs.directory import Run
         from maintlog.routing.policies import METHODS
 
         config = Run(workdir).config(METHODS)

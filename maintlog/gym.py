@@ -16,8 +16,8 @@ from jax import Array
 import maintlog
 from maintlog.core.environment import Environment, Level, PyTree
 from maintlog.core.keys import seed_key
-from maintlog.io.checkpoint import flatten
 from maintlog.io.config import validate
+from maintlog.io.runs.checkpoint import flatten
 
 _HUGE = 2**30
 

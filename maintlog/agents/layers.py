@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.lstm import lstm_layer
-from maintlog.core.matmul import dense_product
+from maintlog.core.xla.lstm import lstm_layer
+from maintlog.core.xla.matmul import dense_product
 
 Dense = functools.partial(nn.Dense, dot_general=dense_product)
 

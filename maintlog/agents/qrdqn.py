@@ -16,9 +16,9 @@ from maintlog.core import mesh, rollout
 from maintlog.core.environment import Environment, Instances, Level, PyTree
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
-from maintlog.core.replay import Replay
-from maintlog.core.rows import select_rows
+from maintlog.core.replay_buffer import Replay
 from maintlog.core.settings import Count, Fraction, NonNegative, Positive, Settings, Size
+from maintlog.core.xla.rows import select_rows
 
 Quantiles: TypeAlias = Callable[[PyTree, PyTree], Array]
 """`(weights, observation) -> [quantiles, actions]`: returns, for one observation."""

@@ -18,7 +18,7 @@ from maintlog.core.environment import Environment, Instances, PyTree, Step
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition, call, contextualise, reset, rollout
-from maintlog.core.rows import redraw_if, select_rows
+from maintlog.core.xla.rows import redraw_if, select_rows
 
 Loss: TypeAlias = Callable[[Decision, Step, Array], tuple[Array, Metrics]]
 """`(decisions, steps, progress) -> (loss, metrics)`, over `[window, B]`. Steps hold no state."""

@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array
 
 from maintlog.core import mesh, rollout
-from maintlog.core.compiling import in_background
 from maintlog.core.environment import Environment, Instances, PyTree
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
+from maintlog.core.xla.compiling import in_background
 
 Score: TypeAlias = Callable[[rollout.Transition, Array], PyTree]
 """`(transition, period) -> [B, ...]` arrays, which are summed over the periods."""

@@ -5,7 +5,7 @@ from jax import Array
 
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.policy import Policy
-from maintlog.core.rows import first_max
+from maintlog.core.xla.rows import first_max
 from maintlog.dispatch.degradation import FAILED, HEALTHY, REPAIRING
 from maintlog.dispatch.environment import Observation, Params, in_turn
 from maintlog.dispatch.heuristics import unclaimed

@@ -11,12 +11,12 @@ import numpy as np
 from jax import Array
 
 from maintlog.core import evaluator
-from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import Instances, Level, PyTree
 from maintlog.core.errors import check_range
 from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
 from maintlog.core.statistics import Comparison, compare, interval
+from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch.environment import Maintenance, make_params
 from maintlog.dispatch.network import Network
 from maintlog.dispatch.network_files import load_network

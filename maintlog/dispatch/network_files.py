@@ -9,7 +9,7 @@ from maintlog.dispatch.network import MOST_ASSETS, Asset, Network
 from maintlog.dispatch.presets import PRESETS, preset
 from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Source, named, read_table
+from maintlog.io.spreadsheets.tables import Source, named, read_table
 
 _MOST_UNVISITED = 200_000
 _NUMBERS = (

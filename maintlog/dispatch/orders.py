@@ -11,11 +11,11 @@ import numpy as np
 from jax import Array
 
 from maintlog.core import rollout
-from maintlog.core.compiling import in_background, quick_jit
 from maintlog.core.environment import Instances, Level, PyTree
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
+from maintlog.core.xla.compiling import in_background, quick_jit
 from maintlog.dispatch.degradation import REPAIRING
 from maintlog.dispatch.environment import Maintenance, Observation, in_turn, make_params
 from maintlog.dispatch.network import Network

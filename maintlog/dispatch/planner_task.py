@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.windows import Task
-from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import Level, Step
+from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch import generator
 from maintlog.dispatch.environment import Maintenance, Observation, Params, State
 from maintlog.dispatch.planner_actor import planner_actor

@@ -19,7 +19,7 @@ from maintlog.dispatch.scheduler import scheduler_policy
 from maintlog.dispatch.tmh import tmh_policy
 from maintlog.io.config import as_dict, first_difference
 from maintlog.io.files import PathLike
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 
 DEFAULT_POLICIES = ("planner", "tmh", "greedy", "reactive")
 

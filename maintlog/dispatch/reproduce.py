@@ -11,7 +11,7 @@ from maintlog.dispatch.presets import PRESETS, preset
 from maintlog.dispatch.value_iteration import value_iteration
 from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 
 _METHODS = ("optimum (L3)", "qrdqn-paper", "greedy", "reactive", "tmh")
 _TRAIN = "maintlog dispatch train {} --config qrdqn-paper"

@@ -18,8 +18,8 @@ from jax import Array
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.errors import check_range
 from maintlog.core.policy import Policy
-from maintlog.core.rows import first_max
-from maintlog.core.sequential import at as take
+from maintlog.core.xla.rows import first_max
+from maintlog.core.xla.sequential import at as take
 from maintlog.dispatch import sojourns, timing
 from maintlog.dispatch.degradation import FAILED
 from maintlog.dispatch.environment import Observation, Params

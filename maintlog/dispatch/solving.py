@@ -13,11 +13,11 @@ from maintlog.dispatch.network import Network
 from maintlog.dispatch.network_files import load_network
 from maintlog.dispatch.policies import describe_problem
 from maintlog.dispatch.value_iteration import value_iteration
-from maintlog.io.claim import claim
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity
-from maintlog.io.training import Trained
+from maintlog.io.runs.directory import Identity
+from maintlog.io.runs.lock import claim
+from maintlog.io.runs.training import Trained
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,7 +9,7 @@ from maintlog.core.errors import InputError, listing
 from maintlog.dispatch.degradation import ALERT, HEALTHY, STATUSES
 from maintlog.dispatch.network import MOST_ASSETS, Network
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Source, read_table
+from maintlog.io.spreadsheets.tables import Source, read_table
 
 Status: TypeAlias = Mapping[str, tuple[str, int]]
 """Each asset's name, with its status and the periods that it has been in it."""

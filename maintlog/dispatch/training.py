@@ -15,8 +15,14 @@ from maintlog.dispatch.policies import METHODS, describe_problem
 from maintlog.dispatch.q_learning import QLearning
 from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity
-from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
+from maintlog.io.runs.directory import Identity
+from maintlog.io.runs.training import (
+    SAVE_SECONDS,
+    Trained,
+    choose_budget,
+    starting_weights,
+    train_in,
+)
 
 
 def train(

@@ -8,7 +8,7 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
-from maintlog.core.lanes import side_by_side
+from maintlog.core.parallel import side_by_side
 from maintlog.core.policy import Policy
 from maintlog.dispatch.scheduler import MOST_ENGINEERS
 from maintlog.fleet.curves import Timescale
@@ -33,7 +33,7 @@ from maintlog.fleet.results import (
 )
 from maintlog.fleet.sites import load_sites, staffed
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Source
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.survival.weibull import fit_age_model
 
 

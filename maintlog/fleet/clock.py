@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.io import dates
+from maintlog.io.spreadsheets import dates
 from maintlog.rul import Lives
 
 STALE = 3

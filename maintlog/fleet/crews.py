@@ -11,7 +11,7 @@ from maintlog.dispatch import Network
 from maintlog.dispatch.scheduler import MOST_ENGINEERS
 from maintlog.dispatch.status import unknown_asset
 from maintlog.fleet.clock import Clock
-from maintlog.io.tables import Source, read_table
+from maintlog.io.spreadsheets.tables import Source, read_table
 
 _COLUMNS = {
     "id": ("id", "engineer", "crew", "name"),

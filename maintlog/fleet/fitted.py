@@ -28,9 +28,9 @@ from maintlog.fleet.records import find_grades, grade, record
 from maintlog.fleet.replay import Fold, Replay, planning_policy, site_costs
 from maintlog.fleet.results import Result
 from maintlog.fleet.rules import RULES
-from maintlog.io.checkpoint import digest, flatten
 from maintlog.io.config import as_dict, validate
 from maintlog.io.files import PathLike, write_text
+from maintlog.io.runs.checkpoint import digest, flatten
 from maintlog.rul.survival.weibull import AgeModel, fit_age_model
 from maintlog.rul.training import DEFAULT, trained_method
 

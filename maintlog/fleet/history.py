@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io.tables import MOST_ROWS
+from maintlog.io.spreadsheets.tables import MOST_ROWS
 from maintlog.rul import Layout, Lives, Model
 from maintlog.rul.checks import check_ends
 from maintlog.rul.lives import deal

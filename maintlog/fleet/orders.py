@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 from maintlog.core import rollout
-from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import Instances, PyTree
 from maintlog.core.errors import listing
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
+from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
 from maintlog.dispatch.recorded import NEVER, RecordedLives, Rule
 from maintlog.fleet.clock import Clock, rough

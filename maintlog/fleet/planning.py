@@ -25,10 +25,10 @@ from maintlog.fleet.report import render
 from maintlog.fleet.results import Result, better_rule, describe_defeat
 from maintlog.fleet.sites import load_sites, staffed
 from maintlog.fleet.situation import Health, assess, match
-from maintlog.io.claim import locked
 from maintlog.io.files import PathLike, protect, write_text
-from maintlog.io.output import write_table
-from maintlog.io.tables import Source
+from maintlog.io.runs.lock import locked
+from maintlog.io.spreadsheets.output import write_table
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.survival.weibull import fit_age_model
 
 _MOST_AHEAD = 2000

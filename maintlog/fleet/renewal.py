@@ -21,7 +21,7 @@ from maintlog.fleet.records import Curves, find_grades, grade, record
 from maintlog.fleet.results import describe_completion, unseen_share, widened
 from maintlog.fleet.situation import match
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Source
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.prediction import choose_horizon, describe, snapshots
 from maintlog.rul.present import Snapshot
 from maintlog.rul.survival.weibull import fit_age_model

@@ -5,7 +5,7 @@ import dataclasses
 from maintlog.dispatch.network import Network
 from maintlog.dispatch.network_files import read_assets
 from maintlog.io.config import as_dict, validate
-from maintlog.io.tables import Source, describe, natural
+from maintlog.io.spreadsheets.tables import Source, describe, natural
 
 _LONG_RUN = 0.9999  # A discount so near 1 that a plan minimises the cost per period.
 

@@ -9,7 +9,7 @@ from maintlog.core.errors import check_seed
 from maintlog.core.evaluator import OnProgress
 from maintlog.fleet.planning import Plan, plan
 from maintlog.io.files import PathLike, make_folder
-from maintlog.io.output import write_table
+from maintlog.io.spreadsheets.output import write_table
 from maintlog.rul import Layout
 
 SPEED = 12.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 
 
 def export(source: PathLike, target: PathLike) -> None:

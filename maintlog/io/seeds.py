@@ -8,10 +8,10 @@ from pathlib import Path
 
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress
-from maintlog.core.lanes import side_by_side
 from maintlog.core.loop import Clock
+from maintlog.core.parallel import side_by_side
 from maintlog.io.files import PathLike
-from maintlog.io.training import Trained
+from maintlog.io.runs.training import Trained
 
 
 @dataclasses.dataclass(frozen=True)

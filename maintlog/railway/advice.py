@@ -11,9 +11,9 @@ from maintlog.core.environment import Instances, Level, PyTree
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
-from maintlog.core.rows import select_rows
+from maintlog.core.xla.rows import select_rows
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Source
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.railway import baselines
 from maintlog.railway.belief import FIRST, Seen
 from maintlog.railway.logs import Log, read_log

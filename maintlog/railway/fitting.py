@@ -17,7 +17,7 @@ from maintlog.core.errors import InputError, check_seed
 from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Source
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.railway.belief import Model, Seen
 from maintlog.railway.costs import Costs, load_costs
 from maintlog.railway.logs import Log, read_log

@@ -6,10 +6,10 @@ import heapq
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io import dates
 from maintlog.io.files import PathLike
-from maintlog.io.output import write_table
-from maintlog.io.tables import MOST_ROWS, Source, Table, read_table
+from maintlog.io.spreadsheets import dates
+from maintlog.io.spreadsheets.output import write_table
+from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, read_table
 from maintlog.railway.belief import FIRST, Seen
 from maintlog.railway.problem import find_action
 

@@ -9,7 +9,7 @@ from maintlog.core.errors import InputError
 from maintlog.core.policy import Policy
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 from maintlog.railway import baselines
 from maintlog.railway.environment import Track
 from maintlog.railway.problem import Problem, find_action, load_problem

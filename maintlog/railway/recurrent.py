@@ -15,9 +15,9 @@ from maintlog.agents.optimiser import Adam
 from maintlog.agents.windows import Task
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Learner
-from maintlog.core.lstm import cell_step
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Settings, Width
+from maintlog.core.xla.lstm import cell_step
 from maintlog.railway.belief import FIRST, Seen
 from maintlog.railway.environment import Track, make_params
 from maintlog.railway.problem import Problem

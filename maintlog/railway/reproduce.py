@@ -10,7 +10,7 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.statistics import interval
 from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen, data_folder
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 from maintlog.railway.evaluation import evaluate
 
 PUBLISHED = {"mdp": -13_405.0, "qmdp": -14_374.0, "sac-paper": -16_918.0, "recurrent": None}

@@ -6,13 +6,13 @@ import jax
 import numpy as np
 
 from maintlog.core import rollout
-from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import check_range
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
+from maintlog.core.xla.blocks import in_blocks
 from maintlog.io.files import PathLike
-from maintlog.io.tables import MOST_ROWS
+from maintlog.io.spreadsheets.tables import MOST_ROWS
 from maintlog.railway.baselines import exploring
 from maintlog.railway.environment import Params, Track, make_params
 from maintlog.railway.logs import Log

@@ -13,8 +13,14 @@ from maintlog.core.learner import Phase
 from maintlog.core.policy import Policy
 from maintlog.io.config import as_dict, read_config, validate, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, Run
-from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
+from maintlog.io.runs.directory import Identity, Run
+from maintlog.io.runs.training import (
+    SAVE_SECONDS,
+    Trained,
+    choose_budget,
+    starting_weights,
+    train_in,
+)
 from maintlog.railway.environment import Track
 from maintlog.railway.problem import Problem, load_problem
 from maintlog.railway.recurrent import RecurrentConfig

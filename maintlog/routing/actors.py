@@ -11,7 +11,7 @@ from maintlog.agents.actor import MASKED, Actor, Decision, pick, pick_stages
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
-from maintlog.core.refresh import refresh_rows
+from maintlog.core.xla.refresh import refresh_rows
 from maintlog.routing.environment import Search, TwoOpt
 from maintlog.routing.instance import Instance
 from maintlog.routing.network import Nodes, PointerNetwork

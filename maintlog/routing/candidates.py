@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.core.rows import first_max
+from maintlog.core.xla.rows import first_max
 from maintlog.routing import depots
 from maintlog.routing.instance import Instance
 

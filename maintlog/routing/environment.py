@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import Level, Step
-from maintlog.core.rows import redraw_if
+from maintlog.core.xla.rows import redraw_if
 from maintlog.routing import depots
 from maintlog.routing.instance import Instance
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.core.blocks import in_blocks
-from maintlog.core.rows import first_max
+from maintlog.core.xla.blocks import in_blocks
+from maintlog.core.xla.rows import first_max
 
 INSERTIONS = ("nearest-insertion", "random-insertion", "farthest-insertion")
 

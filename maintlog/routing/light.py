@@ -15,7 +15,7 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.policy import Policy
-from maintlog.core.rows import first_max
+from maintlog.core.xla.rows import first_max
 from maintlog.routing import depots
 from maintlog.routing.candidates import candidates, exchange, nearest, route_ends
 from maintlog.routing.environment import STAY, Search

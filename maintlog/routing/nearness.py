@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.rows import first_max
+from maintlog.core.xla.rows import first_max
 
 _ASCENTS = 24
 

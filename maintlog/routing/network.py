@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.layers import Dense
-from maintlog.core.lstm import first_state
+from maintlog.core.xla.lstm import first_state
 from maintlog.routing.instance import Instance
 from maintlog.routing.tour_lstm import lstm
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, write_text
-from maintlog.io.output import write_table
+from maintlog.io.spreadsheets.output import write_table
 from maintlog.routing.metrics import GREAT_CIRCLE
 from maintlog.routing.problem import Problem
 from maintlog.routing.solution import Solution

@@ -11,7 +11,7 @@ from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 from maintlog.routing import actors, light
 from maintlog.routing.config import RoutingConfig
 from maintlog.routing.environment import TwoOpt

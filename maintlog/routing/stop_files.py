@@ -6,7 +6,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Table, named, read_square, read_table
+from maintlog.io.spreadsheets.tables import Table, named, read_square, read_table
 from maintlog.routing.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
 from maintlog.routing.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
 from maintlog.routing.tsplib import read_tsplib

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.lstm import State, cell_step
-from maintlog.core.matmul import sum_outer
-from maintlog.core.rows import take_rows
+from maintlog.core.xla.lstm import State, cell_step
+from maintlog.core.xla.matmul import sum_outer
+from maintlog.core.xla.rows import take_rows
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(4,))

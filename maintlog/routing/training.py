@@ -12,8 +12,14 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.core.learner import Phase
 from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity
-from maintlog.io.training import SAVE_SECONDS, Trained, choose_budget, starting_weights, train_in
+from maintlog.io.runs.directory import Identity
+from maintlog.io.runs.training import (
+    SAVE_SECONDS,
+    Trained,
+    choose_budget,
+    starting_weights,
+    train_in,
+)
 from maintlog.routing.actors import make_actor
 from maintlog.routing.config import RoutingConfig
 from maintlog.routing.environment import TwoOpt

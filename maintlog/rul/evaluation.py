@@ -7,7 +7,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
-from maintlog.io.tables import MOST_ROWS, Source, read_table
+from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, read_table
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.events import UNIT_NAMES
 from maintlog.rul.lives import Lives

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io.tables import MOST_ROWS, Source, read_table
+from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, read_table
 from maintlog.rul.lives import LastEvent
 
 UNIT_NAMES = (

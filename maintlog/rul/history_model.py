@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
+from maintlog.core.xla.blocks import in_blocks
 from maintlog.rul.conditions import Conditions, Matrix
 from maintlog.rul.distribution import LEVELS, LocationScale
 from maintlog.rul.history_config import DriftSettings

@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array
 
 from maintlog.agents.supervised import draw_batch, padded, supervised
-from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Phase
+from maintlog.core.xla.blocks import in_blocks
 from maintlog.rul.conditions import as_matrix
 from maintlog.rul.distribution import error_quantiles
 from maintlog.rul.history_config import DriftSettings, HistoryConfig

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io.numerals import MISSING
-from maintlog.io.tables import Table, plain
+from maintlog.io.spreadsheets.numerals import MISSING
+from maintlog.io.spreadsheets.tables import Table, plain
 from maintlog.rul.lives import Input
 
 _MOST_LEVELS = 20

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from maintlog.io.tables import Table
+from maintlog.io.spreadsheets.tables import Table
 from maintlog.rul.inputs import find_inputs, read_inputs
 from maintlog.rul.lives import Lives, Schema
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maintlog.core.errors import listing
-from maintlog.io import dates
+from maintlog.io.spreadsheets import dates
 
 _BATCH_ROWS = 100_000
 _LEAST_KNOWN = 10

@@ -10,11 +10,11 @@ import numpy as np
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
-from maintlog.io.checkpoint import fill
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
-from maintlog.io.run import Run
-from maintlog.io.tables import Source
+from maintlog.io.runs.checkpoint import fill
+from maintlog.io.runs.directory import Run
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.faults import Limits, describe_faults, find_faults
 from maintlog.rul.fingerprints import find_judges

@@ -7,7 +7,7 @@ import numpy as np
 
 from maintlog.core.errors import check_range
 from maintlog.io.files import PathLike
-from maintlog.io.tables import Source
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.lives import Lives
 from maintlog.rul.model import Model, restore

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io import dates
-from maintlog.io.tables import MOST_ROWS, Source, Table, plain, read_table
+from maintlog.io.spreadsheets import dates
+from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, plain, read_table
 from maintlog.rul.cmapss import HEADER
 from maintlog.rul.cutting import Readings, cut
 from maintlog.rul.events import TIME_NAMES, UNIT_NAMES, read_events

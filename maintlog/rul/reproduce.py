@@ -13,7 +13,7 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.statistics import interval
 from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen, data_folder
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 from maintlog.rul import training
 from maintlog.rul.cmapss import SUBSETS
 from maintlog.rul.evaluation import evaluate, score

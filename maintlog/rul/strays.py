@@ -3,7 +3,7 @@
 import numpy as np
 
 from maintlog.core.errors import listing
-from maintlog.io.dates import SECONDS
+from maintlog.io.spreadsheets.dates import SECONDS
 from maintlog.rul.cutting import Readings
 from maintlog.rul.events import Events
 from maintlog.rul.lives import Schema

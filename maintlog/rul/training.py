@@ -13,9 +13,8 @@ from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import as_dict, read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, Run
-from maintlog.io.tables import Source
-from maintlog.io.training import (
+from maintlog.io.runs.directory import Identity, Run
+from maintlog.io.runs.training import (
     SAVE_SECONDS,
     Trained,
     choose_budget,
@@ -23,6 +22,7 @@ from maintlog.io.training import (
     train_in,
     train_unsaved,
 )
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.cmapss import subset_of
 from maintlog.rul.fingerprints import fingerprints

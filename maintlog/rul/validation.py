@@ -7,8 +7,8 @@ import numpy as np
 
 from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress
-from maintlog.core.lanes import side_by_side
-from maintlog.io.tables import Source
+from maintlog.core.parallel import side_by_side
+from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.evaluation import Scores, Summary, score_summary, summarise
 from maintlog.rul.lives import Lives, deal

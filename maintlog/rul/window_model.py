@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_each
+from maintlog.core.xla.blocks import in_blocks
 from maintlog.rul import alignment
 from maintlog.rul.distribution import LEVELS, LocationScale
 from maintlog.rul.lives import Lives

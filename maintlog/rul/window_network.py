@@ -9,7 +9,7 @@ from jax import Array
 
 from maintlog.agents.layers import Dense, Recurrent
 from maintlog.core.keys import fold_each
-from maintlog.core.matmul import dense_product
+from maintlog.core.xla.matmul import dense_product
 from maintlog.rul.window_config import Extractor, Head
 
 _XAVIER = nn.initializers.xavier_uniform()

@@ -13,11 +13,11 @@ from jax import Array
 from maintlog.agents.optimiser import Adam, Sgd
 from maintlog.agents.supervised import Stopping, draw, stop_early, supervised
 from maintlog.core import mesh
-from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Learner, Phase
+from maintlog.core.xla.blocks import in_blocks
 from maintlog.rul import alignment
 from maintlog.rul.checks import check_training_data
 from maintlog.rul.distribution import error_quantiles

@@ -5,7 +5,7 @@ import pytest
 
 from maintlog import InputError
 from maintlog.core import mesh
-from maintlog.core.lanes import side_by_side
+from maintlog.core.parallel import side_by_side
 
 
 def test_jobs_run_at_once_on_devices_of_their_own_and_return_in_order():

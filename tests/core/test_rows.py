@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from maintlog.core.refresh import refresh_rows
-from maintlog.core.replay import Replay
+from maintlog.core.replay_buffer import Replay
+from maintlog.core.xla.refresh import refresh_rows
 
 
 @pytest.mark.parametrize("share", [0, 0.1, 0.4, 0.7, 1])

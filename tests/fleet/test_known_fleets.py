@@ -8,7 +8,7 @@ from scipy import integrate, optimize, stats
 
 from maintlog import InputError, fleet, rul
 from maintlog.fleet import replay
-from maintlog.io.output import write_table
+from maintlog.io.spreadsheets.output import write_table
 
 WEAR_OUT = stats.weibull_min(3, scale=60)
 BEST = optimize.minimize_scalar(

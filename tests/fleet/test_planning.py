@@ -11,7 +11,7 @@ from maintlog.core import mesh
 from maintlog.fleet import backtesting, replay
 from maintlog.fleet.clock import Clock
 from maintlog.fleet.windfarm import _SENSORS as SENSORS
-from maintlog.io.output import write_table
+from maintlog.io.spreadsheets.output import write_table
 
 SAMPLES = 100_000
 FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings", "events", "sites"))

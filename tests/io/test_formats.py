@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from maintlog.io.run import FORMAT, Run
+from maintlog.io.runs.directory import FORMAT, Run
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KINDS = runpy.run_path(str(FIXTURES / "kinds.py"))

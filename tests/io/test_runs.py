@@ -18,7 +18,7 @@ from maintlog import DivergedError, InputError, dispatch, routing
 from maintlog.core import loop
 from maintlog.io.config import presets, read_config, validate_method
 from maintlog.io.export import export
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 from maintlog.rul.cmapss import SUBSETS
 
 NETWORK = "M2-Q2Q3-C1"
@@ -138,7 +138,7 @@ KILLER = """
 import os, signal, sys, threading, time
 from pathlib import Path
 from maintlog.core import loop
-from maintlog.io import checkpoint
+from maintlog.io.runs import checkpoint
 from maintlog.launch.main import run
 
 loop._CHUNK_SECONDS, saves, save = 1e-6, [], checkpoint.save

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maintlog import InputError
-from maintlog.io import dates, numerals
 from maintlog.io.files import replacing
-from maintlog.io.output import write_table
-from maintlog.io.tables import named, read_table
+from maintlog.io.spreadsheets import dates, numerals
+from maintlog.io.spreadsheets.output import write_table
+from maintlog.io.spreadsheets.tables import named, read_table
 
 CLEAN = "id,x,y\n007,1.5,2\nPompe à café,-0.25,1200\n"
 SAVED = {

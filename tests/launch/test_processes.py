@@ -11,7 +11,7 @@ import time
 import chex
 import pytest
 
-from maintlog.io.run import Run
+from maintlog.io.runs.directory import Run
 
 TRAIN = "dispatch train M2-Q2Q3-C1 --config qrdqn --set model.widths=[8] --set learner.memory=2000"
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from maintlog import InputError, rul
-from maintlog.io.output import write_table
+from maintlog.io.spreadsheets.output import write_table
 from maintlog.rul.distribution import LEVELS, LocationScale, SurvivalCurves, error_quantiles
 
 pytestmark = pytest.mark.xdist_group("life")

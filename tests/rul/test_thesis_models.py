@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from maintlog import rul
-from maintlog.core.lstm import lstm_layer
+from maintlog.core.xla.lstm import lstm_layer
 from maintlog.rul import alignment
 from maintlog.rul.window_config import Extractor
 from maintlog.rul.window_network import Features

@@ -10,8 +10,9 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from maintlog.core import mesh, sequential
+from maintlog.core import mesh
 from maintlog.core.evaluator import OnProgress
+from maintlog.core.xla import sequential
 from maintlog.routing.solver.jobs import Job
 
 _CHUNKS = 40

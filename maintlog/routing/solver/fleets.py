@@ -7,7 +7,7 @@ feasible plans.
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.sequential import Machine
+from maintlog.core.xla.sequential import Machine
 from maintlog.routing.solver.landscape import Landscape
 from maintlog.routing.solver.plan import Rules
 from maintlog.routing.solver.ruin import Ruin

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.sequential import at, read
+from maintlog.core.xla.sequential import at, read
 
 
 class Landscape(NamedTuple):

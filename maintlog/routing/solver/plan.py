@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.core.sequential import Cells, Machine, at
+from maintlog.core.xla.sequential import Cells, Machine, at
 from maintlog.routing.solver.landscape import Landscape
 
 NEIGHBOURS = 48

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from maintlog.core.sequential import Cells, at, read
+from maintlog.core.xla.sequential import Cells, at, read
 from maintlog.routing.solver.landscape import Landscape
 from maintlog.routing.solver.plan import NEIGHBOURS, TIME_PRICE, Plan, Rules
 

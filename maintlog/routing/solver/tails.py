@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.sequential import at
+from maintlog.core.xla.sequential import at
 from maintlog.routing.solver.plan import NEIGHBOURS, Plan
 
 _NEAR = 10

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from maintlog.core.blocks import in_blocks
 from maintlog.core.environment import PyTree
+from maintlog.core.xla.blocks import in_blocks
 from maintlog.rul.history_model import BLOCK, HistoryModel
 from maintlog.rul.lives import Lives
 from maintlog.rul.method import ANY, by_member

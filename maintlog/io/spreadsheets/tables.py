@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from maintlog.core.errors import InputError
-from maintlog.io import cells, dates, numerals
 from maintlog.io.files import PathLike, decode, read_bytes
+from maintlog.io.spreadsheets import cells, dates, numerals
 
 Columns: TypeAlias = Mapping[str, Sequence[str]]
 """The columns of interest, each with the headings that it may have, in order of preference."""

@@ -14,7 +14,7 @@ import tomli_w
 from maintlog.core.errors import InputError
 from maintlog.io.config import as_dict, first_difference, read_toml
 from maintlog.io.files import PathLike, make_folder, write_text
-from maintlog.io.run import FORMAT, Identity, Run
+from maintlog.io.runs.directory import FORMAT, Identity, Run
 
 _PACKAGES = ("maintlog", "jax", "flax", "optax", "rlax", "orbax-checkpoint", "numpy")
 

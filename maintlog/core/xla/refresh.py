@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import PyTree
-from maintlog.core.rows import select_rows
+from maintlog.core.xla.rows import select_rows
 
 RowFunction: TypeAlias = Callable[[PyTree, PyTree], Array]
 """`(weights, inputs[B, ...]) -> outputs[B, ...]`, each row independent of the others."""

@@ -10,16 +10,16 @@ import jax
 from jax import Array
 
 from maintlog.core import loop, mesh
-from maintlog.core.compiling import quick_jit
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import DivergedError, InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.keys import seed_key
 from maintlog.core.learner import LearnerState, Phase
-from maintlog.io import checkpoint
-from maintlog.io.claim import claim
+from maintlog.core.xla.compiling import quick_jit
+from maintlog.io.runs import checkpoint
+from maintlog.io.runs.lock import claim
 from maintlog.io.files import PathLike
-from maintlog.io.run import Identity, Run
+from maintlog.io.runs.directory import Identity, Run
 
 SAVE_SECONDS = 20.0
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from maintlog.core.errors import InputError
-from maintlog.io.numerals import CellError
+from maintlog.io.spreadsheets.numerals import CellError
 
 SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "min": 60, "s": 1}
 

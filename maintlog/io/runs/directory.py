@@ -20,7 +20,7 @@ from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.loop import Budget, Clock
-from maintlog.io import checkpoint
+from maintlog.io.runs import checkpoint
 from maintlog.io.config import Config, read_toml, validate, validate_method
 from maintlog.io.files import PathLike, read_text, write_text
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.matmul import sum_outer
+from maintlog.core.xla.matmul import sum_outer
 
 State: TypeAlias = tuple[Array, Array]
 """`(hidden, cell)`, each `[B, d]`."""

@@ -1,0 +1,1 @@
+"""Work for the compiler: forms of common operations that XLA compiles or runs quickly."""
