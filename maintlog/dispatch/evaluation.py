@@ -17,11 +17,11 @@ from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
 from maintlog.core.statistics import Comparison, compare, interval
 from maintlog.core.xla.compiling import quick_jit
-from maintlog.dispatch.environment import Maintenance, make_params
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.network_files import load_network
 from maintlog.dispatch.policies import DEFAULT_POLICIES, load_policy
-from maintlog.dispatch.regret import make_regrets, regret
+from maintlog.dispatch.problem.environment import Maintenance, make_params
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network_files import load_network
+from maintlog.dispatch.timing.regret import make_regrets, regret
 from maintlog.io.files import PathLike
 
 _COSTS = ("preventive", "corrective", "downtime", "travel")

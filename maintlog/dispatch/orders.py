@@ -16,12 +16,12 @@ from maintlog.core.errors import InputError, check_range
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.core.xla.compiling import in_background, quick_jit
-from maintlog.dispatch.degradation import REPAIRING
-from maintlog.dispatch.environment import Maintenance, Observation, in_turn, make_params
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.network_files import load_network
 from maintlog.dispatch.policies import load_policy
-from maintlog.dispatch.status import Status, status_arrays, unknown_asset
+from maintlog.dispatch.problem.environment import Maintenance, Observation, in_turn, make_params
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network_files import load_network
+from maintlog.dispatch.problem.status import Status, status_arrays, unknown_asset
+from maintlog.dispatch.wear.degradation import REPAIRING
 from maintlog.io.files import PathLike
 
 

@@ -13,12 +13,12 @@ from maintlog.core import rollout
 from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
-from maintlog.dispatch.degradation import ALERT, FAILED, REPAIRING, STATUSES
-from maintlog.dispatch.environment import Maintenance, Params, make_params
 from maintlog.dispatch.evaluation import Result
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.network_files import load_network
 from maintlog.dispatch.policies import load_policy
+from maintlog.dispatch.problem.environment import Maintenance, Params, make_params
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network_files import load_network
+from maintlog.dispatch.wear.degradation import ALERT, FAILED, REPAIRING, STATUSES
 from maintlog.io.figures import draw_costs, figure
 from maintlog.io.files import PathLike
 

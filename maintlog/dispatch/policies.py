@@ -9,14 +9,14 @@ import jax
 from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
-from maintlog.dispatch.exact_table import Exact
-from maintlog.dispatch.heuristics import ranking_policy
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.network_files import load_network
-from maintlog.dispatch.planner import SHIPPED, Planning
-from maintlog.dispatch.q_learning import QLearning
-from maintlog.dispatch.scheduler import scheduler_policy
-from maintlog.dispatch.tmh import tmh_policy
+from maintlog.dispatch.exact.policy import Exact
+from maintlog.dispatch.heuristics.ranking import ranking_policy
+from maintlog.dispatch.heuristics.scheduler import scheduler_policy
+from maintlog.dispatch.heuristics.tmh import tmh_policy
+from maintlog.dispatch.planner.training import SHIPPED, Planning
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network_files import load_network
+from maintlog.dispatch.qrdqn.training import QLearning
 from maintlog.io.config import as_dict, first_difference
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Run

@@ -6,9 +6,9 @@ from pathlib import Path
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.dispatch.evaluation import evaluate
-from maintlog.dispatch.exact_table import choose_chains
-from maintlog.dispatch.presets import PRESETS, preset
-from maintlog.dispatch.value_iteration import value_iteration
+from maintlog.dispatch.exact.policy import choose_chains
+from maintlog.dispatch.exact.value_iteration import value_iteration
+from maintlog.dispatch.problem.presets import PRESETS, preset
 from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen
 from maintlog.io.runs.directory import Run

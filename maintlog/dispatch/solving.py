@@ -8,11 +8,11 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.loop import Clock
-from maintlog.dispatch.exact_table import Exact, choose_chains
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.network_files import load_network
+from maintlog.dispatch.exact.policy import Exact, choose_chains
+from maintlog.dispatch.exact.value_iteration import value_iteration
 from maintlog.dispatch.policies import describe_problem
-from maintlog.dispatch.value_iteration import value_iteration
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network_files import load_network
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Identity

@@ -7,12 +7,12 @@ import flax.linen as nn
 
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
-from maintlog.dispatch.exact_table import Exact
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.network_files import load_network
-from maintlog.dispatch.planner import SHIPPED, Planning
+from maintlog.dispatch.exact.policy import Exact
+from maintlog.dispatch.planner.training import SHIPPED, Planning
 from maintlog.dispatch.policies import METHODS, describe_problem
-from maintlog.dispatch.q_learning import QLearning
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network_files import load_network
+from maintlog.dispatch.qrdqn.training import QLearning
 from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Identity

@@ -10,7 +10,7 @@ from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.parallel import side_by_side
 from maintlog.core.policy import Policy
-from maintlog.dispatch.scheduler import MOST_ENGINEERS
+from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
 from maintlog.fleet.curves import Timescale
 from maintlog.fleet.history import (
     asset_numbers,

@@ -8,8 +8,8 @@ import polars as pl
 
 from maintlog.core.errors import check_range
 from maintlog.dispatch import Network
-from maintlog.dispatch.scheduler import MOST_ENGINEERS
-from maintlog.dispatch.status import unknown_asset
+from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
+from maintlog.dispatch.problem.status import unknown_asset
 from maintlog.fleet.clock import Clock
 from maintlog.io.spreadsheets.tables import Source, read_table
 

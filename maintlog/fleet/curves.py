@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from maintlog.dispatch.degradation import Moments
-from maintlog.dispatch.recorded import Prognosis, Rule
+from maintlog.dispatch.wear.degradation import Moments
+from maintlog.dispatch.wear.recorded import Prognosis, Rule
 from maintlog.rul import Forecast
 from maintlog.rul.survival.weibull import AgeModel
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.dispatch import timing
+from maintlog.dispatch.timing import renewal as timing
 from maintlog.fleet.completion import WholeLives
 from maintlog.fleet.curves import Timescale
 from maintlog.fleet.records import Curves

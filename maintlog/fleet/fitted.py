@@ -18,7 +18,7 @@ from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
-from maintlog.dispatch.recorded import Rule
+from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.backtesting import qualify
 from maintlog.fleet.completion import complete
 from maintlog.fleet.curves import Timescale

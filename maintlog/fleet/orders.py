@@ -14,7 +14,7 @@ from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
-from maintlog.dispatch.recorded import NEVER, RecordedLives, Rule
+from maintlog.dispatch.wear.recorded import NEVER, RecordedLives, Rule
 from maintlog.fleet.clock import Clock, rough
 from maintlog.fleet.crews import Crew
 from maintlog.fleet.curves import Timescale

@@ -10,9 +10,9 @@ from maintlog import rul
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
-from maintlog.dispatch.alert_rule import alert_policy
-from maintlog.dispatch.recorded import Rule
-from maintlog.dispatch.status import read_status
+from maintlog.dispatch.heuristics.alert_rule import alert_policy
+from maintlog.dispatch.problem.status import read_status
+from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.backtesting import speed_note
 from maintlog.fleet.clock import Clock
 from maintlog.fleet.crews import load_crew

@@ -10,8 +10,8 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
-from maintlog.dispatch import timing
-from maintlog.dispatch.network_files import read_assets
+from maintlog.dispatch.problem.network_files import read_assets
+from maintlog.dispatch.timing import renewal as timing
 from maintlog.fleet.clock import STALE, Clock
 from maintlog.fleet.completion import WholeLives, complete
 from maintlog.fleet.curves import Timescale

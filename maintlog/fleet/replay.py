@@ -15,9 +15,10 @@ from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
-from maintlog.dispatch import FAILED, Maintenance, Network, load_policy, make_params, timing
-from maintlog.dispatch.alert_rule import alert_policy
-from maintlog.dispatch.recorded import Prognosis, RecordedLives, Rule
+from maintlog.dispatch import FAILED, Maintenance, Network, load_policy, make_params
+from maintlog.dispatch.heuristics.alert_rule import alert_policy
+from maintlog.dispatch.timing import renewal as timing
+from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
 from maintlog.fleet.completion import WholeLives, complete
 from maintlog.fleet.curves import Timescale
 from maintlog.fleet.economics import Economics

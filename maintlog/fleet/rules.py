@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from maintlog.dispatch.recorded import NEVER, Rule
+from maintlog.dispatch.wear.recorded import NEVER, Rule
 
 RULES = ("reactive", "age-based", "on-alert")
 

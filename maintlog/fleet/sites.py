@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.network_files import read_assets
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network_files import read_assets
 from maintlog.io.config import as_dict, validate
 from maintlog.io.spreadsheets.tables import Source, describe, natural
 

@@ -8,7 +8,7 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import InputError, listing
 from maintlog.dispatch import Network
-from maintlog.dispatch.status import Status
+from maintlog.dispatch.problem.status import Status
 from maintlog.fleet.clock import STALE, Clock
 from maintlog.fleet.curves import Timescale
 from maintlog.rul.prediction import describe, find_drivers

@@ -8,9 +8,9 @@ import pytest
 from maintlog import InputError, dispatch
 from maintlog.core.keys import seed_key
 from maintlog.dispatch import Asset, Distribution, Network
-from maintlog.dispatch.exact_table import choose_chains
+from maintlog.dispatch.exact.policy import choose_chains
+from maintlog.dispatch.exact.value_iteration import value_iteration
 from maintlog.dispatch.reproduce import PUBLISHED
-from maintlog.dispatch.value_iteration import value_iteration
 
 
 def optimum(network, information):

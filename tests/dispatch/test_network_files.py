@@ -2,7 +2,7 @@ import pytest
 
 from maintlog import InputError, dispatch
 from maintlog.dispatch import Asset, Network
-from maintlog.dispatch.status import status_arrays
+from maintlog.dispatch.problem.status import status_arrays
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
-from maintlog.dispatch import timing
+from maintlog.dispatch.timing import renewal as timing
 
 TIMES, PREMIUM = np.arange(1500.0), np.array(400.0)
 

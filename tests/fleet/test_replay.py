@@ -9,8 +9,8 @@ from maintlog import dispatch
 from maintlog.core import rollout
 from maintlog.core.environment import Instances
 from maintlog.core.keys import seed_key
-from maintlog.dispatch.alert_rule import alert_policy
-from maintlog.dispatch.recorded import RecordedLives, Rule
+from maintlog.dispatch.heuristics.alert_rule import alert_policy
+from maintlog.dispatch.wear.recorded import RecordedLives, Rule
 from maintlog.fleet.completion import complete
 from maintlog.fleet.curves import Timescale
 from maintlog.fleet.records import GRADES, Curves, Records

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from maintlog import InputError, dispatch, railway, routing, rul
-from maintlog.dispatch.status import read_status
+from maintlog.dispatch.problem.status import read_status
 from maintlog.fleet.clock import Clock
 from maintlog.fleet.crews import load_crew
 from maintlog.fleet.sites import load_sites

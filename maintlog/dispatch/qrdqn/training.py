@@ -15,9 +15,9 @@ from maintlog.core.errors import InputError
 from maintlog.core.learner import Phase
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, NonNegative, Settings, Size
-from maintlog.dispatch.environment import Maintenance, Observation, make_params
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.q_network import QuantileNetwork
+from maintlog.dispatch.problem.environment import Maintenance, Observation, make_params
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.qrdqn.network import QuantileNetwork
 
 _MOST_REPLAY_BYTES = 4 * 10**9
 

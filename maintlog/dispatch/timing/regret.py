@@ -11,9 +11,9 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.dispatch.degradation import REPAIRING
-from maintlog.dispatch.environment import Ledger, Observation, Params
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.problem.environment import Ledger, Observation, Params
+from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.wear.degradation import REPAIRING
 
 
 class Regrets(NamedTuple):

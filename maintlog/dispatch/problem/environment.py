@@ -14,9 +14,9 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.environment import Level, PyTree, Step
-from maintlog.dispatch.degradation import FAILED, REPAIRING
-from maintlog.dispatch.hidden_chain import hidden_chain
-from maintlog.dispatch.network import Network
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.wear.degradation import FAILED, REPAIRING
+from maintlog.dispatch.wear.hidden_chain import hidden_chain
 
 
 class Params(NamedTuple):

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 
 from maintlog.core.environment import PyTree
-from maintlog.dispatch.environment import Params, make_params
-from maintlog.dispatch.network import Asset, Network
+from maintlog.dispatch.problem.environment import Params, make_params
+from maintlog.dispatch.problem.network import Asset, Network
 
 _STATES, _HEALTHY_AGES, _ALERT_AGES = 12, 6, 64
 

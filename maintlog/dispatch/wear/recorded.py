@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.keys import fold_rows, scramble
-from maintlog.dispatch.degradation import FAILED, HEALTHY, REPAIRING, Moments
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.wear.degradation import FAILED, HEALTHY, REPAIRING, Moments
 
 NEVER = 2**30
 """A risk or an age that is never reached."""

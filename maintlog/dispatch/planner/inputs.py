@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.dispatch.degradation import FAILED, REPAIRING
-from maintlog.dispatch.environment import Observation, Params
-from maintlog.dispatch.outlook import Outlook, at, make_outlook
-from maintlog.dispatch.sojourns import MOST_AGES
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.problem.environment import Observation, Params
+from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.timing_costs import Outlook, at, make_outlook
+from maintlog.dispatch.wear.degradation import FAILED, REPAIRING
+from maintlog.dispatch.wear.sojourns import MOST_AGES
 
 ABSENT = 10**8
 """An engineer who is busy for this long is not on the crew."""

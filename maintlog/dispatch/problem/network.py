@@ -11,8 +11,8 @@ from pydantic import Discriminator, Strict, Tag
 
 from maintlog.core.geometry import great_circle, straight
 from maintlog.core.settings import Positive, Settings
-from maintlog.dispatch import sojourns
-from maintlog.dispatch.sojourns import Distribution
+from maintlog.dispatch.wear import sojourns
+from maintlog.dispatch.wear.sojourns import Distribution
 
 MOST_ASSETS = 1_000
 

@@ -8,8 +8,8 @@ from jax import Array
 from maintlog.agents.actor import Actor, Decision, pick
 from maintlog.core.environment import Instances, Level, PyTree
 from maintlog.core.keys import fold_each
-from maintlog.dispatch.environment import Observation, after_pick, allowed
-from maintlog.dispatch.planner_inputs import Briefing, Inputs, make_inputs
+from maintlog.dispatch.planner.inputs import Briefing, Inputs, make_inputs
+from maintlog.dispatch.problem.environment import Observation, after_pick, allowed
 
 
 def planner_actor(module: nn.Module, *, learning: bool) -> Actor:

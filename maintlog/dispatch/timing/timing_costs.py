@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.timing.repair_costs import Stakes
 
 
 class Outlook(NamedTuple):

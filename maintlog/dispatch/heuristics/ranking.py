@@ -8,8 +8,8 @@ from maintlog.core.environment import Level, PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import scramble
 from maintlog.core.policy import Policy
-from maintlog.dispatch.degradation import ALERT, FAILED
-from maintlog.dispatch.environment import Observation, Params, in_turn
+from maintlog.dispatch.problem.environment import Observation, Params, in_turn
+from maintlog.dispatch.wear.degradation import ALERT, FAILED
 
 
 def unclaimed(seen: Observation, engineer: Array) -> Array:

@@ -16,8 +16,8 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.evaluator import OnProgress
-from maintlog.dispatch.exact_table import Chains
-from maintlog.dispatch.network import Network
+from maintlog.dispatch.exact.policy import Chains
+from maintlog.dispatch.problem.network import Network
 
 _FINE_ERROR, _COARSE_ERROR, _MOST_FINE_STATES = 2e-7, 2e-5, 2_000_000
 

@@ -6,9 +6,9 @@ from jax import Array
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.policy import Policy
 from maintlog.core.xla.rows import first_max
-from maintlog.dispatch.degradation import FAILED, HEALTHY, REPAIRING
-from maintlog.dispatch.environment import Observation, Params, in_turn
-from maintlog.dispatch.heuristics import unclaimed
+from maintlog.dispatch.heuristics.ranking import unclaimed
+from maintlog.dispatch.problem.environment import Observation, Params, in_turn
+from maintlog.dispatch.wear.degradation import FAILED, HEALTHY, REPAIRING
 
 _QUIET = -1  # In the memory, which has the periods since each asset's alert was raised.
 _HERE = 1e9  # An engineer who stands at an alert repairs it.

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from maintlog.core.errors import InputError
-from maintlog.dispatch.network import MOST_ASSETS, Asset, Network
-from maintlog.dispatch.presets import PRESETS, preset
+from maintlog.dispatch.problem.network import MOST_ASSETS, Asset, Network
+from maintlog.dispatch.problem.presets import PRESETS, preset
 from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source, named, read_table

@@ -1,6 +1,6 @@
 """The thesis's sixteen networks (section 7.5.2)."""
 
-from maintlog.dispatch.network import Asset, Network
+from maintlog.dispatch.problem.network import Asset, Network
 
 # Appendix 7.A.
 _ADVANCE = {

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.layers import Dense
-from maintlog.dispatch.planner_inputs import Inputs
+from maintlog.dispatch.planner.inputs import Inputs
 
 
 class _Tower(nn.Module):

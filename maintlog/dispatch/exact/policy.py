@@ -17,9 +17,9 @@ from maintlog.core.environment import Level, PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Settings
-from maintlog.dispatch import sojourns
-from maintlog.dispatch.environment import Observation, Params
-from maintlog.dispatch.network import Network
+from maintlog.dispatch.problem.environment import Observation, Params
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.wear import sojourns
 
 Chains: TypeAlias = list[list[np.ndarray]]
 """For each asset, the hazards of each of its states before failure."""

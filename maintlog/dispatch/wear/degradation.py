@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 from jax import Array
 
 from maintlog.core.environment import PyTree
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.timing.repair_costs import Stakes
 
 HEALTHY, ALERT, FAILED, REPAIRING = range(4)
 STATUSES = ("healthy", "alert", "failed", "repairing")

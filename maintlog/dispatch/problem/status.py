@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 
 from maintlog.core.errors import InputError, listing
-from maintlog.dispatch.degradation import ALERT, HEALTHY, STATUSES
-from maintlog.dispatch.network import MOST_ASSETS, Network
+from maintlog.dispatch.problem.network import MOST_ASSETS, Network
+from maintlog.dispatch.wear.degradation import ALERT, HEALTHY, STATUSES
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source, read_table
 

@@ -11,11 +11,11 @@ from jax import Array
 from maintlog.agents.windows import Task
 from maintlog.core.environment import Level, Step
 from maintlog.core.xla.compiling import quick_jit
-from maintlog.dispatch import generator
-from maintlog.dispatch.environment import Maintenance, Observation, Params, State
-from maintlog.dispatch.planner_actor import planner_actor
-from maintlog.dispatch.planner_inputs import ABSENT, Briefing, brief
-from maintlog.dispatch.regret import Regrets, make_regrets, regret
+from maintlog.dispatch.planner.actor import planner_actor
+from maintlog.dispatch.planner.inputs import ABSENT, Briefing, brief
+from maintlog.dispatch.problem import generator
+from maintlog.dispatch.problem.environment import Maintenance, Observation, Params, State
+from maintlog.dispatch.timing.regret import Regrets, make_regrets, regret
 
 
 class _Lesson(NamedTuple):

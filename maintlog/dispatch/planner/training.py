@@ -15,14 +15,14 @@ from maintlog.core.environment import PyTree
 from maintlog.core.learner import Phase, interleave
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Settings, Size
-from maintlog.dispatch.environment import Params, make_params
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.planner_actor import planner_actor
-from maintlog.dispatch.planner_inputs import Briefing, blank_inputs, brief, choose_stride
-from maintlog.dispatch.planner_network import PlannerNetwork
-from maintlog.dispatch.planner_task import general_task, network_task
+from maintlog.dispatch.planner.actor import planner_actor
+from maintlog.dispatch.planner.inputs import Briefing, blank_inputs, brief, choose_stride
+from maintlog.dispatch.planner.network import PlannerNetwork
+from maintlog.dispatch.planner.task import general_task, network_task
+from maintlog.dispatch.problem.environment import Params, make_params
+from maintlog.dispatch.problem.network import Network
 
-SHIPPED = Path(__file__).parent / "weights" / "planner"
+SHIPPED = Path(__file__).parents[1] / "weights" / "planner"
 
 _MOST_STRETCH = 8
 

@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.dispatch.degradation import ALERT, FAILED, HEALTHY
-from maintlog.dispatch.environment import Observation
+from maintlog.dispatch.problem.environment import Observation
+from maintlog.dispatch.wear.degradation import ALERT, FAILED, HEALTHY
 
 
 def paper_features(seen: Observation, horizon: int) -> Array:

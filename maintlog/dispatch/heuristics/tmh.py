@@ -11,12 +11,12 @@ from jax import Array
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.policy import Policy
-from maintlog.dispatch.degradation import ALERT, FAILED
-from maintlog.dispatch.environment import Observation, Params, in_turn
-from maintlog.dispatch.heuristics import unclaimed
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.outlook import Outlook, at, make_outlook
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.heuristics.ranking import unclaimed
+from maintlog.dispatch.problem.environment import Observation, Params, in_turn
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.timing_costs import Outlook, at, make_outlook
+from maintlog.dispatch.wear.degradation import ALERT, FAILED
 
 _LEVELS = {"tmh": Level.MODEL, "tmh:l2": Level.MODEL, "tmh:l1": Level.MOMENTS}
 _MOST_PERMUTED = 5

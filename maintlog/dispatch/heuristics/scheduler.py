@@ -20,12 +20,13 @@ from maintlog.core.errors import check_range
 from maintlog.core.policy import Policy
 from maintlog.core.xla.rows import first_max
 from maintlog.core.xla.sequential import at as take
-from maintlog.dispatch import sojourns, timing
-from maintlog.dispatch.degradation import FAILED
-from maintlog.dispatch.environment import Observation, Params
-from maintlog.dispatch.network import Network
-from maintlog.dispatch.outlook import at
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.problem.environment import Observation, Params
+from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.timing import renewal as timing
+from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.timing_costs import at
+from maintlog.dispatch.wear import sojourns
+from maintlog.dispatch.wear.degradation import FAILED
 
 MOST_ENGINEERS = 50
 

@@ -10,10 +10,10 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
-from maintlog.dispatch import sojourns
-from maintlog.dispatch.degradation import ALERT, FAILED, REPAIRING, Moments
-from maintlog.dispatch.network import Asset
-from maintlog.dispatch.stakes import Stakes
+from maintlog.dispatch.problem.network import Asset
+from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.wear import sojourns
+from maintlog.dispatch.wear.degradation import ALERT, FAILED, REPAIRING, Moments
 
 # The chance misplaced by lumping high ages together, in what policies are told of the model.
 _TOLERANCE = 1e-5

@@ -1,0 +1,1 @@
+"""The learned planner, whose weights serve any network and crew."""

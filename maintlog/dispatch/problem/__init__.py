@@ -1,0 +1,1 @@
+"""The problem: networks of assets, their files, and the environment."""

@@ -1,0 +1,1 @@
+"""The thesis's agent: n-step quantile-regression double Q-learning on one network."""

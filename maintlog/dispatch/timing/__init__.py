@@ -1,0 +1,1 @@
+"""When to repair one asset: repair costs, timing costs and regret."""

@@ -1,0 +1,1 @@
+"""How assets degrade: by a hidden chain with alerts, or as recorded lives."""
