@@ -114,7 +114,9 @@ def evaluate(args: argparse.Namespace) -> None:
 
 def solve(args: argparse.Namespace) -> None:
     """Find near-optimal routes for the stops in each file. Ctrl-C gives the best so far."""
-    from maintlog.routing import output, plots, problem
+    from maintlog.routing import plots
+    from maintlog.routing.formats import output
+    from maintlog.routing.problem import definition as problem
 
     options.protect(args, *args.files)
     routing, fleet = maintlog.routing, {name: getattr(args, name) for name in _FLEET}

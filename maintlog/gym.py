@@ -104,7 +104,7 @@ def two_opt(
     problem: str = "tsp", nodes: int = 20, salesmen: int = 2, horizon: int = 200
 ) -> Adapter:
     """A new uniform `tsp`, `mtsp` or `cvrp` in each episode. A forbidden move changes nothing."""
-    from maintlog.routing.environment import STAY
+    from maintlog.routing.two_opt.environment import STAY
 
     values = {"problem": problem, "nodes": nodes, "salesmen": salesmen}
     config = validate(maintlog.routing.RoutingConfig, values, "the environment")

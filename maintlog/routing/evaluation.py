@@ -13,11 +13,11 @@ from maintlog.core.geometry import straight
 from maintlog.core.policy import Policy
 from maintlog.core.statistics import Comparison, compare
 from maintlog.io.files import PathLike
-from maintlog.routing.datasets import Dataset, load_dataset
-from maintlog.routing.improving import search
-from maintlog.routing.insertion import INSERTIONS, insert
+from maintlog.routing.baselines.insertion import INSERTIONS, insert
+from maintlog.routing.formats.datasets import Dataset, load_dataset
 from maintlog.routing.policies import load_policy
 from maintlog.routing.solving import solve
+from maintlog.routing.two_opt.improving import search
 
 SOLVER = "solver"
 

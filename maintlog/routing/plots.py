@@ -9,9 +9,9 @@ from maintlog.core.errors import InputError
 from maintlog.core.statistics import Comparison
 from maintlog.io.figures import figure, plot_costs
 from maintlog.io.files import PathLike
-from maintlog.routing.metrics import GREAT_CIRCLE
-from maintlog.routing.solution import Solution
-from maintlog.routing.stops import Stops
+from maintlog.routing.problem.metrics import GREAT_CIRCLE
+from maintlog.routing.problem.solution import Solution
+from maintlog.routing.problem.stops import Stops
 
 _MOST_MAPS = 100
 _MOST_LABELS = 60

@@ -12,12 +12,13 @@ from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Run
-from maintlog.routing import actors, light
-from maintlog.routing.config import RoutingConfig
-from maintlog.routing.environment import TwoOpt
-from maintlog.routing.experts import EXPERTS, expert
-from maintlog.routing.guided import GUIDED, guided_local_search
-from maintlog.routing.light_training import LightConfig
+from maintlog.routing.baselines.experts import EXPERTS, expert
+from maintlog.routing.baselines.guided import GUIDED, guided_local_search
+from maintlog.routing.learned_gls import policy as light
+from maintlog.routing.learned_gls.training import LightConfig
+from maintlog.routing.pointer import actor as actors
+from maintlog.routing.pointer.training import RoutingConfig
+from maintlog.routing.two_opt.environment import TwoOpt
 
 METHODS: tuple[type[RoutingConfig | LightConfig], ...] = (RoutingConfig, LightConfig)
 SHIPPED = ("light", "paper")

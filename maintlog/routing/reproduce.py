@@ -13,10 +13,10 @@ from maintlog.core.statistics import interval
 from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen, data_folder
 from maintlog.io.runs.directory import Run
-from maintlog.routing.datasets import load_dataset
+from maintlog.routing.baselines.experts import EXPERTS
+from maintlog.routing.baselines.insertion import INSERTIONS
 from maintlog.routing.evaluation import measure
-from maintlog.routing.experts import EXPERTS
-from maintlog.routing.insertion import INSERTIONS
+from maintlog.routing.formats.datasets import load_dataset
 from maintlog.routing.policies import load_policy, locate
 from maintlog.routing.solving import solve
 

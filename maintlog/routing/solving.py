@@ -9,10 +9,10 @@ from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
-from maintlog.routing.problem import Fleet, pose
+from maintlog.routing.formats.stop_sources import gather_stops
+from maintlog.routing.problem.definition import Fleet, pose
+from maintlog.routing.problem.stops import Stops
 from maintlog.routing.solver.batches import search_all
-from maintlog.routing.stop_sources import gather_stops
-from maintlog.routing.stops import Stops
 
 Given: TypeAlias = Stops | np.ndarray | PathLike
 
@@ -69,7 +69,7 @@ def solve(
     if policy is None:
         solutions = search_all(problems, seconds, iterations, seed, on_progress)
     else:
-        from maintlog.routing.improving import improve  # It imports Flax, which is slow.
+        from maintlog.routing.two_opt.improving import improve  # It imports Flax, which is slow.
 
         solutions = [
             improve(

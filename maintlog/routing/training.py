@@ -20,12 +20,12 @@ from maintlog.io.runs.training import (
     starting_weights,
     train_in,
 )
-from maintlog.routing.actors import make_actor
-from maintlog.routing.config import RoutingConfig
-from maintlog.routing.environment import TwoOpt
-from maintlog.routing.experts import expert
-from maintlog.routing.light_training import LightConfig, light_phases
+from maintlog.routing.baselines.experts import expert
+from maintlog.routing.learned_gls.training import LightConfig, light_phases
+from maintlog.routing.pointer.actor import make_actor
+from maintlog.routing.pointer.training import RoutingConfig
 from maintlog.routing.policies import METHODS, initial_weights, locate
+from maintlog.routing.two_opt.environment import TwoOpt
 
 
 def train(

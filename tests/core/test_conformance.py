@@ -12,7 +12,7 @@ from maintlog.core.environment import Instances, Level
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
 from maintlog.core.statistics import compare, interval
-from maintlog.routing.instance import pose
+from maintlog.routing.two_opt.instance import pose
 
 POINTS = np.random.default_rng(0).random((9, 2), "f")
 CASES = {

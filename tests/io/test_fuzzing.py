@@ -18,7 +18,7 @@ from maintlog.fleet.crews import load_crew
 from maintlog.fleet.sites import load_sites
 from maintlog.io.config import as_dict
 from maintlog.railway.costs import load_costs
-from maintlog.routing.problem import pose
+from maintlog.routing.problem.definition import pose
 from maintlog.rul.evaluation import _read_truth
 from maintlog.rul.events import read_events
 

@@ -14,7 +14,7 @@ from maintlog import routing
 from maintlog.core import rollout
 from maintlog.core.environment import Instances
 from maintlog.core.keys import fold_rows, seed_key
-from maintlog.routing.instance import pose
+from maintlog.routing.two_opt.instance import pose
 
 ENV = routing.TwoOpt()
 

@@ -10,7 +10,7 @@ from maintlog import routing
 from maintlog.core import rollout
 from maintlog.core.environment import Instances
 from maintlog.core.keys import fold_rows, seed_key
-from maintlog.routing.actors import initial_weights, make_actor
+from maintlog.routing.pointer.actor import initial_weights, make_actor
 
 
 def dense(layer, x):

@@ -10,8 +10,8 @@ from maintlog import routing
 from maintlog.core import rollout
 from maintlog.core.environment import Instances
 from maintlog.core.keys import fold_rows, seed_key
-from maintlog.routing.actors import initial_weights, make_actor
-from maintlog.routing.experts import expert
+from maintlog.routing.baselines.experts import expert
+from maintlog.routing.pointer.actor import initial_weights, make_actor
 
 COORDS = np.random.default_rng(0).random((6, 8, 2), "f")
 

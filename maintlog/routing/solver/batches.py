@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from maintlog.core.evaluator import OnProgress, part_of
-from maintlog.routing.metrics import MATRIX
-from maintlog.routing.problem import Problem
-from maintlog.routing.solution import Solution
+from maintlog.routing.problem.definition import Problem
+from maintlog.routing.problem.metrics import MATRIX
+from maintlog.routing.problem.solution import Solution
 from maintlog.routing.solver.annealing import Effort, anneal, cores
 from maintlog.routing.solver.jobs import make_job
 

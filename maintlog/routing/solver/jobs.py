@@ -8,12 +8,12 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.core.geometry import straight
-from maintlog.routing import metrics
-from maintlog.routing.problem import Problem
+from maintlog.routing.problem import metrics
+from maintlog.routing.problem.definition import Problem
+from maintlog.routing.problem.stops import MOST_MATRIX_STOPS, MOST_STOPS
+from maintlog.routing.problem.units import whole_loads
 from maintlog.routing.solver import fleets, neighbours, plan, tours
 from maintlog.routing.solver.landscape import Landscape
-from maintlog.routing.stops import MOST_MATRIX_STOPS, MOST_STOPS
-from maintlog.routing.units import whole_loads
 
 # A search is compiled for each of these sizes. Its speed does not depend on the padding.
 _MATRIX_SIZES = (256, 1280, MOST_MATRIX_STOPS)

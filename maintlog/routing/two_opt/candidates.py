@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.xla.rows import first_max
-from maintlog.routing import depots
-from maintlog.routing.instance import Instance
+from maintlog.routing.two_opt import depots
+from maintlog.routing.two_opt.instance import Instance
 
 
 class Candidates(NamedTuple):

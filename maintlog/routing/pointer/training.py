@@ -10,8 +10,8 @@ from jax import Array
 from maintlog.agents.cloning import Cloning
 from maintlog.agents.policy_gradient import PolicyGradient
 from maintlog.core.settings import Count, Fraction, Positive, Settings
-from maintlog.routing.instance import LEAST_STOPS, Instance, pose
-from maintlog.routing.network import PointerNetwork, Reader
+from maintlog.routing.pointer.network import PointerNetwork, Reader
+from maintlog.routing.two_opt.instance import LEAST_STOPS, Instance, pose
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,8 +9,8 @@ import numpy as np
 
 from maintlog.core.errors import InputError, check_range
 from maintlog.io.files import PathLike
-from maintlog.routing.instance import LEAST_STOPS, MOST_DEMAND, standard_capacity
-from maintlog.routing.stops import MOST_STOPS, as_numbers
+from maintlog.routing.problem.stops import MOST_STOPS, as_numbers
+from maintlog.routing.two_opt.instance import LEAST_STOPS, MOST_DEMAND, standard_capacity
 
 _MOST_BYTES = 10**9
 _STANDARD = 10_000

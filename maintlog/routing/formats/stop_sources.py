@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.routing.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
-from maintlog.routing.stop_files import read_stops
-from maintlog.routing.stops import Stops, as_numbers
+from maintlog.routing.formats.stop_files import read_stops
+from maintlog.routing.problem.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
+from maintlog.routing.problem.stops import Stops, as_numbers
 
 
 def gather_stops(

@@ -12,8 +12,8 @@ from jax import Array
 
 from maintlog.agents.layers import Dense
 from maintlog.core.xla.lstm import first_state
-from maintlog.routing.instance import Instance
-from maintlog.routing.tour_lstm import lstm
+from maintlog.routing.pointer.tour_lstm import lstm
+from maintlog.routing.two_opt.instance import Instance
 
 Reader: TypeAlias = Literal["both", "forward", "none"]
 """The directions in which LSTMs read a tour."""

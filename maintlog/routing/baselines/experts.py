@@ -5,8 +5,8 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.policy import Policy
-from maintlog.routing.environment import RESTART, STAY, Search, TwoOpt
-from maintlog.routing.instance import Instance
+from maintlog.routing.two_opt.environment import RESTART, STAY, Search, TwoOpt
+from maintlog.routing.two_opt.instance import Instance
 
 EXPERTS = (
     "best-improvement",

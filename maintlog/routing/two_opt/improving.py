@@ -9,14 +9,14 @@ from maintlog.core.environment import Instances
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
-from maintlog.routing import metrics
-from maintlog.routing.datasets import Dataset
-from maintlog.routing.environment import TwoOpt
-from maintlog.routing.instance import Instance, most_routes, with_depots
+from maintlog.routing.formats.datasets import Dataset
 from maintlog.routing.policies import load_policy
-from maintlog.routing.problem import Problem
-from maintlog.routing.solution import Solution
-from maintlog.routing.units import whole_loads
+from maintlog.routing.problem import metrics
+from maintlog.routing.problem.definition import Problem
+from maintlog.routing.problem.solution import Solution
+from maintlog.routing.problem.units import whole_loads
+from maintlog.routing.two_opt.environment import TwoOpt
+from maintlog.routing.two_opt.instance import Instance, most_routes, with_depots
 
 _MOST_STOPS = 5_000
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, read_text
-from maintlog.routing.metrics import MATRIX, METRICS
-from maintlog.routing.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
+from maintlog.routing.problem.metrics import MATRIX, METRICS
+from maintlog.routing.problem.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
 
 _SECTIONS = ("NODE_COORD", "DISPLAY_DATA", "EDGE_WEIGHT", "DEMAND", "DEPOT", "SERVICE_TIME")
 _LIMITS = {

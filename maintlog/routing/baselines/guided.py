@@ -6,10 +6,10 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.policy import Policy
-from maintlog.routing.environment import STAY, Search, TwoOpt
-from maintlog.routing.experts import best_move
-from maintlog.routing.instance import Instance
-from maintlog.routing.nearness import distances
+from maintlog.routing.baselines.experts import best_move
+from maintlog.routing.learned_gls.nearness import distances
+from maintlog.routing.two_opt.environment import STAY, Search, TwoOpt
+from maintlog.routing.two_opt.instance import Instance
 
 GUIDED = "guided-local-search"
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.routing.instance import LEAST_STOPS, Instance
+from maintlog.routing.two_opt.instance import LEAST_STOPS, Instance
 
 
 def initial_tour(instance: Instance, key: Array) -> Array:

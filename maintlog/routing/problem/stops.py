@@ -6,7 +6,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
-from maintlog.routing.metrics import GREAT_CIRCLE, MATRIX, METRICS, STRAIGHT, degrees
+from maintlog.routing.problem.metrics import GREAT_CIRCLE, MATRIX, METRICS, STRAIGHT, degrees
 
 MOST_STOPS = 20_000
 MOST_MATRIX_STOPS = 5_000

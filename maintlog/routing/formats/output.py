@@ -10,10 +10,10 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, write_text
 from maintlog.io.spreadsheets.output import write_table
-from maintlog.routing.metrics import GREAT_CIRCLE
-from maintlog.routing.problem import Problem
-from maintlog.routing.solution import Solution
-from maintlog.routing.stops import Stops
+from maintlog.routing.problem.definition import Problem
+from maintlog.routing.problem.metrics import GREAT_CIRCLE
+from maintlog.routing.problem.solution import Solution
+from maintlog.routing.problem.stops import Stops
 
 
 def check_output(path: PathLike, problems: Sequence[Problem]) -> None:

@@ -9,8 +9,8 @@ from jax import Array
 
 from maintlog.core.environment import Level, Step
 from maintlog.core.xla.rows import redraw_if
-from maintlog.routing import depots
-from maintlog.routing.instance import Instance
+from maintlog.routing.two_opt import depots
+from maintlog.routing.two_opt.instance import Instance
 
 STAY = (-1, -1)
 """An action that leaves the tour as it is."""

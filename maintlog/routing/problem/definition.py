@@ -6,8 +6,8 @@ from typing import Literal, TypedDict, Unpack
 import numpy as np
 
 from maintlog.core.errors import InputError, check_range
-from maintlog.routing.instance import LEAST_STOPS
-from maintlog.routing.stops import MOST_STOPS, Stops
+from maintlog.routing.problem.stops import MOST_STOPS, Stops
+from maintlog.routing.two_opt.instance import LEAST_STOPS
 
 TOLERANCE = 1 + 1e-12
 """Sums of decimal numbers are compared with this much room, for their rounding in binary."""

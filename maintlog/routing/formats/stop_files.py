@@ -7,9 +7,9 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Table, named, read_square, read_table
-from maintlog.routing.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
-from maintlog.routing.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
-from maintlog.routing.tsplib import read_tsplib
+from maintlog.routing.formats.tsplib import read_tsplib
+from maintlog.routing.problem.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
+from maintlog.routing.problem.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
 
 _COLUMNS = {
     "id": ("id", "stop", "stop id", "node", "name", "asset", "customer", "site"),

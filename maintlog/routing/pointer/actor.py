@@ -12,9 +12,9 @@ from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.xla.refresh import refresh_rows
-from maintlog.routing.environment import Search, TwoOpt
-from maintlog.routing.instance import Instance
-from maintlog.routing.network import Nodes, PointerNetwork
+from maintlog.routing.pointer.network import Nodes, PointerNetwork
+from maintlog.routing.two_opt.environment import Search, TwoOpt
+from maintlog.routing.two_opt.instance import Instance
 
 
 def initial_weights(module: nn.Module, instance: Instance, key: Array) -> PyTree:

@@ -14,10 +14,10 @@ from maintlog.core import rollout
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Phase
 from maintlog.core.settings import Count, Size
-from maintlog.routing import light
-from maintlog.routing.config import Posed
-from maintlog.routing.environment import TwoOpt
-from maintlog.routing.instance import Instance, pose
+from maintlog.routing.learned_gls import policy as light
+from maintlog.routing.pointer.training import Posed
+from maintlog.routing.two_opt.environment import TwoOpt
+from maintlog.routing.two_opt.instance import Instance, pose
 
 _CLUSTERS = 8
 

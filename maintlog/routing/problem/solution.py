@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from maintlog.routing.problem import Problem
+from maintlog.routing.problem.definition import Problem
 
 
 @dataclasses.dataclass(frozen=True)

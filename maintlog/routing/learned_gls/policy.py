@@ -16,11 +16,11 @@ from jax import Array
 from maintlog.core.environment import PyTree
 from maintlog.core.policy import Policy
 from maintlog.core.xla.rows import first_max
-from maintlog.routing import depots
-from maintlog.routing.candidates import candidates, exchange, nearest, route_ends
-from maintlog.routing.environment import STAY, Search
-from maintlog.routing.instance import Instance
-from maintlog.routing.nearness import distances, nearness
+from maintlog.routing.learned_gls.nearness import distances, nearness
+from maintlog.routing.two_opt import depots
+from maintlog.routing.two_opt.candidates import candidates, exchange, nearest, route_ends
+from maintlog.routing.two_opt.environment import STAY, Search
+from maintlog.routing.two_opt.instance import Instance
 
 FEATURES = 9
 

@@ -1,0 +1,1 @@
+"""Construction and local-search heuristics that the learned policies are compared with."""

@@ -1,0 +1,1 @@
+"""Files of stops, sets of instances and solutions."""

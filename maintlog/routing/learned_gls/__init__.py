@@ -1,0 +1,1 @@
+"""The light policy: guided local search with learned edge penalties."""

@@ -1,0 +1,1 @@
+"""The thesis's pointer network, and its training."""

@@ -1,0 +1,1 @@
+"""A user's problem: its stops, distances and rules, and its solution."""

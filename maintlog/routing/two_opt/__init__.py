@@ -1,0 +1,1 @@
+"""The 2-opt environment, its instances and its moves."""
