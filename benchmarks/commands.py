@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from sides import DATA
 
-from maintlog.rul.cmapss import HEADER
+from maintlog.rul.data.cmapss import HEADER
 
 FLEET = "--sites sites{n}.csv --history train{n}.txt --speed 15 --engineers {n}"
 # `{n}` is 1 or 10, and `{run}` a new folder. A command may use what those above it have left.

@@ -19,7 +19,7 @@ from sides import DATA
 
 import maintlog
 from maintlog import fleet, rul
-from maintlog.rul.lives import deal
+from maintlog.rul.data.lives import deal
 
 sys.path.append(str(DATA.parent / "tools"))
 known = importlib.import_module("known_fleets")

@@ -9,7 +9,7 @@ from sides import DATA
 
 import maintlog
 from maintlog import rul
-from maintlog.rul.cmapss import HEADER, SUBSETS
+from maintlog.rul.data.cmapss import HEADER, SUBSETS
 
 RANDOM = np.random.default_rng(0)
 

@@ -8,8 +8,8 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.tables import MOST_ROWS
 from maintlog.rul import Layout, Lives, Model
-from maintlog.rul.checks import check_ends
-from maintlog.rul.lives import deal
+from maintlog.rul.data.checks import check_ends
+from maintlog.rul.data.lives import deal
 
 LEAST_FAILURES, FEW_FAILURES = 5, 30
 LEAST_PERIODS, MOST_PERIODS = 8, 20_000

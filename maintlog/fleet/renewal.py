@@ -22,8 +22,8 @@ from maintlog.fleet.results import describe_completion, unseen_share, widened
 from maintlog.fleet.situation import match
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.rul.data.present import Snapshot
 from maintlog.rul.prediction import choose_horizon, describe, snapshots
-from maintlog.rul.present import Snapshot
 from maintlog.rul.survival.weibull import fit_age_model
 
 _LEAST_STEPS = 40  # In a mean life. If it has fewer periods, they are divided.

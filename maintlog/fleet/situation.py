@@ -11,8 +11,8 @@ from maintlog.dispatch import Network
 from maintlog.dispatch.problem.status import Status
 from maintlog.fleet.clock import STALE, Clock
 from maintlog.fleet.curves import Timescale
+from maintlog.rul.data.present import at_present
 from maintlog.rul.prediction import describe, find_drivers
-from maintlog.rul.present import at_present
 
 # An unwatched asset's logged failure is taken to have been repaired after the longer of these.
 _REPAIRED_PERIODS, _REPAIRED_SHARE = 7, 0.05

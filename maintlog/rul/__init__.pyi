@@ -1,9 +1,11 @@
-from .cmapss import download as download
+from .data.cmapss import download as download
+from .data.lives import Lives as Lives
+from .data.readings import Layout as Layout
+from .data.readings import read_lives as read_lives
 from .distribution import Forecast as Forecast
+from .drift.config import HistoryConfig as HistoryConfig
 from .evaluation import Scores as Scores
 from .evaluation import evaluate as evaluate
-from .history_config import HistoryConfig as HistoryConfig
-from .lives import Lives as Lives
 from .model import Model as Model
 from .model import restore as restore
 from .plots import plot_attention as plot_attention
@@ -12,8 +14,6 @@ from .plots import plot_lives as plot_lives
 from .plots import plot_shift as plot_shift
 from .prediction import Prediction as Prediction
 from .prediction import predict as predict
-from .readings import Layout as Layout
-from .readings import read_lives as read_lives
 from .reproduce import reproduce_table as reproduce_table
 from .survival.config import SurvivalConfig as SurvivalConfig
 from .training import Fitted as Fitted
@@ -23,4 +23,4 @@ from .training import train as train
 from .validation import Validation as Validation
 from .validation import cross_validate as cross_validate
 from .validation import validate as validate
-from .window_config import WindowConfig as WindowConfig
+from .windowed.config import WindowConfig as WindowConfig

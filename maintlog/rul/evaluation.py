@@ -8,12 +8,12 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, read_table
+from maintlog.rul.data.events import UNIT_NAMES
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.data.readings import LABEL_NAMES, Layout
 from maintlog.rul.distribution import Forecast
-from maintlog.rul.events import UNIT_NAMES
-from maintlog.rul.lives import Lives
 from maintlog.rul.measures import censoring_weights
 from maintlog.rul.model import Model, Problem, restore
-from maintlog.rul.readings import LABEL_NAMES, Layout
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,8 +8,8 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Phase
+from maintlog.rul.data.lives import Input, Lives
 from maintlog.rul.distribution import Forecast
-from maintlog.rul.lives import Input, Lives
 
 ANY, NONE = -1, -2
 """Judges of a life that no part of a model has learned from, and of one that all of it has."""

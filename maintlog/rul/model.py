@@ -15,18 +15,18 @@ from maintlog.io.files import PathLike
 from maintlog.io.runs.checkpoint import fill
 from maintlog.io.runs.directory import Run
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.rul.data.faults import Limits, describe_faults, find_faults
+from maintlog.rul.data.fingerprints import find_judges
+from maintlog.rul.data.lives import Lives, Schema
+from maintlog.rul.data.readings import Layout, read_lives
 from maintlog.rul.distribution import Forecast
-from maintlog.rul.faults import Limits, describe_faults, find_faults
-from maintlog.rul.fingerprints import find_judges
-from maintlog.rul.history_config import HistoryConfig
-from maintlog.rul.history_model import HistoryModel
-from maintlog.rul.lives import Lives, Schema
+from maintlog.rul.drift.config import HistoryConfig
+from maintlog.rul.drift.model import HistoryModel
 from maintlog.rul.method import NONE, Estimator
-from maintlog.rul.readings import Layout, read_lives
 from maintlog.rul.survival.config import SurvivalConfig
 from maintlog.rul.survival.model import SurvivalModel
-from maintlog.rul.window_config import WindowConfig
-from maintlog.rul.window_model import WindowModel
+from maintlog.rul.windowed.config import WindowConfig
+from maintlog.rul.windowed.model import WindowModel
 
 Config: TypeAlias = SurvivalConfig | HistoryConfig | WindowConfig
 

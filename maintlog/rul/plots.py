@@ -9,9 +9,9 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.figures import figure
 from maintlog.io.files import PathLike
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.model import Model
-from maintlog.rul.window_model import Scaler, WindowModel
+from maintlog.rul.windowed.model import Scaler, WindowModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

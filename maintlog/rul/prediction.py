@@ -8,11 +8,11 @@ import numpy as np
 from maintlog.core.errors import check_range
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.data.present import Snapshot, at_every_row, at_present
+from maintlog.rul.data.readings import Layout
 from maintlog.rul.distribution import Forecast
-from maintlog.rul.lives import Lives
 from maintlog.rul.model import Model, restore
-from maintlog.rul.present import Snapshot, at_every_row, at_present
-from maintlog.rul.readings import Layout
 
 _DRIVERS = 3
 

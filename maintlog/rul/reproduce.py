@@ -15,12 +15,12 @@ from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen, data_folder
 from maintlog.io.runs.directory import Run
 from maintlog.rul import training
-from maintlog.rul.cmapss import SUBSETS
+from maintlog.rul.data.cmapss import SUBSETS
+from maintlog.rul.data.readings import read_lives
 from maintlog.rul.evaluation import evaluate, score
 from maintlog.rul.model import restore
-from maintlog.rul.readings import read_lives
-from maintlog.rul.window_model import Scaler, WindowModel
-from maintlog.rul.window_training import held_out
+from maintlog.rul.windowed.model import Scaler, WindowModel
+from maintlog.rul.windowed.training import held_out
 
 _PAIRS = ["-".join(pair) for pair in itertools.permutations(SUBSETS, 2)]
 _DANN = "48.6 45.9 43.8 28.1 37.5 31.8 31.7 44.6 47.9 31.5 24.9 27.8"

@@ -23,19 +23,19 @@ from maintlog.io.runs.training import (
     train_unsaved,
 )
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.rul.checks import check_training_data
-from maintlog.rul.cmapss import subset_of
-from maintlog.rul.fingerprints import fingerprints
-from maintlog.rul.history_config import HistoryConfig
-from maintlog.rul.history_training import history_job
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.checks import check_training_data
+from maintlog.rul.data.cmapss import subset_of
+from maintlog.rul.data.fingerprints import fingerprints
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.data.readings import Layout, read_lives
+from maintlog.rul.drift.config import HistoryConfig
+from maintlog.rul.drift.training import history_job
 from maintlog.rul.method import Job
 from maintlog.rul.model import METHODS, Config, Model, Problem, load_weights
-from maintlog.rul.readings import Layout, read_lives
 from maintlog.rul.survival.model import OWN_WEIGHTS
 from maintlog.rul.survival.training import survival_job
-from maintlog.rul.window_config import WindowConfig
-from maintlog.rul.window_training import window_job
+from maintlog.rul.windowed.config import WindowConfig
+from maintlog.rul.windowed.training import window_job
 
 DEFAULT = "survival"
 

@@ -9,12 +9,12 @@ from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.parallel import side_by_side
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.rul.checks import check_training_data
+from maintlog.rul.data.checks import check_training_data
+from maintlog.rul.data.lives import Lives, deal
+from maintlog.rul.data.readings import Layout, read_lives
 from maintlog.rul.evaluation import Scores, Summary, score_summary, summarise
-from maintlog.rul.lives import Lives, deal
 from maintlog.rul.measures import RiskBin, RiskScores, bin_risks, score_risks
 from maintlog.rul.prediction import choose_horizon
-from maintlog.rul.readings import Layout, read_lives
 from maintlog.rul.survival.weibull import fit_age_model
 from maintlog.rul.training import Options, default_cap, fit
 

@@ -19,8 +19,8 @@ from maintlog.fleet.sites import load_sites
 from maintlog.io.config import as_dict
 from maintlog.railway.costs import load_costs
 from maintlog.routing.problem.definition import pose
+from maintlog.rul.data.events import read_events
 from maintlog.rul.evaluation import _read_truth
-from maintlog.rul.events import read_events
 
 NETWORK = dispatch.load_network("M2-Q2Q3-C1")
 TRACK = railway.load_problem(None)

@@ -19,7 +19,7 @@ from maintlog.core import loop
 from maintlog.io.config import presets, read_config, validate_method
 from maintlog.io.export import export
 from maintlog.io.runs.directory import Run
-from maintlog.rul.cmapss import SUBSETS
+from maintlog.rul.data.cmapss import SUBSETS
 
 NETWORK = "M2-Q2Q3-C1"
 SMALL = {"model.widths": [8], "learner.memory": 2000}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from maintlog import rul
-from maintlog.rul.faults import find_faults, find_limits
+from maintlog.rul.data.faults import find_faults, find_limits
 
 pytestmark = pytest.mark.xdist_group("life")
 

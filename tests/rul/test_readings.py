@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from maintlog import InputError, rul
-from maintlog.rul.cmapss import SHA256
+from maintlog.rul.data.cmapss import SHA256
 
 
 def read(tmp_path, text, events=None, **layout):

@@ -6,7 +6,7 @@ import pytest
 
 from maintlog import rul
 from maintlog.io.export import export
-from maintlog.rul.fingerprints import deal_lives, find_judges, fingerprints
+from maintlog.rul.data.fingerprints import deal_lives, find_judges, fingerprints
 from maintlog.rul.method import ANY
 from maintlog.rul.survival import trees
 from maintlog.rul.survival.config import TreeSettings

@@ -6,9 +6,9 @@ import pytest
 
 from maintlog import rul
 from maintlog.core.xla.lstm import lstm_layer
-from maintlog.rul import alignment
-from maintlog.rul.window_config import Extractor
-from maintlog.rul.window_network import Features
+from maintlog.rul.windowed import alignment
+from maintlog.rul.windowed.config import Extractor
+from maintlog.rul.windowed.network import Features
 
 SMALL = {"window": 6, "extractor.widths": [8], "batch": 64, "scaling": "standard"}
 

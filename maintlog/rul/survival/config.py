@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from annotated_types import Ge, Le
 
 from maintlog.core.settings import Fraction, NonNegative, Settings, Width
-from maintlog.rul.history_config import DriftSettings
+from maintlog.rul.drift.config import DriftSettings
 
 
 @dataclasses.dataclass(frozen=True)

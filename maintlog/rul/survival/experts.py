@@ -10,8 +10,8 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.xla.blocks import in_blocks
-from maintlog.rul.history_model import BLOCK, HistoryModel
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.drift.model import BLOCK, HistoryModel
 from maintlog.rul.method import ANY, by_member
 from maintlog.rul.survival import network, stacking, trees
 from maintlog.rul.survival.config import HazardSettings

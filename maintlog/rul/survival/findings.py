@@ -5,10 +5,10 @@ import functools
 
 import numpy as np
 
-from maintlog.rul.conditions import as_matrix
+from maintlog.rul.data.faults import Limits
 from maintlog.rul.distribution import forecast_times
-from maintlog.rul.faults import Limits
-from maintlog.rul.history_model import Preparation
+from maintlog.rul.drift.model import Preparation
+from maintlog.rul.features.conditions import as_matrix
 from maintlog.rul.survival.imputation import Imputer
 from maintlog.rul.survival.signs import Signs
 from maintlog.rul.survival.trees import HORIZONS

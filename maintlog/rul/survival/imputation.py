@@ -7,10 +7,10 @@ import dataclasses
 
 import numpy as np
 
-from maintlog.rul.conditions import Conditions, Matrix, as_matrix
-from maintlog.rul.lives import Lives
-from maintlog.rul.sensors import second_moments
-from maintlog.rul.summaries import EARLY, Histories
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.features.conditions import Conditions, Matrix, as_matrix
+from maintlog.rul.features.sensors import second_moments
+from maintlog.rul.features.summaries import EARLY, Histories
 
 _LEAST_VARIANCE = 0.005  # Along any axis of the correlations, which are estimated pair by pair.
 _SOLVER_STEPS = 12

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.lives import Lives
 
 _FAR_SHARE = 0.02  # How often a reading far from any failure is kept, beside one just before.
 _FAR_STRETCH = 2.0

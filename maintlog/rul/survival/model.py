@@ -11,10 +11,10 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import listing
-from maintlog.rul import faults
+from maintlog.rul.data import faults
+from maintlog.rul.data.lives import Lives, Schema
 from maintlog.rul.distribution import INTERVAL, SurvivalCurves
-from maintlog.rul.history_model import HistoryModel
-from maintlog.rul.lives import Lives, Schema
+from maintlog.rul.drift.model import HistoryModel
 from maintlog.rul.method import ANY
 from maintlog.rul.survival import network, stacking, transfer, trees
 from maintlog.rul.survival.config import SurvivalConfig

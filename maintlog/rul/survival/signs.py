@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 
-from maintlog.rul import sensors
-from maintlog.rul.conditions import Conditions, Matrix, as_matrix
-from maintlog.rul.lives import Lives
-from maintlog.rul.summaries import Histories
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.features import sensors
+from maintlog.rul.features.conditions import Conditions, Matrix, as_matrix
+from maintlog.rul.features.summaries import Histories
 
 CLOCK, ALL_COUNTERS = -1, -2
 """Owners of the signs that come from no one input."""

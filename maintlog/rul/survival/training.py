@@ -13,14 +13,15 @@ from maintlog.agents.supervised import padded, supervised
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.learner import Phase
-from maintlog.rul import faults, sensors
-from maintlog.rul.conditions import as_matrix
-from maintlog.rul.fingerprints import deal_lives
-from maintlog.rul.history_data import Examples, find_conditions, typical_life
-from maintlog.rul.history_training import calibrate, drift_loss, drift_task
-from maintlog.rul.lives import Lives
+from maintlog.rul.data import faults
+from maintlog.rul.data.fingerprints import deal_lives
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.drift.examples import Examples, find_conditions, typical_life
+from maintlog.rul.drift.training import calibrate, drift_loss, drift_task
+from maintlog.rul.features import sensors
+from maintlog.rul.features.conditions import as_matrix
+from maintlog.rul.features.summaries import EARLY
 from maintlog.rul.method import Job
-from maintlog.rul.summaries import EARLY
 from maintlog.rul.survival import stacking, trees
 from maintlog.rul.survival.config import SurvivalConfig
 from maintlog.rul.survival.experts import Experts

@@ -9,8 +9,8 @@ import itertools
 import numpy as np
 
 from maintlog.core.environment import PyTree
-from maintlog.rul.history_model import HistoryModel
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.drift.model import HistoryModel
 
 _GAINS = ((1.0, 0.7), (2.0, 0.15), (0.6, 0.15))  # Factors on the sensors' drift, and their chances.
 _PACES = ((1.0, 0.6), (0.65, 0.2), (1.4, 0.2))  # Factors on the passing of time, likewise.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import SurvivalCurves, forecast_times
-from maintlog.rul.lives import Lives
 
 TAIL = 1.25
 """The fitted hazard is followed to this multiple of the oldest age seen, and then held."""

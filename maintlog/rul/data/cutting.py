@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.rul.events import Events
-from maintlog.rul.lives import Lives, Schema
+from maintlog.rul.data.events import Events
+from maintlog.rul.data.lives import Lives, Schema
 
 
 class Readings(NamedTuple):

@@ -13,11 +13,11 @@ from jax import Array
 from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_each
 from maintlog.core.xla.blocks import in_blocks
-from maintlog.rul import alignment
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import LEVELS, LocationScale
-from maintlog.rul.lives import Lives
-from maintlog.rul.window_config import WindowConfig
-from maintlog.rul.window_network import Features, Output
+from maintlog.rul.windowed import alignment
+from maintlog.rul.windowed.config import WindowConfig
+from maintlog.rul.windowed.network import Features, Output
 
 BLOCK = 256
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from maintlog.core.errors import listing
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.lives import Lives
 
 _NINES = (999, 999.9, 9999, 99_999, 999_999)
 _CODES = (*_NINES, *(-code for code in _NINES), -99, -99.9, 32_767, -32_768, 65_535)

@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 
-from maintlog.rul.alignment import matrix_power
-from maintlog.rul.lives import Lives
-from maintlog.rul.summaries import EARLY, Histories
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.features.summaries import EARLY, Histories
+from maintlog.rul.windowed.alignment import matrix_power
 
 _STRETCH = 16  # Rows.
 _LAST_ROWS, _DEVIATIONS = (1.5, 4, 12), 4.0  # Where `foretelling` looks, and what it asks.

@@ -9,13 +9,13 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets import dates
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, plain, read_table
-from maintlog.rul.cmapss import HEADER
-from maintlog.rul.cutting import Readings, cut
-from maintlog.rul.events import TIME_NAMES, UNIT_NAMES, read_events
-from maintlog.rul.inputs import find_inputs, read_inputs
-from maintlog.rul.lifetimes import ENTRY_NAMES, LENGTH_NAMES, read_lifetimes
-from maintlog.rul.lives import Lives, Schema
-from maintlog.rul.strays import without_strays
+from maintlog.rul.data.cmapss import HEADER
+from maintlog.rul.data.cutting import Readings, cut
+from maintlog.rul.data.events import TIME_NAMES, UNIT_NAMES, read_events
+from maintlog.rul.data.inputs import find_inputs, read_inputs
+from maintlog.rul.data.lifetimes import ENTRY_NAMES, LENGTH_NAMES, read_lifetimes
+from maintlog.rul.data.lives import Lives, Schema
+from maintlog.rul.data.strays import without_strays
 
 LABEL_NAMES = ("RUL", "remaining useful life", "remaining life")
 ALL = "all"

@@ -18,14 +18,14 @@ from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Learner, Phase
 from maintlog.core.xla.blocks import in_blocks
-from maintlog.rul import alignment
-from maintlog.rul.checks import check_training_data
+from maintlog.rul.data.checks import check_training_data
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import error_quantiles
-from maintlog.rul.lives import Lives
 from maintlog.rul.method import ANY, NONE, Job
-from maintlog.rul.window_config import WindowConfig
-from maintlog.rul.window_model import BLOCK, Scaler, WindowModel, locate, window_rows
-from maintlog.rul.window_network import Output
+from maintlog.rul.windowed import alignment
+from maintlog.rul.windowed.config import WindowConfig
+from maintlog.rul.windowed.model import BLOCK, Scaler, WindowModel, locate, window_rows
+from maintlog.rul.windowed.network import Output
 
 _MOST_STEPS = 1000  # In an epoch, which cannot be interrupted.
 

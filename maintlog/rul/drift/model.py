@@ -11,12 +11,12 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.xla.blocks import in_blocks
-from maintlog.rul.conditions import Conditions, Matrix
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import LEVELS, LocationScale
-from maintlog.rul.history_config import DriftSettings
-from maintlog.rul.lives import Lives
+from maintlog.rul.drift.config import DriftSettings
+from maintlog.rul.features.conditions import Conditions, Matrix
+from maintlog.rul.features.summaries import CLOCKS, WINDOWS, Histories, View, starts_late
 from maintlog.rul.method import ANY, by_member
-from maintlog.rul.summaries import CLOCKS, WINDOWS, Histories, View, starts_late
 
 BLOCK = 2048
 

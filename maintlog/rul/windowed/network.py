@@ -10,7 +10,7 @@ from jax import Array
 from maintlog.agents.layers import Dense, Recurrent
 from maintlog.core.keys import fold_each
 from maintlog.core.xla.matmul import dense_product
-from maintlog.rul.window_config import Extractor, Head
+from maintlog.rul.windowed.config import Extractor, Head
 
 _XAVIER = nn.initializers.xavier_uniform()
 _dense = functools.partial(Dense, kernel_init=_XAVIER)

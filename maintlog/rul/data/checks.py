@@ -3,7 +3,7 @@
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.lives import Lives
 
 LEAST_FAILURES = 3
 

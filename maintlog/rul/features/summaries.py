@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.rul.lives import Lives
+from maintlog.rul.data.lives import Lives
 
 WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4)
 """Lengths of the latest stretches whose means are taken, in typical lives."""

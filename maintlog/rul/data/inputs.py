@@ -7,7 +7,7 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.numerals import MISSING
 from maintlog.io.spreadsheets.tables import Table, plain
-from maintlog.rul.lives import Input
+from maintlog.rul.data.lives import Input
 
 _MOST_LEVELS = 20
 _MOST_INPUTS = 500

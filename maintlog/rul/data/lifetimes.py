@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from maintlog.io.spreadsheets.tables import Table
-from maintlog.rul.inputs import find_inputs, read_inputs
-from maintlog.rul.lives import Lives, Schema
+from maintlog.rul.data.inputs import find_inputs, read_inputs
+from maintlog.rul.data.lives import Lives, Schema
 
 LENGTH_NAMES = ("duration", "lifetime", "life")
 ENTRY_NAMES = ("entry", "entry age", "entry time", "age at entry")

@@ -7,7 +7,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, read_table
-from maintlog.rul.lives import LastEvent
+from maintlog.rul.data.lives import LastEvent
 
 UNIT_NAMES = (
     *("unit", "asset", "unit id", "asset id", "unit number", "unit nr", "engine", "engine id"),

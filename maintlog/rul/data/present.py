@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maintlog.rul.data.faults import describe_faults, find_faults
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import Forecast, SurvivalCurves
-from maintlog.rul.faults import describe_faults, find_faults
-from maintlog.rul.lives import Lives
 from maintlog.rul.model import Model
 
 _IDLE_SHARE = 0.02  # A sensor at this share of what it reads on a new unit shows no activity.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from maintlog.rul.lives import Lives, deal, digest
+from maintlog.rul.data.lives import Lives, deal, digest
 from maintlog.rul.method import ANY, NONE
 
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from maintlog.core.errors import listing
 from maintlog.io.spreadsheets.dates import SECONDS
-from maintlog.rul.cutting import Readings
-from maintlog.rul.events import Events
-from maintlog.rul.lives import Schema
+from maintlog.rul.data.cutting import Readings
+from maintlog.rul.data.events import Events
+from maintlog.rul.data.lives import Schema
 
 # Stray readings are few, and further from all others than both of these.
 _STRAY_GAPS, _STRAY_SECONDS = 20, 60 * SECONDS["d"]

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.rul import sensors
-from maintlog.rul.conditions import Conditions, as_matrix
-from maintlog.rul.fingerprints import deal_lives
-from maintlog.rul.history_config import DriftSettings
-from maintlog.rul.history_model import Preparation
-from maintlog.rul.lives import Lives
-from maintlog.rul.summaries import CLOCKS, EARLY, Histories, View
+from maintlog.rul.data.fingerprints import deal_lives
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.drift.config import DriftSettings
+from maintlog.rul.drift.model import Preparation
+from maintlog.rul.features import sensors
+from maintlog.rul.features.conditions import Conditions, as_matrix
+from maintlog.rul.features.summaries import CLOCKS, EARLY, Histories, View
 
 _MOST_NUMBERS = 20_000_000  # In the examples' summaries.
 _VARIANTS = 2  # For each history as it was recorded.

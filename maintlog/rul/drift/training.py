@@ -15,14 +15,14 @@ from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Phase
 from maintlog.core.xla.blocks import in_blocks
-from maintlog.rul.conditions import as_matrix
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import error_quantiles
-from maintlog.rul.history_config import DriftSettings, HistoryConfig
-from maintlog.rul.history_data import Examples, make_examples, prepare
-from maintlog.rul.history_model import BLOCK, HistoryModel, locate
-from maintlog.rul.lives import Lives
+from maintlog.rul.drift.config import DriftSettings, HistoryConfig
+from maintlog.rul.drift.examples import Examples, make_examples, prepare
+from maintlog.rul.drift.model import BLOCK, HistoryModel, locate
+from maintlog.rul.features.conditions import as_matrix
+from maintlog.rul.features.summaries import starts_late
 from maintlog.rul.method import Job
-from maintlog.rul.summaries import starts_late
 
 
 def history_job(

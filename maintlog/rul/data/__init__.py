@@ -1,0 +1,1 @@
+"""Readings, logs and lifetime tables, cut into lives and checked."""

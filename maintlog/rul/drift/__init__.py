@@ -1,0 +1,1 @@
+"""The drift networks: the `history` model, which is also a part of the default one."""

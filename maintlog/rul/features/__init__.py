@@ -1,0 +1,1 @@
+"""What models see of the readings: operating conditions, useful sensors and summaries."""

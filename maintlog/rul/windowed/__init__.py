@@ -1,0 +1,1 @@
+"""The thesis's models, which read a window of the latest readings."""
