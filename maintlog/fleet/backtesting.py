@@ -12,7 +12,7 @@ from maintlog.core.parallel import side_by_side
 from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
 from maintlog.fleet.curves import Timescale
-from maintlog.fleet.history import (
+from maintlog.fleet.inputs.history import (
     asset_numbers,
     check_history,
     check_period,
@@ -20,9 +20,9 @@ from maintlog.fleet.history import (
     split,
     split_period,
 )
-from maintlog.fleet.records import find_grades, grade, record
-from maintlog.fleet.replay import Fold, Replay, planning_policy
-from maintlog.fleet.results import (
+from maintlog.fleet.inputs.sites import load_sites, staffed
+from maintlog.fleet.validation.records import find_grades, grade, record
+from maintlog.fleet.validation.results import (
     Result,
     better_rule,
     describe_completion,
@@ -31,7 +31,7 @@ from maintlog.fleet.results import (
     unseen_share,
     widened,
 )
-from maintlog.fleet.sites import load_sites, staffed
+from maintlog.fleet.validation.simulator import Fold, Replay, planning_policy
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.survival.weibull import fit_age_model

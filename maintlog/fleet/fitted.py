@@ -20,14 +20,14 @@ from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
 from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.backtesting import qualify
-from maintlog.fleet.completion import complete
 from maintlog.fleet.curves import Timescale
-from maintlog.fleet.economics import Economics
-from maintlog.fleet.history import asset_numbers, held_out, split
-from maintlog.fleet.records import find_grades, grade, record
-from maintlog.fleet.replay import Fold, Replay, planning_policy, site_costs
-from maintlog.fleet.results import Result
-from maintlog.fleet.rules import RULES
+from maintlog.fleet.inputs.history import asset_numbers, held_out, split
+from maintlog.fleet.validation.completion import complete
+from maintlog.fleet.validation.economics import Economics
+from maintlog.fleet.validation.records import find_grades, grade, record
+from maintlog.fleet.validation.results import Result
+from maintlog.fleet.validation.rules import RULES
+from maintlog.fleet.validation.simulator import Fold, Replay, planning_policy, site_costs
 from maintlog.io.config import as_dict, validate
 from maintlog.io.files import PathLike, write_text
 from maintlog.io.runs.checkpoint import digest, flatten

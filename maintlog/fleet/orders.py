@@ -15,10 +15,10 @@ from maintlog.core.policy import Policy
 from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
 from maintlog.dispatch.wear.recorded import NEVER, RecordedLives, Rule
-from maintlog.fleet.clock import Clock, rough
-from maintlog.fleet.crews import Crew
 from maintlog.fleet.curves import Timescale
-from maintlog.fleet.situation import Health, Situation
+from maintlog.fleet.inputs.clock import Clock, rough
+from maintlog.fleet.inputs.crews import Crew
+from maintlog.fleet.inputs.situation import Health, Situation
 
 _FEW_DECISIONS = 1000  # Weighted by the crew, as each one then takes longer.
 _EVERY_PERIOD, _LATER = (

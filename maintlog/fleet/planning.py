@@ -14,17 +14,17 @@ from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.problem.status import read_status
 from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.backtesting import speed_note
-from maintlog.fleet.clock import Clock
-from maintlog.fleet.crews import load_crew
 from maintlog.fleet.curves import Timescale
 from maintlog.fleet.fitted import Fitted
-from maintlog.fleet.history import check_history, check_period, split_period
+from maintlog.fleet.inputs.clock import Clock
+from maintlog.fleet.inputs.crews import load_crew
+from maintlog.fleet.inputs.history import check_history, check_period, split_period
+from maintlog.fleet.inputs.sites import load_sites, staffed
+from maintlog.fleet.inputs.situation import Health, assess, match
 from maintlog.fleet.orders import Down, Order, Strategy, make_orders
-from maintlog.fleet.replay import planning_policy
-from maintlog.fleet.report import render
-from maintlog.fleet.results import Result, better_rule, describe_defeat
-from maintlog.fleet.sites import load_sites, staffed
-from maintlog.fleet.situation import Health, assess, match
+from maintlog.fleet.report.page import render
+from maintlog.fleet.validation.results import Result, better_rule, describe_defeat
+from maintlog.fleet.validation.simulator import planning_policy
 from maintlog.io.files import PathLike, protect, write_text
 from maintlog.io.runs.lock import locked
 from maintlog.io.spreadsheets.output import write_table

@@ -14,12 +14,12 @@ from maintlog.core.policy import Policy
 from maintlog.core.xla.rows import select_rows
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.railway import baselines
-from maintlog.railway.belief import FIRST, Seen
 from maintlog.railway.logs import Log, read_log
 from maintlog.railway.policies import choose_problem, load_policy
-from maintlog.railway.problem import Problem
-from maintlog.railway.values import action_values, service_values
+from maintlog.railway.pomdp import baselines
+from maintlog.railway.pomdp.belief import FIRST, Seen
+from maintlog.railway.pomdp.problem import Problem
+from maintlog.railway.pomdp.values import action_values, service_values
 
 
 @dataclasses.dataclass(frozen=True)

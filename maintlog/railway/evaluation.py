@@ -14,10 +14,10 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.core.statistics import interval
 from maintlog.io.files import PathLike
-from maintlog.railway.environment import Track, make_params
 from maintlog.railway.policies import choose_problem, fixed_action, load_policy
-from maintlog.railway.problem import Problem
-from maintlog.railway.values import action_values, exact_reward
+from maintlog.railway.pomdp.environment import Track, make_params
+from maintlog.railway.pomdp.problem import Problem
+from maintlog.railway.pomdp.values import action_values, exact_reward
 
 
 @dataclasses.dataclass(frozen=True)

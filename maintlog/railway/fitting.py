@@ -18,10 +18,10 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.railway.belief import Model, Seen
-from maintlog.railway.costs import Costs, load_costs
 from maintlog.railway.logs import Log, read_log
-from maintlog.railway.problem import Problem
+from maintlog.railway.pomdp.belief import Model, Seen
+from maintlog.railway.pomdp.costs import Costs, load_costs
+from maintlog.railway.pomdp.problem import Problem
 
 _STARTS, _TRIAL_STEPS, _STEPS, _CHUNK = 8, 150, 400, 25
 _BY_LANE, _LEAST_SHARE = PartitionSpec(None, mesh.AXIS), 2000  # Rows for each device.

@@ -10,8 +10,8 @@ from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import dates
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, read_table
-from maintlog.railway.belief import FIRST, Seen
-from maintlog.railway.problem import find_action
+from maintlog.railway.pomdp.belief import FIRST, Seen
+from maintlog.railway.pomdp.problem import find_action
 
 _COLUMNS = {
     "section": ("section", "section id", "segment", "track", "id"),

@@ -11,7 +11,7 @@ from maintlog.io.files import PathLike
 from maintlog.railway.advice import beliefs
 from maintlog.railway.evaluation import Result
 from maintlog.railway.logs import Log
-from maintlog.railway.problem import Problem
+from maintlog.railway.pomdp.problem import Problem
 
 _MOST_PANELS = 4
 

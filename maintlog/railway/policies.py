@@ -10,9 +10,9 @@ from maintlog.core.policy import Policy
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Run
-from maintlog.railway import baselines
-from maintlog.railway.environment import Track
-from maintlog.railway.problem import Problem, find_action, load_problem
+from maintlog.railway.pomdp import baselines
+from maintlog.railway.pomdp.environment import Track
+from maintlog.railway.pomdp.problem import Problem, find_action, load_problem
 
 NAMES = "mdp, qmdp, threshold, threshold:LEVEL,LEVEL, always-ACTION, or a problem file for its QMDP"
 

@@ -13,11 +13,11 @@ from maintlog.core.policy import Policy
 from maintlog.core.xla.blocks import in_blocks
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import MOST_ROWS
-from maintlog.railway.baselines import exploring
-from maintlog.railway.environment import Params, Track, make_params
 from maintlog.railway.logs import Log
 from maintlog.railway.policies import choose_problem, load_policy
-from maintlog.railway.problem import Problem
+from maintlog.railway.pomdp.baselines import exploring
+from maintlog.railway.pomdp.environment import Params, Track, make_params
+from maintlog.railway.pomdp.problem import Problem
 
 
 def simulate(

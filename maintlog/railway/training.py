@@ -21,10 +21,10 @@ from maintlog.io.runs.training import (
     starting_weights,
     train_in,
 )
-from maintlog.railway.environment import Track
-from maintlog.railway.problem import Problem, load_problem
-from maintlog.railway.recurrent import RecurrentConfig
-from maintlog.railway.soft import SacConfig
+from maintlog.railway.learners.recurrent import RecurrentConfig
+from maintlog.railway.learners.soft import SacConfig
+from maintlog.railway.pomdp.environment import Track
+from maintlog.railway.pomdp.problem import Problem, load_problem
 
 METHODS: tuple[type[RecurrentConfig | SacConfig], ...] = (RecurrentConfig, SacConfig)
 

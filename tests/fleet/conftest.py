@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from maintlog.fleet import replay
+from maintlog.fleet.validation import simulator as replay
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from maintlog import InputError, fleet, rul
-from maintlog.fleet import replay
+from maintlog.fleet.validation import simulator as replay
 from maintlog.io.spreadsheets.output import write_table
 
 WEAR_OUT = stats.weibull_min(3, scale=60)

@@ -8,8 +8,9 @@ from playwright.sync_api import sync_playwright
 
 from maintlog import InputError, fleet, rul
 from maintlog.core import mesh
-from maintlog.fleet import backtesting, replay
-from maintlog.fleet.clock import Clock
+from maintlog.fleet import backtesting
+from maintlog.fleet.inputs.clock import Clock
+from maintlog.fleet.validation import simulator as replay
 from maintlog.fleet.windfarm import _SENSORS as SENSORS
 from maintlog.io.spreadsheets.output import write_table
 

@@ -11,11 +11,11 @@ from maintlog.core.environment import Instances
 from maintlog.core.keys import seed_key
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.wear.recorded import RecordedLives, Rule
-from maintlog.fleet.completion import complete
 from maintlog.fleet.curves import Timescale
-from maintlog.fleet.records import GRADES, Curves, Records
-from maintlog.fleet.replay import Fold, Replay
-from maintlog.fleet.sites import load_sites, staffed
+from maintlog.fleet.inputs.sites import load_sites, staffed
+from maintlog.fleet.validation.completion import complete
+from maintlog.fleet.validation.records import GRADES, Curves, Records
+from maintlog.fleet.validation.simulator import Fold, Replay
 from maintlog.rul.survival.weibull import AgeModel
 
 SCALE = Timescale(AgeModel((65.0,), (5.8,), 80.0), 1.0)

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from maintlog import InputError, dispatch, railway, routing, rul
 from maintlog.dispatch.problem.status import read_status
-from maintlog.fleet.clock import Clock
-from maintlog.fleet.crews import load_crew
-from maintlog.fleet.sites import load_sites
+from maintlog.fleet.inputs.clock import Clock
+from maintlog.fleet.inputs.crews import load_crew
+from maintlog.fleet.inputs.sites import load_sites
 from maintlog.io.config import as_dict
-from maintlog.railway.costs import load_costs
+from maintlog.railway.pomdp.costs import load_costs
 from maintlog.routing.problem.definition import pose
 from maintlog.rul.data.events import read_events
 from maintlog.rul.evaluation import _read_truth

@@ -18,10 +18,10 @@ from maintlog.core.learner import Learner
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Settings, Width
 from maintlog.core.xla.lstm import cell_step
-from maintlog.railway.belief import FIRST, Seen
-from maintlog.railway.environment import Track, make_params
-from maintlog.railway.problem import Problem
-from maintlog.railway.units import Units
+from maintlog.railway.learners.units import Units
+from maintlog.railway.pomdp.belief import FIRST, Seen
+from maintlog.railway.pomdp.environment import Track, make_params
+from maintlog.railway.pomdp.problem import Problem
 
 
 class Memory(nn.Module):

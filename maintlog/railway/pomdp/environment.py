@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.environment import Level, Step
-from maintlog.railway import student
-from maintlog.railway.belief import FIRST, Model, Seen
-from maintlog.railway.problem import Problem
+from maintlog.railway.pomdp import student
+from maintlog.railway.pomdp.belief import FIRST, Model, Seen
+from maintlog.railway.pomdp.problem import Problem
 
 
 class Params(NamedTuple):

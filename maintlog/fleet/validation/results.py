@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.core.statistics import interval
-from maintlog.fleet.completion import WholeLives
-from maintlog.fleet.rules import RULES
+from maintlog.fleet.validation.completion import WholeLives
+from maintlog.fleet.validation.rules import RULES
 
 _NOISE = 0.01  # A rule that is cheaper by less than this share, and not clearly, has only tied.
 _NOTABLE = 0.01  # The share of the replayed time past the ages seen that is worth a note.

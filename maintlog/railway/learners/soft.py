@@ -15,10 +15,10 @@ from maintlog.core.environment import PyTree
 from maintlog.core.learner import Learner
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Positive, Settings, Width
-from maintlog.railway.belief import Model, Seen
-from maintlog.railway.environment import Track, make_params
-from maintlog.railway.problem import Problem
-from maintlog.railway.units import Units
+from maintlog.railway.learners.units import Units
+from maintlog.railway.pomdp.belief import Model, Seen
+from maintlog.railway.pomdp.environment import Track, make_params
+from maintlog.railway.pomdp.problem import Problem
 
 
 class Stack(nn.Module):

@@ -1,4 +1,4 @@
-"""The plan as one self-contained page. This file does the geometry, and `report.html` the rest."""
+"""The plan as one self-contained page. This file does the geometry, and `page.html` the rest."""
 
 import math
 from typing import TYPE_CHECKING, Any
@@ -8,8 +8,8 @@ import numpy as np
 
 from maintlog import rul
 from maintlog.dispatch import Network
-from maintlog.fleet.clock import Clock, rough
-from maintlog.fleet.crews import Crew
+from maintlog.fleet.inputs.clock import Clock, rough
+from maintlog.fleet.inputs.crews import Crew
 
 if TYPE_CHECKING:
     from maintlog.fleet.planning import Plan
@@ -31,7 +31,7 @@ def render(
 ) -> str:
     """`doubts` are the notes that belong with the costs. Users' text is escaped."""
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("maintlog.fleet", ""),
+        loader=jinja2.PackageLoader("maintlog.fleet.report", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -45,7 +45,7 @@ def render(
         + [one.asset for one in plan.orders if one.engineer == name and one.action == "travel"]
         for name, here in zip(crew.ids, crew.location, strict=True)
     ]
-    return templates.get_template("report.html").render(
+    return templates.get_template("page.html").render(
         plan=plan,
         title=title,
         crew=crew.ids,

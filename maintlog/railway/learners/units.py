@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from maintlog.railway.problem import Problem
+from maintlog.railway.pomdp.problem import Problem
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from maintlog.railway.problem import Problem
+from maintlog.railway.pomdp.problem import Problem
 
 _MOST_SWEEPS = 20_000
 

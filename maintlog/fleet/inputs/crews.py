@@ -10,7 +10,7 @@ from maintlog.core.errors import check_range
 from maintlog.dispatch import Network
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
 from maintlog.dispatch.problem.status import unknown_asset
-from maintlog.fleet.clock import Clock
+from maintlog.fleet.inputs.clock import Clock
 from maintlog.io.spreadsheets.tables import Source, read_table
 
 _COLUMNS = {

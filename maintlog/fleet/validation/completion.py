@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.fleet.curves import Timescale
-from maintlog.fleet.records import Curves, Records
+from maintlog.fleet.validation.records import Curves, Records
 from maintlog.rul.survival.weibull import TAIL
 
 _LEAST_LIVES, _MOST_LIVES = 240, 400  # Where lives are pieced together, and in any case.

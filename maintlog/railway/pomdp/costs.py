@@ -6,7 +6,7 @@ from typing import NamedTuple
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import named, read_table
-from maintlog.railway.problem import MOST_STATES, Problem, load_problem
+from maintlog.railway.pomdp.problem import MOST_STATES, Problem, load_problem
 
 
 class Costs(NamedTuple):

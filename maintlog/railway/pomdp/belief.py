@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.railway import student
-from maintlog.railway.problem import Problem
+from maintlog.railway.pomdp import student
+from maintlog.railway.pomdp.problem import Problem
 
 FIRST = -1
 """Stands for the last action at a section's first measurement."""

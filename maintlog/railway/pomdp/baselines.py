@@ -10,9 +10,9 @@ from jax import Array
 
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.policy import Policy
-from maintlog.railway.belief import Model, Seen
-from maintlog.railway.problem import Problem
-from maintlog.railway.values import action_values
+from maintlog.railway.pomdp.belief import Model, Seen
+from maintlog.railway.pomdp.problem import Problem
+from maintlog.railway.pomdp.values import action_values
 
 
 def mdp(problem: Problem) -> Policy:

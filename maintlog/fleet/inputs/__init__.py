@@ -1,0 +1,1 @@
+"""What a planner gives: past lives, sites, crews, and the state of each asset now."""

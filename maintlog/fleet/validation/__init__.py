@@ -1,0 +1,1 @@
+"""Replays of a fleet's history under the planner and under simple rules."""

@@ -1,0 +1,1 @@
+"""Model-free learners for a track."""
