@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.actor import Decision
+from maintlog.agents.on_policy import Task, window_learner
 from maintlog.agents.optimiser import Adam
-from maintlog.agents.windows import Task, window_learner
 from maintlog.core import mesh
 from maintlog.core.environment import Step
 from maintlog.core.learner import Metrics, Phase

@@ -6,8 +6,8 @@ from typing import Any
 import flax.linen as nn
 
 from maintlog.agents.cloning import cloning
+from maintlog.agents.on_policy import Task
 from maintlog.agents.policy_gradient import policy_gradient
-from maintlog.agents.windows import Task
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.learner import Phase
 from maintlog.io.config import read_config, validate_method

@@ -11,10 +11,10 @@ import pytest
 from maintlog.agents.actor import Actor, pick_stages
 from maintlog.agents.actor_critic import ActorCritic, actor_critic
 from maintlog.agents.cloning import Cloning, cloning
+from maintlog.agents.on_policy import Task
 from maintlog.agents.optimiser import Adam
 from maintlog.agents.policy_gradient import PolicyGradient, policy_gradient
 from maintlog.agents.qrdqn import QRDQN, n_step_returns, qrdqn
-from maintlog.agents.windows import Task
 from maintlog.core.environment import Step
 from maintlog.core.keys import seed_key
 from maintlog.core.learner import Phase

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.agents.windows import Task
+from maintlog.agents.on_policy import Task
 from maintlog.core.environment import Level, Step
 from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch.planner.actor import planner_actor

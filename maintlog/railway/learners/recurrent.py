@@ -11,8 +11,8 @@ from jax import Array
 from maintlog.agents.actor import Actor, Decision, pick_stages
 from maintlog.agents.actor_critic import ActorCritic, actor_critic
 from maintlog.agents.layers import Dense
+from maintlog.agents.on_policy import Task
 from maintlog.agents.optimiser import Adam
-from maintlog.agents.windows import Task
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Learner
 from maintlog.core.policy import Policy
