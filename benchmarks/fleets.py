@@ -19,7 +19,7 @@ from sides import DATA
 
 import maintlog
 from maintlog import fleet, rul
-from maintlog.rul.data.lives import deal
+from maintlog.rul.data.lives import stratified_folds
 
 sys.path.append(str(DATA.parent / "tools"))
 known = importlib.import_module("known_fleets")
@@ -70,7 +70,7 @@ def disks(args, scratch):
         ours = rul.validate(lives, 5, within=30, seed=seed)
         device = np.unique(lives.units, return_inverse=True)[1]
         has_failed = np.bincount(device, lives.failed) > 0
-        fold = deal(has_failed, 5, np.random.default_rng(seed))[device][lives.life]
+        fold = stratified_folds(has_failed, 5, np.random.default_rng(seed))[device][lives.life]
         risk = np.zeros(len(rows))
         for own in fold == np.arange(5)[:, None]:
             trees = HistGradientBoostingClassifier(

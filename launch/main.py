@@ -41,7 +41,7 @@ def main(args: argparse.Namespace) -> int:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         maintlog.configure()
-        with _joined(args):
+        with _joined(args), _importing(args):
             args.command(args)
     except (maintlog.InputError, maintlog.DivergedError, OSError) as error:
         print(f"maintlog: {error}", file=sys.stderr)
@@ -53,6 +53,14 @@ def main(args: argparse.Namespace) -> int:
         print("maintlog: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def _importing(args: argparse.Namespace) -> contextlib.AbstractContextManager:
+    if not args.imports:
+        return contextlib.nullcontext()
+    from maintlog.io.runs.user_code import importing
+
+    return importing(*args.imports)
 
 
 @contextlib.contextmanager

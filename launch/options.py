@@ -4,7 +4,7 @@ import argparse
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -26,6 +26,14 @@ def command(
     parser.set_defaults(command=function, out=None, plot=None, coordinator=None, processes=None)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a Python module or file with your own network or environment; repeatable",
+    )
     return parser
 
 
@@ -59,8 +67,22 @@ def protect(args: argparse.Namespace, *inputs: str | None) -> None:
     files.protect(filter(None, (args.out, args.plot)), inputs)
 
 
+def environment_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env", metavar="NAME", help="your own variant of the environment, from --import"
+    )
+
+
+def environment(args: argparse.Namespace) -> Any:
+    """The object that `--env` names, or None."""
+    from maintlog.io.runs.user_code import named
+
+    return named(args.env) if args.env else None
+
+
 def evaluating(parser: argparse.ArgumentParser, names: str, default: str) -> None:
     processes(parser)
+    environment_flag(parser)
     parser.add_argument(
         "--policy",
         nargs="+",

@@ -42,6 +42,7 @@ def flags(parser: argparse.ArgumentParser, presets: str, default: str) -> None:
     """Those of a config, and of a run directory."""
     config_flags(parser, presets, default)
     workdir_flag(parser)
+    parser.add_argument("--module", metavar="NAME", help="your own network, from --import")
     parser.add_argument("--start-from", metavar="DIR", help="begin with another run's weights")
     parser.add_argument(
         "--save-seconds", type=float, metavar="S", help="between checkpoints; default: 20"
@@ -68,9 +69,11 @@ def run_directory(args: argparse.Namespace, *parts: str) -> str:
 def arguments(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of a domain's `train`."""
     from maintlog.io.config import parse_override
+    from maintlog.io.runs.user_code import named
 
     plain = ("config", "samples", "minutes", "seed", "start_from", "save_seconds", "cap")
-    return {
+    own = {name: named(given) for name in ("module", "env") if (given := vars(args).get(name))}
+    return own | {
         "overrides": dict(map(parse_override, args.set)),
         **{name: value for name in plain if (value := getattr(args, name, None)) is not None},
     }

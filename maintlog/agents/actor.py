@@ -68,7 +68,7 @@ def pick(
     )
 
 
-def pick_stages(
+def sample_stages(
     stages: int,
     logits: Callable[[Array, int], Array],
     mask: Callable[[Array, int], Array],

@@ -8,8 +8,8 @@ import optax
 from jax import Array
 
 from maintlog.agents.actor import Decision
-from maintlog.agents.on_policy import Task, window_learner
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.on_policy import Task, on_policy_learner
+from maintlog.agents.optimiser import Adam, choose_optimiser
 from maintlog.core import mesh
 from maintlog.core.environment import Step
 from maintlog.core.learner import Learner, Metrics
@@ -48,7 +48,9 @@ class ActorCritic(Settings):
             raise ValueError("window must be at least 2")
 
 
-def actor_critic(task: Task, config: ActorCritic) -> Learner:
+def actor_critic(
+    task: Task, config: ActorCritic, optimiser: optax.GradientTransformation | None = None
+) -> Learner:
     import rlax  # Slow to import, and inference does not need it.
 
     def loss(decisions: Decision, steps: Step, progress: Array) -> tuple[Array, Metrics]:
@@ -78,4 +80,6 @@ def actor_critic(task: Task, config: ActorCritic) -> Learner:
             "value_loss": value_loss,
         }
 
-    return window_learner(task, loss, config.adam, config.batch, config.window)
+    return on_policy_learner(
+        task, loss, choose_optimiser(optimiser, config.adam), config.batch, config.window
+    )

@@ -3,11 +3,12 @@
 import dataclasses
 
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from maintlog.agents.actor import Decision
-from maintlog.agents.on_policy import Task, window_learner
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.on_policy import Task, on_policy_learner
+from maintlog.agents.optimiser import Adam, choose_optimiser
 from maintlog.core import mesh
 from maintlog.core.environment import Step
 from maintlog.core.learner import Metrics, Phase
@@ -32,7 +33,12 @@ class Cloning(Settings):
     adam: Adam = Adam()
 
 
-def cloning(task: Task, teacher: Policy, config: Cloning) -> Phase:
+def cloning(
+    task: Task,
+    teacher: Policy,
+    config: Cloning,
+    optimiser: optax.GradientTransformation | None = None,
+) -> Phase:
     """Maximises the likelihood of the teacher's actions.
 
     A negative pick stands for something that only the teacher can do, such as a restart. It is
@@ -45,5 +51,13 @@ def cloning(task: Task, teacher: Policy, config: Cloning) -> Phase:
         return -jnp.sum(decisions.log_prob * learned) / count, {"entropy": decisions.entropy.mean()}
 
     return Phase(
-        window_learner(task, loss, config.adam, config.batch, config.window, teacher), config.share
+        on_policy_learner(
+            task,
+            loss,
+            choose_optimiser(optimiser, config.adam),
+            config.batch,
+            config.window,
+            teacher,
+        ),
+        config.share,
     )

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.optimiser import Adam, choose_optimiser
 from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_each
@@ -30,11 +31,16 @@ class Evolution(Settings):
     adam: Adam = Adam(learning_rate=0.03, decay=0.2)
 
 
-def evolution(cost: Callable[[PyTree, Array], Array], steps: int, config: Evolution) -> Learner:
+def evolution(
+    cost: Callable[[PyTree, Array], Array],
+    steps: int,
+    config: Evolution,
+    optimiser: optax.GradientTransformation | None = None,
+) -> Learner:
     """Minimises `cost(weights, key)`, an episode of `steps` steps. A pair shares its key."""
 
     def init(weights: PyTree, key: Array) -> LearnerState:
-        return LearnerState(weights, config.adam.init(weights), ())
+        return LearnerState(weights, choose_optimiser(optimiser, config.adam).init(weights), ())
 
     def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
         flat, unravel = ravel_pytree(state.weights)
@@ -48,7 +54,9 @@ def evolution(cost: Callable[[PyTree, Array], Array], steps: int, config: Evolut
         # Squashed, so that one bad episode does not decide the step.
         worse = jnp.tanh((up - down) / (2 * mesh.average(jnp.abs(up - down).mean()) + 1e-12))
         grads = unravel(mesh.average(worse @ changes / len(changes)))
-        stepped = config.adam.step(state.weights, state.shared, grads, progress)
+        stepped = choose_optimiser(optimiser, config.adam).step(
+            state.weights, state.shared, grads, progress
+        )
         return LearnerState(*stepped, ()), {"loss": jnp.mean(up + down) / 2}
 
     return Learner(init, update, 2 * config.pairs * steps, mesh.even_split(config.pairs, 1))

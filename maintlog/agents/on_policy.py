@@ -12,13 +12,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.actor import Actor, Decision
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.optimiser import Optimiser
 from maintlog.core import mesh
 from maintlog.core.environment import Environment, Instances, PyTree, Step
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
-from maintlog.core.rollout import Transition, call, contextualise, reset, rollout
-from maintlog.core.xla.rows import redraw_if, select_rows
+from maintlog.core.rollout import Transition, call, prepare_revealed, reset, rollout
+from maintlog.core.xla.rows import resample_if, select_rows
 
 Loss: TypeAlias = Callable[[Decision, Step, Array], tuple[Array, Metrics]]
 """`(decisions, steps, progress) -> (loss, metrics)`, over `[window, B]`. Steps hold no state."""
@@ -49,8 +49,8 @@ class _Rows(NamedTuple):
     state: PyTree
 
 
-def window_learner(
-    task: Task, loss: Loss, adam: Adam, batch: int, window: int, teacher: Policy | None = None
+def on_policy_learner(
+    task: Task, loss: Loss, adam: Optimiser, batch: int, window: int, teacher: Policy | None = None
 ) -> Learner:
     """Minimises `loss`. An episode that ends is replaced by a new instance after the window.
 
@@ -88,7 +88,7 @@ def window_learner(
             return value, (last, ended, {"loss": value, **metrics})
 
         grads, (last, ended, metrics) = jax.grad(objective, has_aux=True)(state.weights)
-        rows = redraw_if(
+        rows = resample_if(
             ended.any(),
             lambda key, old: select_rows(ended, fresh(key), old),
             fresh_key,
@@ -106,7 +106,7 @@ def _accounting_policy(
     """The actor's policy, with the terms of its last decision kept beside its memory."""
 
     def prepare(weights: PyTree, params: PyTree) -> PyTree:
-        return actor.prepare(weights, params), teacher and contextualise(
+        return actor.prepare(weights, params), teacher and prepare_revealed(
             teacher, Instances(params, axis)
         )
 

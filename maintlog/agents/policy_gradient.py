@@ -5,11 +5,12 @@ import itertools
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from maintlog.agents.actor import Decision
-from maintlog.agents.on_policy import Task, window_learner
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.on_policy import Task, on_policy_learner
+from maintlog.agents.optimiser import Adam, choose_optimiser
 from maintlog.core import mesh
 from maintlog.core.environment import Step
 from maintlog.core.learner import Metrics, Phase
@@ -47,7 +48,12 @@ class PolicyGradient(Settings):
             raise ValueError("windows must start at progress 0 and rise, staying below 1")
 
 
-def policy_gradient(task: Task, config: PolicyGradient, share: float = 1.0) -> list[Phase]:
+def policy_gradient(
+    task: Task,
+    config: PolicyGradient,
+    share: float = 1.0,
+    optimiser: optax.GradientTransformation | None = None,
+) -> list[Phase]:
     """One phase for each window length, which together take `share` of the budget."""
     import rlax  # Slow to import, and inference does not need it.
 
@@ -68,7 +74,9 @@ def policy_gradient(task: Task, config: PolicyGradient, share: float = 1.0) -> l
     ends = [start for start, _ in config.windows[1:]] + [1.0]
     return [
         Phase(
-            window_learner(task, loss, config.adam, config.batch, window),
+            on_policy_learner(
+                task, loss, choose_optimiser(optimiser, config.adam), config.batch, window
+            ),
             share * (end - start),
             (start, end),
         )

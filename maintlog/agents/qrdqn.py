@@ -11,9 +11,10 @@ import optax
 from annotated_types import Ge, Le
 from jax import Array
 
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.optimiser import Adam, choose_optimiser
 from maintlog.core import mesh, rollout
 from maintlog.core.environment import Environment, Instances, Level, PyTree
+from maintlog.core.keys import unrolled
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
 from maintlog.core.replay_buffer import Replay
@@ -98,7 +99,7 @@ def q_policy(
     ) -> tuple[Array, PyTree]:
         values = quantiles(weights, observation).mean(axis=0)
         if epsilon is not None:
-            draws = jax.random.uniform(key, (len(values) + 1,))
+            draws = jax.random.uniform(unrolled(key), (len(values) + 1,))
             values = jnp.where(draws[0] < epsilon, draws[1:], values)
         values = jnp.where(_allowed(env, params, observation), values, -jnp.inf)
         return jnp.argmax(values)[None], memory
@@ -127,6 +128,7 @@ def qrdqn(
     config: QRDQN,
     discount: float,
     reward_scale: float = 1.0,
+    optimiser: optax.GradientTransformation | None = None,
 ) -> Learner:
     """A learner for one instance of an environment whose actions have one stage.
 
@@ -169,7 +171,12 @@ def qrdqn(
         ring = memory(jax.eval_shape(collect, weights, state, keys, 0.0)[1]).empty()
         return LearnerState(
             weights,
-            _Shared(weights, config.adam.init(weights), jnp.int32(0), jnp.float32(0)),
+            _Shared(
+                weights,
+                choose_optimiser(optimiser, config.adam).init(weights),
+                jnp.int32(0),
+                jnp.float32(0),
+            ),
             _Rows(state, ring),
         )
 
@@ -223,13 +230,15 @@ def qrdqn(
         value, grads = jax.value_and_grad(loss)(state.weights, shared, runs)
         grads = optax.tree.scale(written >= config.n_steps, grads)
         grads, reward = mesh.average((grads, stored.reward.mean()))
-        weights, optimiser = config.adam.step(state.weights, shared.optimiser, grads, progress)
+        weights, moments = choose_optimiser(optimiser, config.adam).step(
+            state.weights, shared.optimiser, grads, progress
+        )
         target = optax.incremental_update(
             weights, shared.target, config.target_step * (written % config.target_period == 0)
         )
         mean_reward = shared.mean_reward + config.centring * (reward - shared.mean_reward)
         after = LearnerState(
-            weights, _Shared(target, optimiser, written, mean_reward), _Rows(playing, ring)
+            weights, _Shared(target, moments, written, mean_reward), _Rows(playing, ring)
         )
         return after, {"loss": value, "reward": reward / reward_scale, "epsilon": epsilon}
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.optimiser import Adam, choose_optimiser
 from maintlog.agents.supervised import draw
 from maintlog.core import mesh, rollout
 from maintlog.core.environment import Environment, PyTree
@@ -46,7 +46,7 @@ class SAC(Settings):
     adam: Adam = Adam()
 
 
-class Senses(NamedTuple):
+class ObservationEncoder(NamedTuple):
     """`read` maps its own memory and an observation to an input vector and the next memory."""
 
     read: Callable[[PyTree, PyTree], tuple[Array, PyTree]]
@@ -66,7 +66,12 @@ def initial_weights(network: nn.Module, window: Array, key: Array) -> PyTree:
 
 
 def windowed_policy(
-    name: str, network: nn.Module, senses: Senses, window: int, weights: PyTree, greedy: bool
+    name: str,
+    network: nn.Module,
+    senses: ObservationEncoder,
+    window: int,
+    weights: PyTree,
+    greedy: bool,
 ) -> Policy:
     """Its memory is the `[B, window, F]` inputs, zeros before the first, and that of the senses."""
 
@@ -92,10 +97,18 @@ def windowed_policy(
 
 
 def sac(
-    env: Environment, params: PyTree, horizon: int, network: nn.Module, senses: Senses, config: SAC
+    env: Environment,
+    params: PyTree,
+    horizon: int,
+    network: nn.Module,
+    senses: ObservationEncoder,
+    config: SAC,
+    optimiser: optax.GradientTransformation | None = None,
 ) -> Learner:
     """For episodes that terminate after `horizon` steps, with one unmasked pick in each."""
     import rlax  # Slow to import, and inference does not need it.
+
+    descent = choose_optimiser(optimiser, config.adam)
 
     def play(weights: PyTree, key: Array) -> _Episodes:
         policy = windowed_policy("training", network, senses, config.window, weights, greedy=False)
@@ -141,7 +154,7 @@ def sac(
             lambda one: jnp.zeros((config.capacity, *one.shape), one.dtype), shapes
         )
         return LearnerState(
-            weights, (config.adam.init(weights), weights["critics"], replay, jnp.int32(0)), ()
+            weights, (descent.init(weights), weights["critics"], replay, jnp.int32(0)), ()
         )
 
     def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
@@ -160,7 +173,7 @@ def sac(
             (value, entropy), grads = jax.value_and_grad(loss, has_aux=True)(
                 weights, targets, batch
             )
-            weights, optimiser = config.adam.step(weights, optimiser, mesh.average(grads), progress)
+            weights, optimiser = descent.step(weights, optimiser, mesh.average(grads), progress)
             targets = optax.incremental_update(weights["critics"], targets, 1 - config.keep)
             return (weights, optimiser, targets), {"loss": value, "entropy": entropy}
 

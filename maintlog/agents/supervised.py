@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 from jax.tree_util import Partial
 
-from maintlog.agents.optimiser import Adam, Sgd
+from maintlog.agents.optimiser import Optimiser
 from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Learner, LearnerState, Metrics
@@ -47,13 +47,13 @@ def padded(examples: PyTree) -> tuple[PyTree, np.uint32]:
     return columns, np.uint32(count)
 
 
-def draw_batch(data: tuple[PyTree, Array], keys: Array) -> PyTree:
+def sample_examples(data: tuple[PyTree, Array], keys: Array) -> PyTree:
     """One of the `padded` examples for each key."""
     rows = draw(keys, data[1])
     return jax.tree.map(lambda column: column[rows], data[0])
 
 
-def supervised(loss: Loss, data: PyTree, optimiser: Adam | Sgd, batch: int) -> Learner:
+def supervised(loss: Loss, data: PyTree, optimiser: Optimiser, batch: int) -> Learner:
     """Each update is one step on `batch` examples."""
 
     def init(weights: PyTree, key: Array) -> LearnerState:

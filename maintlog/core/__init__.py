@@ -1,1 +1,8 @@
-"""Environments, policies and learners as pure functions, and the loops that run them. No I/O."""
+"""Environments, policies and learners as pure functions, and the loops that run them. No I/O.
+
+`__init__.pyi` lists the names, which load on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

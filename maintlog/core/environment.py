@@ -1,11 +1,14 @@
 """The environment protocol: pure functions of one instance, which callers vmap."""
 
 import enum
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from maintlog.core.keys import is_key
 
 PyTree: TypeAlias = Any
 
@@ -26,9 +29,13 @@ class Level(enum.IntEnum):
 class Step(NamedTuple):
     """The outcome of an action.
 
-    After `terminated` no reward can follow. After `truncated` the episode has only reached its
-    length limit: learners bootstrap through it, and stepping on is valid. `info` holds
-    whatever else an evaluation may want to sum.
+    Attributes:
+        state: The next state.
+        reward: A scalar; minus the cost.
+        terminated: Whether the episode is over, so that no reward can follow.
+        truncated: Whether it has only reached its length limit. Learners bootstrap through that,
+            and stepping on is valid.
+        info: Whatever else an evaluation may want to sum.
     """
 
     state: PyTree
@@ -39,9 +46,11 @@ class Step(NamedTuple):
 
 
 class Environment(Protocol):
-    """The rules of a problem. What is fixed per instance is in `params`.
+    """The rules of a problem, as pure functions of one instance, which callers vmap.
 
-    An action is `int32[stages]`: one pick per stage, made in order, each under its own mask.
+    What is fixed for an instance is in `params`. An action is `int32[stages]`: one pick for each
+    stage, made in order, each under its own mask. Keys are ordinary JAX keys, and a state may hold
+    one. A subclass need only define `reset`, `step` and `mask`.
     """
 
     def reset(self, params: PyTree, key: Array) -> PyTree:
@@ -50,25 +59,70 @@ class Environment(Protocol):
     def step(self, params: PyTree, state: PyTree, action: Array, key: Array) -> Step:
         """Applies `action` and lets one period pass."""
 
-    def observe(self, params: PyTree, state: PyTree, level: Level) -> PyTree:
-        """The part of `state` that a policy at `level` may see."""
-
-    def reveal(self, params: PyTree, level: Level) -> PyTree:
-        """The part of `params` that a policy at `level` may see."""
-
-    def stages(self, params: PyTree) -> int:
-        """The number of picks in an action."""
-
     def mask(self, params: PyTree, observation: PyTree, picks: Array, stage: int | Array) -> Array:
         """`bool[choices]`: what may be picked at `stage`, after `picks[:stage]`.
 
         Needs no more of `params` and `observation` than `Level.OBSERVED` shows.
         """
 
+    def observe(self, params: PyTree, state: PyTree, level: Level) -> PyTree:
+        """The part of `state` that a policy at `level` may see. By default all of it."""
+        return state
+
+    def reveal(self, params: PyTree, level: Level) -> PyTree:
+        """The part of `params` that a policy at `level` may see. By default all of it."""
+        return params
+
+    def stages(self, params: PyTree) -> int:
+        """The number of picks in an action. By default one."""
+        return 1
+
+
+class Wrapper(Environment):
+    """A variant of an environment. A subclass overrides what it changes.
+
+    Every other method, and any attribute that it lacks, is that of the wrapped environment. A
+    subclass that is a dataclass lists `env` among its fields.
+
+    Attributes:
+        env: The wrapped environment.
+    """
+
+    def __init__(self, env: Environment) -> None:
+        self.env = env
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "env" or name.startswith("_"):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        return getattr(self.env, name)
+
+    def reset(self, params: PyTree, key: Array) -> PyTree:
+        return self.env.reset(params, key)
+
+    def step(self, params: PyTree, state: PyTree, action: Array, key: Array) -> Step:
+        return self.env.step(params, state, action, key)
+
+    def mask(self, params: PyTree, observation: PyTree, picks: Array, stage: int | Array) -> Array:
+        return self.env.mask(params, observation, picks, stage)
+
+    def observe(self, params: PyTree, state: PyTree, level: Level) -> PyTree:
+        return self.env.observe(params, state, level)
+
+    def reveal(self, params: PyTree, level: Level) -> PyTree:
+        return self.env.reveal(params, level)
+
+    def stages(self, params: PyTree) -> int:
+        return self.env.stages(params)
+
 
 @jax.tree_util.register_pytree_node_class
 class Instances:
-    """The `params` of a batch of episodes: one row each (`axis=0`), or shared (`axis=None`)."""
+    """The `params` of a batch of episodes.
+
+    Attributes:
+        params: With a row for each episode, or shared by all.
+        axis: 0 for rows, and None where they are shared.
+    """
 
     def __init__(self, params: PyTree, axis: int | None) -> None:
         self.params = params
@@ -86,12 +140,25 @@ class Instances:
     def tree_unflatten(cls, axis: int | None, children: tuple[PyTree]) -> "Instances":
         return cls(children[0], axis)
 
-    def map(self, function: Any, *rows: PyTree) -> PyTree:
+    def map(self, function: Callable[..., PyTree], *rows: PyTree) -> PyTree:
         """`function(params, *row)` for each episode."""
-        return jax.vmap(function, (self.axis, *[0] * len(rows)))(self.params, *rows)
+        in_axes = (self.axis, *[0] * len(rows))
+        return jax.vmap(function, in_axes)(self.params, *rows)
 
-    def apply(self, function: Any) -> "Instances":
+    def apply(self, function: Callable[[PyTree], PyTree]) -> "Instances":
         """`function(params)` for each distinct instance."""
-        return Instances(
-            (function if self.axis is None else jax.vmap(function))(self.params), self.axis
-        )
+        batched = function if self.axis is None else jax.vmap(function)
+        return Instances(batched(self.params), self.axis)
+
+
+def flat_features(tree: PyTree) -> Array:
+    """All the numbers in one episode's observation, or in a part of it, as a network's input.
+
+    Args:
+        tree: Arrays of any shapes. Keys are left out.
+
+    Returns:
+        `float32[F]`, in the order of the tree's leaves; empty if it has none.
+    """
+    leaves = [jnp.ravel(leaf) for leaf in jax.tree.leaves(tree) if not is_key(leaf)]
+    return jnp.concatenate([jnp.zeros(0), *leaves], dtype=jnp.float32)

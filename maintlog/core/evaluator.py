@@ -42,7 +42,7 @@ def play(
     score: Score = lambda transition, period: transition.step.reward,
     keep: Callable[[PyTree], PyTree] = lambda state: (),
     on_progress: OnProgress | None = None,
-    luck: int | None = None,
+    noise_cycle: int | None = None,
 ) -> Played:
     """Plays `steps` periods of each episode. No trajectory is stored.
 
@@ -60,12 +60,15 @@ def play(
         score: What to sum.
         keep: What to return of each batch of last states.
         on_progress: Is called about twice a second.
-        luck: Episodes this many apart meet the same luck.
+        noise_cycle: Episodes this many apart meet the same luck.
     """
-    devices = max(mesh.sizes(episodes))
+    devices = max(mesh.possible_sizes(episodes))
     blocks = -(-episodes // (devices * block * (1 if jax.default_backend() == "cpu" else 64)))
     size = devices * -(-episodes // (devices * blocks))
-    grid, layout = mesh.make_mesh(devices), mesh.COPIED if instances.axis is None else mesh.SPLIT
+    grid, layout = (
+        mesh.make_mesh(devices),
+        mesh.REPLICATED if instances.axis is None else mesh.SHARDED,
+    )
 
     def start(
         weights: PyTree, instances: Instances, key: Array, numbers: Array
@@ -106,16 +109,19 @@ def play(
         return jax.lax.fori_loop(begin, end, body, carry)
 
     starter = mesh.sharded(
-        start, grid, (mesh.COPIED, layout, mesh.COPIED, mesh.SPLIT), (layout, mesh.SPLIT)
+        start,
+        grid,
+        (mesh.REPLICATED, layout, mesh.REPLICATED, mesh.SHARDED),
+        (layout, mesh.SHARDED),
     )
     runner = mesh.sharded(
         run,
         grid,
-        (mesh.COPIED, layout, layout, mesh.SPLIT, mesh.COPIED, mesh.COPIED),
-        mesh.SPLIT,
+        (mesh.REPLICATED, layout, layout, mesh.SHARDED, mesh.REPLICATED, mesh.REPLICATED),
+        mesh.SHARDED,
         donate=(3,),
     )
-    weights, key = mesh.place((policy.weights, seed_key(seed)), grid, mesh.COPIED)
+    weights, key = mesh.place((policy.weights, seed_key(seed)), grid, mesh.REPLICATED)
 
     def arguments(first: int) -> tuple[PyTree, Instances, Array, np.ndarray]:
         # The last block is filled up with repeats of the last episode.
@@ -126,7 +132,7 @@ def play(
             else jax.tree.map(lambda rows: rows[numbers], instances)
         )
         chosen, numbers = mesh.place(
-            (chosen, numbers % (luck or episodes)), grid, (layout, mesh.SPLIT)
+            (chosen, numbers % (noise_cycle or episodes)), grid, (layout, mesh.SHARDED)
         )
         return weights, chosen, key, numbers
 

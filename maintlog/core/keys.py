@@ -1,11 +1,13 @@
 """Random keys. Every key is folded from a number, so no result depends on how work is split.
 
-Keys draw the same numbers as JAX's default generator, Threefry-2x32. On a CPU, JAX compiles that
-as a loop over memory, which would take most of a simulation's time; written out, it fuses and
+Environments, policies, modules and learners are handed ordinary JAX keys, of Threefry-2x32. On a
+CPU, JAX compiles that hash as a loop over memory, which would take most of a simulation's time.
+`unrolled` gives a key that draws the same numbers by the hash written out, which fuses and
 vectorises. (JAX's Philox does not compile under `shard_map` in jax 0.10.)
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,24 +16,61 @@ from jax.extend.random import define_prng_impl
 
 from maintlog.core.errors import check_seed
 
+_ORDINARY = "threefry2x32"
+_KEY_SHAPE = (2,)
+# The constants of Threefry-2x32 with 20 rounds (Salmon et al., 2011).
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
-_FEW = 8
+_PARITY = 0x1BD11BDA
+_KEY_INJECTIONS = 5
+_MOST_STACKED_DRAWS = 8
 
 
 def seed_key(seed: int) -> Array:
-    """The root of all keys."""
+    """The root of all keys.
+
+    Args:
+        seed: From 0 to 2**31 - 1.
+
+    Returns:
+        An ordinary key.
+    """
     check_seed(seed)
-    return jax.random.key(seed, impl=_THREEFRY)
+    return jax.random.key(seed, impl=_ORDINARY)
+
+
+def unrolled(key: Array) -> Array:
+    """The same key, in a form that draws several times as fast on a CPU.
+
+    Keys that are split or folded from it are unrolled too. It serves all of `jax.random` but
+    `poisson`, and cannot be saved in a checkpoint.
+
+    Args:
+        key: An array of keys. Those of another generator than Threefry are left as they are.
+
+    Returns:
+        Keys of the same shape, which draw the same numbers.
+    """
+    return _with_impl(key, _UNROLLED)
+
+
+def ordinary(key: Array) -> Array:
+    """The inverse of `unrolled`, for keys on their way to a user's code."""
+    return _with_impl(key, _ORDINARY)
+
+
+def is_key(leaf: object) -> bool:
+    """Whether `leaf` is an array of typed keys, or the shape of one."""
+    return hasattr(leaf, "dtype") and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def fold_rows(key: Array, numbers: Array) -> Array:
-    """One key for each of `numbers`."""
-    return jax.vmap(jax.random.fold_in, (None, 0))(key, numbers)
+    """`[N]` unrolled keys, one for each of `[N]` `numbers`."""
+    return jax.vmap(jax.random.fold_in, (None, 0))(unrolled(key), numbers)
 
 
 def fold_each(keys: Array, number: int | Array) -> Array:
-    """Folds one number into each of `keys`."""
-    return jax.vmap(jax.random.fold_in, (0, None))(keys, number)
+    """`[N]` unrolled keys, from folding one number into each of `[N]` `keys`."""
+    return jax.vmap(jax.random.fold_in, (0, None))(unrolled(keys), number)
 
 
 def scramble(words: Array) -> Array:
@@ -41,19 +80,26 @@ def scramble(words: Array) -> Array:
     return words
 
 
+def _with_impl(key: Array, impl: Any) -> Array:
+    words = jax.random.key_data(key)
+    return jax.random.wrap_key_data(words, impl=impl) if words.shape[-1:] == _KEY_SHAPE else key
+
+
 @jax.jit
-def _hash(key: Array, counter: Array) -> tuple[Array, Array]:
-    words = (key[0], key[1], key[0] ^ key[1] ^ 0x1BD11BDA)
-    left, right = words[0], words[1] + counter.astype(jnp.uint32)
-    for group in range(1, 6):
-        for bits in _ROTATIONS[(group - 1) % 2]:
+def _threefry(key: Array, counter: Array) -> tuple[Array, Array]:
+    schedule = (key[0], key[1], key[0] ^ key[1] ^ _PARITY)
+    left = schedule[0]
+    right = schedule[1] + counter.astype(jnp.uint32)
+    for injection in range(1, _KEY_INJECTIONS + 1):
+        for bits in _ROTATIONS[(injection - 1) % 2]:
             left += right
             right = left ^ ((right << bits) | (right >> (32 - bits)))
-        left, right = left + words[group % 3], right + words[(group + 1) % 3] + group
+        left = left + schedule[injection % 3]
+        right = right + schedule[(injection + 1) % 3] + injection
     return left, right
 
 
-def _apart(hashed: Array) -> Array:
+def _unfused(hashed: Array) -> Array:
     """After jax 0.10, LLVM can take hours over a hash that is fused into a vectorised loop."""
     return hashed if jax.__version_info__ < (0, 11) else jax.lax.optimization_barrier(hashed)
 
@@ -63,27 +109,27 @@ def _counters(shape: tuple[int, ...]) -> Array:
 
 
 def _fold_in(key: Array, number: int | Array) -> Array:
-    return _apart(jnp.stack(_hash(key, number), axis=-1))
+    return _unfused(jnp.stack(_threefry(key, number), axis=-1))
 
 
-def _bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
+def _random_bits(key: Array, width: int, shape: tuple[int, ...]) -> Array:
     def draw(counters: Array) -> Array:
-        left, right = (half.astype(f"uint{width}") for half in _hash(key, counters))
+        left, right = (half.astype(f"uint{width}") for half in _threefry(key, counters))
         return (left << 32) | right if width == 64 else left ^ right
 
     size = math.prod(shape)
-    if 1 < size <= _FEW:
+    if 1 < size <= _MOST_STACKED_DRAWS:
         # Under vmap each of these is vectorised across the batch, and XLA stores the stack
         # where it would otherwise hash again in every operation that reads it.
         return jnp.stack([draw(jnp.int32(counter)) for counter in range(size)]).reshape(shape)
     return draw(_counters(shape))
 
 
-_THREEFRY = define_prng_impl(
-    key_shape=(2,),
+_UNROLLED = define_prng_impl(
+    key_shape=_KEY_SHAPE,
     seed=lambda seed: jnp.array([0, seed], jnp.uint32),
     split=lambda key, shape: _fold_in(key, _counters(shape)),
-    random_bits=lambda key, width, shape: _apart(_bits(key, width, shape)),
+    random_bits=lambda key, width, shape: _unfused(_random_bits(key, width, shape)),
     fold_in=_fold_in,
     name="unrolled_threefry",
     tag="ufry",

@@ -9,7 +9,7 @@ import jax
 from jax import Array
 
 from maintlog.core.environment import PyTree
-from maintlog.core.mesh import COPIED, SPLIT
+from maintlog.core.mesh import REPLICATED, SHARDED
 
 
 class LearnerState(NamedTuple):
@@ -26,7 +26,7 @@ class LearnerState(NamedTuple):
     rows: PyTree
 
 
-LAYOUT = LearnerState(COPIED, COPIED, SPLIT)
+LAYOUT = LearnerState(REPLICATED, REPLICATED, SHARDED)
 
 Metrics: TypeAlias = dict[str, Array]
 """Scalars, one of them `loss`."""

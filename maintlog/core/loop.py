@@ -100,11 +100,13 @@ def train(
             weights = state.weights if isinstance(state, LearnerState) else state
             state = _initialiser(learner)(
                 *mesh.place(
-                    (mesh.fetch(weights), jax.random.fold_in(init_key, number)), grid, mesh.COPIED
+                    (mesh.fetch(weights), jax.random.fold_in(init_key, number)),
+                    grid,
+                    mesh.REPLICATED,
                 )
             )
         update = learner.update if isinstance(learner.update, Partial) else Partial(learner.update)
-        fixed = mesh.place((update, update_key), grid, mesh.COPIED)
+        fixed = mesh.place((update, update_key), grid, mesh.REPLICATED)
         chunk = _chunk(learner, high).lower(state, *fixed, *_counts(0, 0, 0, 0.0)).compile()
         ticked = mesh.now()
         clock = dataclasses.replace(
@@ -143,7 +145,7 @@ def _counts(first: int, count: int, left: int, rate: float) -> tuple[Any, ...]:
 
 
 def _initialiser(learner: Learner) -> Callable[[PyTree, Array], LearnerState]:
-    return mesh.sharded(learner.init, mesh.make_mesh(learner.devices), mesh.COPIED, LAYOUT)
+    return mesh.sharded(learner.init, mesh.make_mesh(learner.devices), mesh.REPLICATED, LAYOUT)
 
 
 def _chunk(learner: Learner, high: float) -> Any:
@@ -182,7 +184,7 @@ def _chunk(learner: Learner, high: float) -> Any:
         ]
         return state, metrics, jnp.stack(finite).all(), made
 
-    copied = mesh.COPIED
+    copied = mesh.REPLICATED
     return mesh.sharded(
         run,
         mesh.make_mesh(learner.devices),

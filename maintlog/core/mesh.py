@@ -22,8 +22,8 @@ from maintlog.core.environment import PyTree
 from maintlog.core.keys import fold_rows
 
 AXIS = "batch"
-SPLIT = PartitionSpec(AXIS)
-COPIED = PartitionSpec()
+SHARDED = PartitionSpec(AXIS)
+REPLICATED = PartitionSpec()
 
 _CPU_OPTIONS = {
     # XLA's own loops beat its library's for the short reductions of these programs.
@@ -51,7 +51,7 @@ def confined(devices: list[int]) -> Iterator[None]:
         _confined.reset(token)
 
 
-def sizes(most: int) -> list[int]:
+def possible_sizes(most: int) -> list[int]:
     """The numbers of devices that a mesh can have, up to `most`."""
     local, processes = len(own_devices()), jax.process_count()
     counts = range(1, min(local * processes, max(most, 1)) + 1)
@@ -59,7 +59,7 @@ def sizes(most: int) -> list[int]:
 
 
 def make_mesh(devices: int) -> Mesh:
-    """For one of `sizes`."""
+    """For one of `possible_sizes`."""
     processes = (
         [jax.process_index()] if devices % jax.process_count() else range(jax.process_count())
     )
@@ -70,7 +70,7 @@ def make_mesh(devices: int) -> Mesh:
 
 def even_split(rows: int, least: int) -> int:
     """The most devices that can take equal shares of `rows`, of at least `least` each."""
-    return max(count for count in sizes(rows // least) if rows % count == 0)
+    return max(count for count in possible_sizes(rows // least) if rows % count == 0)
 
 
 def is_leader() -> bool:

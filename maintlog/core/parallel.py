@@ -21,11 +21,11 @@ Outcome = TypeVar("Outcome")
 _MOST_COPIED = 400_000_000  # Bytes. Work on them takes several times as many.
 
 
-def side_by_side(
+def parallel_map(
     job: Callable[[int, OnProgress], Outcome],
     count: int,
     on_progress: OnProgress | None,
-    copied: int = 0,
+    bytes_per_job: int = 0,
 ) -> list[Outcome]:
     """`job(index, on_progress)` for each index below `count`.
 
@@ -34,7 +34,7 @@ def side_by_side(
     Where each job works on its own copy of `copied` bytes of data, fewer run at once.
     """
     devices = mesh.own_devices()
-    room = max(1, _MOST_COPIED // max(copied, 1))
+    room = max(1, _MOST_COPIED // max(bytes_per_job, 1))
     lanes = min(count, len(devices), room) if jax.process_count() == 1 else 1
     width, free = len(devices) // lanes, queue.SimpleQueue[list[int]]()
     for lane in range(lanes):

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import Environment, Instances, Level, PyTree, Step
-from maintlog.core.keys import fold_each
+from maintlog.core.keys import fold_each, ordinary
 from maintlog.core.policy import Policy
 
 _RESET, _NOISE, _POLICY = range(3)
@@ -42,7 +42,7 @@ Record: TypeAlias = Callable[[Transition], PyTree]
 
 def reset(env: Environment, instances: Instances, keys: Array) -> PyTree:
     """First states, one for each of `keys`."""
-    return instances.map(env.reset, fold_each(keys, _RESET))
+    return instances.map(env.reset, ordinary(fold_each(keys, _RESET)))
 
 
 def observe(env: Environment, instances: Instances, state: PyTree, level: Level) -> PyTree:
@@ -53,10 +53,10 @@ def observe(env: Environment, instances: Instances, state: PyTree, level: Level)
 def prepare(env: Environment, policy: Policy, instances: Instances) -> Instances:
     """The policy's context, from what its level reveals of each instance."""
     revealed = instances.apply(lambda params: env.reveal(params, policy.level))
-    return contextualise(policy, revealed)
+    return prepare_revealed(policy, revealed)
 
 
-def contextualise(policy: Policy, revealed: Instances) -> Instances:
+def prepare_revealed(policy: Policy, revealed: Instances) -> Instances:
     """Calls the policy's `prepare` on a batch."""
     bound = functools.partial(policy.prepare, policy.weights)
     return (
@@ -89,9 +89,10 @@ def advance(
 ) -> tuple[Episodes, Transition]:
     """Plays one period."""
     observation = observe(env, instances, episodes.state, policy.level)
-    keys = fold_each(episodes.policy_keys, period)
-    action, memory = call(policy, policy.act, context, episodes.memory, observation, keys)
-    step = instances.map(env.step, episodes.state, action, fold_each(episodes.noise_keys, period))
+    policy_keys = ordinary(fold_each(episodes.policy_keys, period))
+    noise_keys = ordinary(fold_each(episodes.noise_keys, period))
+    action, memory = call(policy, policy.act, context, episodes.memory, observation, policy_keys)
+    step = instances.map(env.step, episodes.state, action, noise_keys)
     return episodes._replace(state=step.state, memory=memory), Transition(
         observation, action, memory, step
     )

@@ -114,7 +114,7 @@ def _adviser(
 
     @quick_jit
     def prepare(weights: PyTree, revealed: Instances) -> Instances:
-        return rollout.contextualise(policy.with_weights(weights), revealed)
+        return rollout.prepare_revealed(policy.with_weights(weights), revealed)
 
     @quick_jit
     def advise(

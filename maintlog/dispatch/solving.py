@@ -16,8 +16,8 @@ from maintlog.dispatch.problem.network_files import load_network
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Identity
-from maintlog.io.runs.lock import claim
-from maintlog.io.runs.training import Trained
+from maintlog.io.runs.lock import lock_run
+from maintlog.io.runs.old_training import Trained
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +55,7 @@ def solve(
             f"an exact solution is for one engineer, not {network.engineers}; use dispatch train"
         )
     config = dataclasses.replace(config, ages=tuple(tuple(map(len, own)) for own in chains))
-    with claim(workdir, Identity("dispatch", describe_problem(network)), config) as run:
+    with lock_run(workdir, Identity("dispatch", describe_problem(network)), config) as run:
         if not run.checkpoints():
             started = time.perf_counter()
             optimum = value_iteration(network, chains, on_progress)

@@ -16,7 +16,7 @@ from maintlog.dispatch.qrdqn.training import QLearning
 from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Identity
-from maintlog.io.runs.training import (
+from maintlog.io.runs.old_training import (
     SAVE_SECONDS,
     Trained,
     choose_budget,

@@ -8,7 +8,7 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
-from maintlog.core.parallel import side_by_side
+from maintlog.core.parallel import parallel_map
 from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
 from maintlog.fleet.curves import Timescale
@@ -132,16 +132,16 @@ def cross_fit(
         test = used.take(np.flatnonzero(own))
         others = lives.take(np.flatnonzero(~np.isin(lives.units, test.units)))
         model = rul.fit(others, cap=cap, samples=samples, seed=seed, on_progress=progress)
-        training, judges = held_out(model, others, period)
+        training, out_of_fold = held_out(model, others, period)
         scale = Timescale(fit_age_model(training), period)
-        learned, sample = record(model, training, judges, scale)
+        learned, sample = record(model, training, out_of_fold, scale)
         tested = record(model, model.read(test), None, scale)[0]
         grades = find_grades(sample, scale)
         return Fold.of(
             scale, grades, grade(learned, grades), grade(tested, grades), units[own], seed
         )
 
-    return side_by_side(fit, len(parts), on_progress, lives.values.nbytes)
+    return parallel_map(fit, len(parts), on_progress, lives.values.nbytes)
 
 
 def qualify(

@@ -115,9 +115,9 @@ class Fitted:
         return rul.restore(workdir)
 
     def _learn(self, network: Network, policy: Policy, on_progress: OnProgress | None) -> Lessons:
-        lives, judges = held_out(self.model, self.history, self.period)
+        lives, out_of_fold = held_out(self.model, self.history, self.period)
         scale = Timescale(fit_age_model(lives), self.period)
-        records, sample = record(self.model, lives, judges, scale)
+        records, sample = record(self.model, lives, out_of_fold, scale)
         grades = find_grades(sample, scale)
         records = grade(records, grades)
         economics = Economics(complete(records, grades, scale, self.seed), grades, scale)

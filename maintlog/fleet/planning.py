@@ -26,7 +26,7 @@ from maintlog.fleet.report.page import render
 from maintlog.fleet.validation.results import Result, better_rule, describe_defeat
 from maintlog.fleet.validation.simulator import planning_policy
 from maintlog.io.files import PathLike, protect, write_text
-from maintlog.io.runs.lock import locked
+from maintlog.io.runs.lock import lock_folder
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.survival.weibull import fit_age_model
@@ -132,7 +132,7 @@ def plan(
     usual = max(life / period / 4, 2 * network.travel_times.max(), 10)
     ahead = look_ahead or min(round(usual), _MOST_AHEAD)
 
-    with locked(folder := Path(out, "fitted")):
+    with lock_folder(folder := Path(out, "fitted")):
         learning = part_of(on_progress, 0, 2)
         fitted = Fitted(folder, past, period, seed, given, learning, cap=cap, samples=samples)
         # Only now is it known which of the readings' columns are needed.

@@ -136,9 +136,9 @@ def due(
     notes += [*trained.notes, *trained.fault_notes(past)]
     notes += [*current.remarks, *trained.fault_notes(current)]
 
-    lives, judges = held_out(trained, past, period)
+    lives, out_of_fold = held_out(trained, past, period)
     scale = _timescale(lives, period)
-    records, sample = record(trained, lives, judges, scale)
+    records, sample = record(trained, lives, out_of_fold, scale)
     grades = find_grades(sample, scale)
     whole = complete(grade(records, grades), grades, scale, seed)
     economics = Economics(whole, grades, scale)

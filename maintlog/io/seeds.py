@@ -9,7 +9,7 @@ from pathlib import Path
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.loop import Clock
-from maintlog.core.parallel import side_by_side
+from maintlog.core.parallel import parallel_map
 from maintlog.io.files import PathLike
 from maintlog.io.runs.training import Trained
 
@@ -46,7 +46,7 @@ def train_seeds(
         own = seed + index
         return train(Path(workdir, f"seed-{own}"), seed=own, on_progress=on_progress)
 
-    trained = side_by_side(one, seeds, on_progress)
+    trained = parallel_map(one, seeds, on_progress)
     figures = [score(run.workdir) | _last_metrics(run.workdir) for run in trained]
     mean, spread = (
         {name: summary([own[name] for own in figures]) for name in figures[0]}

@@ -104,7 +104,7 @@ def replay(
     @jax.jit
     def scan(weights: PyTree, rows: Seen) -> PyTree:
         acting = policy.with_weights(weights)
-        context = rollout.contextualise(acting, Instances(None, None))
+        context = rollout.prepare_revealed(acting, Instances(None, None))
         keys = jax.random.split(seed_key(0), lanes.shape[1])
         fresh = rollout.call(
             acting, acting.start, context, jax.tree.map(lambda column: column[0], rows)

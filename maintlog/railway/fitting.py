@@ -85,7 +85,7 @@ def fit(
     given = load_costs(costs)
     log, generator = read_log(log, given.actions), np.random.default_rng(seed)
     seen, lanes = log.seen(), log.lanes()
-    grid = mesh.make_mesh(max(mesh.sizes(min(lanes.shape[1], lanes.size // _LEAST_SHARE))))
+    grid = mesh.make_mesh(max(mesh.possible_sizes(min(lanes.shape[1], lanes.size // _LEAST_SHARE))))
     if (steps := len(log.time) - len(log.sections)) < _LEAST_ROWS or not np.ptp(log.measurement):
         raise InputError(
             f"the log has {steps} steps between measurements; "
@@ -103,7 +103,7 @@ def fit(
     def improve(free: _Free, counted: np.ndarray, count: int) -> _Free:
         nonlocal done
         data = mesh.place((rows, np.float32(counted / counted.sum())), grid, _BY_LANE)
-        state = mesh.place((free, _ADAM.init(free)), grid, mesh.COPIED)
+        state = mesh.place((free, _ADAM.init(free)), grid, mesh.REPLICATED)
         for first in range(0, count, _CHUNK):
             state = jax.block_until_ready(_steps(grid)(state, *data, first, count))
             if on_progress:
@@ -181,7 +181,7 @@ def _steps(grid: Mesh) -> Any:
 
         return jax.lax.fori_loop(first, first + _CHUNK, step, state)
 
-    copied = mesh.COPIED
+    copied = mesh.REPLICATED
     return mesh.sharded(run, grid, (copied, _BY_LANE, _BY_LANE, copied, copied), copied)
 
 

@@ -14,7 +14,7 @@ from maintlog.core.policy import Policy
 from maintlog.io.config import as_dict, read_config, validate, validate_method
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Identity, Run
-from maintlog.io.runs.training import (
+from maintlog.io.runs.old_training import (
     SAVE_SECONDS,
     Trained,
     choose_budget,

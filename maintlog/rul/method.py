@@ -31,11 +31,11 @@ class Estimator(Protocol):
         """The weights that the end of training adds to the `initial_weights`."""
 
     def forecast(
-        self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
+        self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> Forecast:
         """Of these rows, each from the readings of its life up to and including it.
 
-        `judges` names for each life the one member to ask, or is `ANY`.
+        `out_of_fold` names for each life the one member to ask, or is `ANY`.
         """
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
@@ -48,7 +48,7 @@ class Job(NamedTuple):
     Attributes:
         inputs: Those that the estimator reads.
         samples: The default budget.
-        judges: For each life of the source, the member that does not learn from it.
+        out_of_fold: For each life of the source, the member that does not learn from it.
         start: Adds to fresh weights what is fitted without gradients.
         finish: Calibrates the trained weights.
     """
@@ -57,6 +57,6 @@ class Job(NamedTuple):
     inputs: tuple[Input, ...]
     phases: Sequence[Phase]
     samples: int
-    judges: np.ndarray
+    out_of_fold: np.ndarray
     start: Callable[[PyTree], PyTree]
     finish: Callable[[PyTree], PyTree]

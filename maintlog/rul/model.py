@@ -16,7 +16,7 @@ from maintlog.io.runs.checkpoint import fill
 from maintlog.io.runs.directory import Run
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.data.faults import Limits, describe_faults, find_faults
-from maintlog.rul.data.fingerprints import find_judges
+from maintlog.rul.data.fingerprints import find_out_of_fold
 from maintlog.rul.data.lives import Lives, Schema
 from maintlog.rul.data.readings import Layout, read_lives
 from maintlog.rul.distribution import Forecast
@@ -47,7 +47,7 @@ class Problem:
         cap: Remaining life is predicted up to this.
         cap_chosen: Whether it was chosen from the data, and not by the user or a preset.
         estimator: The fields of the estimator, such as its scalers.
-        judges: By the fingerprint of each life that was trained on, the member that did not see it.
+        judges: By each training life's fingerprint, its out-of-fold member. Runs store this name.
     """
 
     data: tuple[str, ...]
@@ -103,27 +103,27 @@ class Model:
         return read_lives(data, layout, self.problem.schema)
 
     def forecast(
-        self, lives: Lives, rows: np.ndarray | None = None, judges: np.ndarray | None = None
+        self, lives: Lives, rows: np.ndarray | None = None, out_of_fold: np.ndarray | None = None
     ) -> Forecast:
         """The distribution of remaining life at `rows`, by default all, from no later reading.
 
-        `judges` names for each life the one member to ask, as `unseen` gives them.
+        `out_of_fold` names for each life the one member to ask, as `unseen` gives them.
         """
         rows = np.arange(len(lives.age)) if rows is None else rows
-        return self.estimator.forecast(self.weights, self.read(lives), rows, judges)
+        return self.estimator.forecast(self.weights, self.read(lives), rows, out_of_fold)
 
     def held_out(self, lives: Lives) -> tuple[Lives, Forecast]:
         """The lives that some part of the model has not learned from, and that part's forecasts."""
-        lives, judges = self.unseen(lives)
-        return lives, self.forecast(lives, judges=judges)
+        lives, out_of_fold = self.unseen(lives)
+        return lives, self.forecast(lives, out_of_fold=out_of_fold)
 
     def unseen(self, lives: Lives) -> tuple[Lives, np.ndarray]:
         """The lives that some member has not learned from, and that member for each."""
         lives = self.read(lives)
-        judges = find_judges(self.problem.judges, lives)
-        if not len(kept := np.flatnonzero(judges != NONE)):
+        out_of_fold = find_out_of_fold(self.problem.judges, lives)
+        if not len(kept := np.flatnonzero(out_of_fold != NONE)):
             raise InputError(f"{lives.origin}: the model has learned from every one of its lives")
-        return lives.take(kept), judges[kept]
+        return lives.take(kept), out_of_fold[kept]
 
 
 def restore(source: Model | PathLike, module: nn.Module | None = None) -> Model:

@@ -14,7 +14,7 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.io.config import as_dict, read_config, validate_method
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Identity, Run
-from maintlog.io.runs.training import (
+from maintlog.io.runs.old_training import (
     SAVE_SECONDS,
     Trained,
     choose_budget,
@@ -188,7 +188,9 @@ def _set_up(
         cap_chosen=cap is None and not isinstance(settings, WindowConfig),
         schema=dataclasses.replace(source.schema, inputs=job.inputs),
         estimator=as_dict(job.estimator.fitted),
-        judges=dict(zip(fingerprints(source.select(job.inputs)), job.judges.tolist(), strict=True)),
+        judges=dict(
+            zip(fingerprints(source.select(job.inputs)), job.out_of_fold.tolist(), strict=True)
+        ),
     )
     budget = choose_budget(samples, minutes, job.samples)
     identity = Identity.of("rul", as_dict(problem), seed, budget, module, start_from)

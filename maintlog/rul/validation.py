@@ -7,10 +7,10 @@ import numpy as np
 
 from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress
-from maintlog.core.parallel import side_by_side
+from maintlog.core.parallel import parallel_map
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.data.checks import check_training_data
-from maintlog.rul.data.lives import Lives, deal
+from maintlog.rul.data.lives import Lives, stratified_folds
 from maintlog.rul.data.readings import Layout, read_lives
 from maintlog.rul.evaluation import Scores, Summary, score_summary, summarise
 from maintlog.rul.measures import RiskBin, RiskScores, bin_risks, score_risks
@@ -74,7 +74,7 @@ def validate(
     check_range("folds", folds, 2, max(2, int(has_failed.sum())))
     check_seed(seed := options.get("seed", 0))
     within = choose_horizon(within, options.get("cap") or default_cap(lives))
-    fold = deal(has_failed, folds, np.random.default_rng(seed))[unit]
+    fold = stratified_folds(has_failed, folds, np.random.default_rng(seed))[unit]
     held_out = [lives.take(np.flatnonzero(fold == number)) for number in range(folds)]
 
     def test(number: int, on_progress: OnProgress) -> tuple[_Tested, _Tested, bool]:
@@ -90,7 +90,7 @@ def validate(
         plain = [summarise(by_age.forecast(batch.age, 1, cap), within) for batch in held.batches()]
         return tested(own), tested(plain), model.uses_sensors
 
-    results = side_by_side(test, folds, options.get("on_progress"), lives.values.nbytes)
+    results = parallel_map(test, folds, options.get("on_progress"), lives.values.nbytes)
     own, plain, sensing = zip(*results, strict=True)
     remaining = np.concatenate([held.remaining for held in held_out])
     failed = np.concatenate([held.failed[held.life] for held in held_out])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from maintlog.agents.actor import Actor, pick_stages
+from maintlog.agents.actor import Actor, sample_stages
 from maintlog.agents.actor_critic import ActorCritic, actor_critic
 from maintlog.agents.cloning import Cloning, cloning
 from maintlog.agents.on_policy import Task
@@ -56,7 +56,7 @@ class Patience:
 def decide(weights, params, memory, place, keys, forced):
     logits = weights["logits"][place]
     mask = Patience().mask(params, place, None, 0)[None].repeat(len(place), 0)
-    return pick_stages(
+    return sample_stages(
         1, lambda *_: logits, lambda *_: mask, keys, forced, weights["values"][place]
     ), memory
 

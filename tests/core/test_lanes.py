@@ -5,7 +5,7 @@ import pytest
 
 from maintlog import InputError
 from maintlog.core import mesh
-from maintlog.core.parallel import side_by_side
+from maintlog.core.parallel import parallel_map
 
 
 def test_jobs_run_at_once_on_devices_of_their_own_and_return_in_order():
@@ -14,16 +14,16 @@ def test_jobs_run_at_once_on_devices_of_their_own_and_return_in_order():
     def job(index, report):
         together.wait()
         report(1.0, {})
-        return index, *mesh.make_mesh(max(mesh.sizes(99))).devices
+        return index, *mesh.make_mesh(max(mesh.possible_sizes(99))).devices
 
-    found = side_by_side(job, 4, lambda done, metrics: progress.append(done))
+    found = parallel_map(job, 4, lambda done, metrics: progress.append(done))
     assert [index for index, _ in found] == [0, 1, 2, 3]
     assert {found[0][1], found[1][1]} == {found[2][1], found[3][1]} == set(jax.devices())
     assert max(progress) == 1
 
 
 def test_jobs_on_large_data_take_turns_with_all_devices():
-    assert side_by_side(lambda index, report: mesh.own_devices(), 2, None, 10**9) == [[0, 1]] * 2
+    assert parallel_map(lambda index, report: mesh.own_devices(), 2, None, 10**9) == [[0, 1]] * 2
 
 
 def test_a_failure_stops_the_other_jobs():
@@ -33,4 +33,4 @@ def test_a_failure_stops_the_other_jobs():
         raise InputError("the cause")
 
     with pytest.raises(InputError, match="the cause"):
-        side_by_side(job, 5, None)
+        parallel_map(job, 5, None)

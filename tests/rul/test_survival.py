@@ -6,7 +6,7 @@ import pytest
 
 from maintlog import rul
 from maintlog.io.export import export
-from maintlog.rul.data.fingerprints import deal_lives, find_judges, fingerprints
+from maintlog.rul.data.fingerprints import deal_lives, find_out_of_fold, fingerprints
 from maintlog.rul.method import ANY
 from maintlog.rul.survival import trees
 from maintlog.rul.survival.config import TreeSettings
@@ -134,8 +134,8 @@ def test_lives_that_start_alike_keep_their_own_folds_as_they_grow():
         return rul.read_lives({name: own[left >= remaining] for name, own in columns.items()})
 
     folds = deal_lives(until(5), 8, np.random.default_rng(0))
-    judges = dict(zip(fingerprints(until(5)), folds, strict=True))
+    out_of_fold = dict(zip(fingerprints(until(5)), folds, strict=True))
     assert np.bincount(folds).tolist() == [3] * 8
-    assert find_judges(judges, until(0)).tolist() == folds.tolist()
+    assert find_out_of_fold(out_of_fold, until(0)).tolist() == folds.tolist()
     columns["errors"] *= -1
-    assert set(find_judges(judges, until(0))) == {ANY}
+    assert set(find_out_of_fold(out_of_fold, until(0))) == {ANY}

@@ -23,7 +23,9 @@ def in_blocks(
     """
     grid = mesh.make_mesh(mesh.even_split(size, _LEAST_ROWS))
     parts = [
-        function(*mesh.place(inputs(np.resize(rows[start : start + size], size)), grid, mesh.SPLIT))
+        function(
+            *mesh.place(inputs(np.resize(rows[start : start + size], size)), grid, mesh.SHARDED)
+        )
         for start in range(0, len(rows), size)
     ]
     return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *mesh.fetch(parts))

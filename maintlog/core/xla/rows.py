@@ -15,7 +15,7 @@ def select_rows(chosen: Array, new: PyTree, old: PyTree) -> PyTree:
     return jax.tree.map(functools.partial(jax.vmap(jnp.where), chosen), new, old)
 
 
-def redraw_if(
+def resample_if(
     wanted: Array, redraw: Callable[[Array, PyTree], PyTree], key: Array, old: PyTree
 ) -> PyTree:
     """`redraw(key, old)` if that is `wanted`, else `old`.

@@ -23,7 +23,7 @@ from maintlog.core.xla.sequential import at as take
 from maintlog.dispatch.problem.environment import Observation, Params
 from maintlog.dispatch.problem.network import Network
 from maintlog.dispatch.timing import renewal as timing
-from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.repair_costs import RepairCosts
 from maintlog.dispatch.timing.timing_costs import at
 from maintlog.dispatch.wear import sojourns
 from maintlog.dispatch.wear.degradation import FAILED
@@ -92,7 +92,7 @@ def scheduler_policy(name: str, network: Network) -> Policy:
 
 
 def _prepare(stride: int, far_stride: int, weights: PyTree, params: Params) -> _Context:
-    stakes, model = Stakes.of(params), params.degradation
+    stakes, model = RepairCosts.of(params), params.degradation
     near, far = stride * np.arange(_STRIDES + 1), far_stride * np.arange(_FAR_STRIDES + 1)
     beyond = np.searchsorted(far, near[-1], side="right")
     times = np.append(near, far[beyond:])

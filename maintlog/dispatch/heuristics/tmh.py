@@ -14,8 +14,8 @@ from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.ranking import unclaimed
 from maintlog.dispatch.problem.environment import Observation, Params, in_turn
 from maintlog.dispatch.problem.network import Network
-from maintlog.dispatch.timing.repair_costs import Stakes
-from maintlog.dispatch.timing.timing_costs import Outlook, at, make_outlook
+from maintlog.dispatch.timing.repair_costs import RepairCosts
+from maintlog.dispatch.timing.timing_costs import TimingCosts, at, make_outlook
 from maintlog.dispatch.wear.degradation import ALERT, FAILED
 
 _LEVELS = {"tmh": Level.MODEL, "tmh:l2": Level.MODEL, "tmh:l1": Level.MOMENTS}
@@ -34,8 +34,8 @@ def tmh_policy(name: str, network: Network) -> Policy:
         raise InputError(f"{name}: the heuristic's forms are tmh:L1 and tmh:L2")
     horizon = _look_ahead(network)
 
-    def prepare(weights: PyTree, params: Params) -> tuple[Params, Outlook]:
-        stakes = Stakes.of(params)
+    def prepare(weights: PyTree, params: Params) -> tuple[Params, TimingCosts]:
+        stakes = RepairCosts.of(params)
         if level == Level.MODEL:
             return params, make_outlook(
                 stakes, params.degradation.forecasts(horizon), params.degradation.new_value(stakes)
@@ -46,7 +46,7 @@ def tmh_policy(name: str, network: Network) -> Policy:
 
     def act(
         weights: PyTree,
-        context: tuple[Params, Outlook],
+        context: tuple[Params, TimingCosts],
         memory: PyTree,
         observation: Observation,
         key: Array,
@@ -66,7 +66,7 @@ def tmh_policy(name: str, network: Network) -> Policy:
 
 
 def _choose(
-    params: Params, outlook: Outlook, conditions: Array, seen: Observation, engineer: Array
+    params: Params, outlook: TimingCosts, conditions: Array, seen: Observation, engineer: Array
 ) -> Array:
     assets, here = jnp.arange(len(seen.status)), seen.location[engineer]
     away = params.travel[here]

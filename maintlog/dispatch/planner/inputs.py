@@ -1,7 +1,7 @@
 """What the planner's network is shown: a row for each asset, from one engineer's point of view.
 
 Of an asset's condition it knows only the chance of failing in each coming period, as an
-`Outlook`. No input grows with the number of assets or engineers, and costs are in a unit that
+`TimingCosts`. No input grows with the number of assets or engineers, and costs are in a unit that
 the network sets, so one set of weights serves any network.
 """
 
@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 
 from maintlog.dispatch.problem.environment import Observation, Params
-from maintlog.dispatch.timing.repair_costs import Stakes
-from maintlog.dispatch.timing.timing_costs import Outlook, at, make_outlook
+from maintlog.dispatch.timing.repair_costs import RepairCosts
+from maintlog.dispatch.timing.timing_costs import TimingCosts, at, make_outlook
 from maintlog.dispatch.wear.degradation import FAILED, REPAIRING
 from maintlog.dispatch.wear.sojourns import MOST_AGES
 
@@ -46,7 +46,7 @@ class Briefing(NamedTuple):
     exact: Params
     params: Params
     stride: Array
-    outlook: Outlook
+    outlook: TimingCosts
     profile: Array
     unit: Array
     exposure: Array
@@ -88,7 +88,7 @@ def choose_stride(params: Params) -> int:
 
 
 def brief(exact: Params, stride: int = 1) -> Briefing:
-    stakes = Stakes.of(exact)
+    stakes = RepairCosts.of(exact)
     new = exact.degradation.new_value(stakes)
     stakes = stakes.every(stride)
     times = {
@@ -100,7 +100,7 @@ def brief(exact: Params, stride: int = 1) -> Briefing:
     weight = jnp.maximum(penalty, 0) / 8 + idle
     unit = jnp.maximum(weight @ weight / (weight.sum() + 1e-30), 1e-20)
     risk, late, early = make_outlook(stakes, params.degradation.forecasts(_LOOK_AHEAD, stride), new)
-    outlook = Outlook(risk, late / unit, early / unit)
+    outlook = TimingCosts(risk, late / unit, early / unit)
     present = params.pm_cost + params.cm_cost + params.downtime_cost > 0
     failure_rate = risk[:, 0, -1] / jnp.sum(1 - risk[:, 0], axis=1)
     workload = failure_rate * (

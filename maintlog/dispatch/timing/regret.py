@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.dispatch.problem.environment import Ledger, Observation, Params
-from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.repair_costs import RepairCosts
 from maintlog.dispatch.wear.degradation import REPAIRING
 
 
@@ -26,7 +26,7 @@ class Regrets(NamedTuple):
 
 def make_regrets(params: Params) -> Regrets:
     """For a `HiddenChain`. The bound counts the first period in full, as rewards do."""
-    stakes, chain = Stakes.of(params), params.degradation
+    stakes, chain = RepairCosts.of(params), params.degradation
     values = chain.values(stakes)
     failed = jnp.arange(values.shape[1]) == values.shape[1] - 1
     preventive, corrective = (cost[:, None] for cost in stakes.repairs(values[:, 0]))

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 
-class Stakes(NamedTuple):
+class RepairCosts(NamedTuple):
     """Each repair's cost with its downtime, and the discount over its duration."""
 
     preventive: Array
@@ -17,7 +17,7 @@ class Stakes(NamedTuple):
     discount: Array
 
     @classmethod
-    def of(cls, params: Any) -> "Stakes":
+    def of(cls, params: Any) -> "RepairCosts":
         """From the environment's `Params`."""
         pm, cm = (params.discount**time for time in (params.pm_time, params.cm_time))
         forever = params.downtime_cost / (1 - params.discount)
@@ -30,7 +30,7 @@ class Stakes(NamedTuple):
             params.discount,
         )
 
-    def every(self, stride: int) -> "Stakes":
+    def every(self, stride: int) -> "RepairCosts":
         """Where `stride` periods count as one."""
         discount = self.discount**stride
         share = (1 - discount) / (1 - self.discount)

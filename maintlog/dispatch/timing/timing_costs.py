@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.repair_costs import RepairCosts
 
 
-class Outlook(NamedTuple):
+class TimingCosts(NamedTuple):
     """`[M, C, H + 1]`, by asset, condition and periods from now.
 
     Attributes:
@@ -23,7 +23,7 @@ class Outlook(NamedTuple):
     early: Array
 
 
-def make_outlook(stakes: Stakes, forecasts: Array, new: Array) -> Outlook:
+def make_outlook(stakes: RepairCosts, forecasts: Array, new: Array) -> TimingCosts:
     """Solves when to repair each asset alone, given `Degradation.forecasts` and a new one's cost.
 
     Past the forecast, its last hazard is taken to hold.
@@ -55,7 +55,7 @@ def make_outlook(stakes: Stakes, forecasts: Array, new: Array) -> Outlook:
         jnp.maximum(available - available[0], 0),
         weights * (alive * renew - working + wasted),
     )
-    return Outlook(*(jnp.moveaxis(table, 0, -1) for table in tables))
+    return TimingCosts(*(jnp.moveaxis(table, 0, -1) for table in tables))
 
 
 def at(table: Array, assets: Array, conditions: Array, periods: Array | int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 from jax import Array
 
 from maintlog.core.environment import PyTree
-from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.repair_costs import RepairCosts
 
 HEALTHY, ALERT, FAILED, REPAIRING = range(4)
 STATUSES = ("healthy", "alert", "failed", "repairing")
@@ -31,10 +31,10 @@ class Model(Protocol):
     def forecasts(self, count: int, stride: int = 1) -> Array:
         """`[M, C, count + 1]`: the chance of being failed 0, 1, ... strides on, if left alone."""
 
-    def new_value(self, stakes: Stakes) -> Array:
+    def new_value(self, stakes: RepairCosts) -> Array:
         """`[M]`: each new asset's least expected cost, with an engineer of its own."""
 
-    def running_worth(self, stakes: Stakes) -> Array:
+    def running_worth(self, stakes: RepairCosts) -> Array:
         """`[M, C or 1]`: what it saves to put off an asset's later lives by a period."""
 
 

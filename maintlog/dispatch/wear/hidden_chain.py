@@ -11,7 +11,7 @@ from jax import Array
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.dispatch.problem.network import Asset
-from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.repair_costs import RepairCosts
 from maintlog.dispatch.wear import sojourns
 from maintlog.dispatch.wear.degradation import ALERT, FAILED, REPAIRING, Moments
 
@@ -122,13 +122,13 @@ class HiddenChain(NamedTuple):
 
         return jnp.moveaxis(jax.lax.scan(further, now, length=count + 1)[1], 0, -1)
 
-    def new_value(self, stakes: Stakes) -> Array:
+    def new_value(self, stakes: RepairCosts) -> Array:
         return self.values(stakes)[:, 0]
 
-    def running_worth(self, stakes: Stakes) -> Array:
+    def running_worth(self, stakes: RepairCosts) -> Array:
         return self.new_value(stakes)[:, None] * (1 - stakes.discount)
 
-    def values(self, stakes: Stakes) -> Array:
+    def values(self, stakes: RepairCosts) -> Array:
         """`[M, C]`: each asset's least expected cost, with an engineer of its own."""
 
         def given(new: Array) -> Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.keys import fold_rows, scramble
-from maintlog.dispatch.timing.repair_costs import Stakes
+from maintlog.dispatch.timing.repair_costs import RepairCosts
 from maintlog.dispatch.wear.degradation import FAILED, HEALTHY, REPAIRING, Moments
 
 NEVER = 2**30
@@ -72,10 +72,10 @@ class Prognosis(NamedTuple):
         found = earlier + (place - before) * (later - earlier)
         return jnp.broadcast_to(found, (len(self.worth), *found.shape[1:]))
 
-    def new_value(self, stakes: Stakes) -> Array:
+    def new_value(self, stakes: RepairCosts) -> Array:
         return self.cost_rate / (1 - stakes.discount)
 
-    def running_worth(self, stakes: Stakes) -> Array:
+    def running_worth(self, stakes: RepairCosts) -> Array:
         return self.worth[:, None] * self.pace
 
 

@@ -9,7 +9,7 @@ from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.tables import MOST_ROWS
 from maintlog.rul import Layout, Lives, Model
 from maintlog.rul.data.checks import check_ends
-from maintlog.rul.data.lives import deal
+from maintlog.rul.data.lives import stratified_folds
 
 LEAST_FAILURES, FEW_FAILURES = 5, 30
 LEAST_PERIODS, MOST_PERIODS = 8, 20_000
@@ -57,12 +57,12 @@ def check_period(lives: Lives, life: float, period: float) -> None:
 
 def held_out(model: Model, history: Lives, period: float) -> tuple[Lives, np.ndarray]:
     """The lives to judge a model by, and for each the member that has not learned from it."""
-    lives, judges = model.unseen(history)
+    lives, out_of_fold = model.unseen(history)
     if len(lives) < len(history):
         origin = f"{lives.origin}, without the lives that the model was trained on"
         check_history(lives.replace(origin=origin), period)
     used = lives.of_known_age()
-    return used, judges if used is lives else judges[lives.age_known]
+    return used, out_of_fold if used is lives else out_of_fold[lives.age_known]
 
 
 def split(lives: Lives, seed: int) -> list[np.ndarray]:
@@ -70,7 +70,7 @@ def split(lives: Lives, seed: int) -> list[np.ndarray]:
     unit = asset_numbers(lives)
     has_failed = np.bincount(unit, lives.failed) > 0
     count = max(min(_FOLDS, has_failed.sum()), 1)
-    folds = deal(has_failed, count, np.random.default_rng(seed))[unit]
+    folds = stratified_folds(has_failed, count, np.random.default_rng(seed))[unit]
     failures = np.bincount(folds, lives.failed)
     if failures.sum() - failures.max() < LEAST_FAILURES - 1:
         raise InputError(

@@ -64,7 +64,7 @@ class Curves(NamedTuple):
 
 
 def record(
-    model: rul.Model, lives: rul.Lives, judges: np.ndarray | None, scale: Timescale
+    model: rul.Model, lives: rul.Lives, out_of_fold: np.ndarray | None, scale: Timescale
 ) -> tuple[Records, Curves]:
     """Each period has the latest forecast, given that the unit has run since.
 
@@ -82,7 +82,9 @@ def record(
     summaries, sample, done = [], [], 0
     for batch in lives.batches():
         own = slice(done, done := done + len(batch))
-        forecast = model.forecast(batch, judges=None if judges is None else judges[own])
+        forecast = model.forecast(
+            batch, out_of_fold=None if out_of_fold is None else out_of_fold[own]
+        )
         periods = Records(np.zeros(0), *(column[own] for column in records[1:]))
         rows, elapsed = _latest_readings(batch, periods, scale.period)
         paces = scale.age.pace(batch)[periods.life]

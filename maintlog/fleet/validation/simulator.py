@@ -180,7 +180,7 @@ class Replay:
             block=max(1, (256 if rules is None else 2048) // assets),
             score=score,
             on_progress=on_progress,
-            luck=len(lives) * episodes,
+            noise_cycle=len(lives) * episodes,
         )
         return played.totals.astype(float).reshape(*shape, -1) / counted
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
+from maintlog.core.keys import is_key
 
 _one_at_a_time = threading.Lock()  # Orbax counts its operations process-wide.
 
@@ -23,7 +24,7 @@ def save(path: Path, parts: dict[str, PyTree], facts: dict[str, Any]) -> None:
     """
     from orbax.checkpoint import v1 as ocp
 
-    arrays = {name: flat for name, tree in parts.items() if (flat := flatten(jax.device_get(tree)))}
+    arrays = {name: flat for name, tree in parts.items() if (flat := flatten(_on_host(tree)))}
     digests = {name: digest(flat, facts) for name, flat in arrays.items()}
     try:
         with _one_at_a_time:
@@ -55,7 +56,7 @@ def load(
 
 def fill(template: PyTree, arrays: dict[str, np.ndarray], origin: Path) -> PyTree:
     """`arrays` in the structure and types of `template`, whose shapes they must have."""
-    wanted = flatten(template)
+    wanted = flatten(jax.tree.map(_stored_shape, template))
     for name in sorted(wanted.keys() | arrays.keys()):
         saved, needed = (
             f"shape {side[name].shape}" if name in side else "nothing" for side in (arrays, wanted)
@@ -66,7 +67,8 @@ def fill(template: PyTree, arrays: dict[str, np.ndarray], origin: Path) -> PyTre
                 f"{name} holds {saved}, not {needed}"
             )
     leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
-    return jax.tree.unflatten(jax.tree.structure(template), leaves)
+    stored = jax.tree.unflatten(jax.tree.structure(template), leaves)
+    return jax.tree.map(_as_in_template, template, stored)
 
 
 def flatten(tree: PyTree) -> dict[str, Any]:
@@ -84,3 +86,17 @@ def digest(arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> str:
         found.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())
         found.update(arrays[name].tobytes())
     return found.hexdigest()
+
+
+def _on_host(tree: PyTree) -> PyTree:
+    """As NumPy arrays. Random keys are stored as their words."""
+    words = jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
+    return jax.device_get(words)
+
+
+def _stored_shape(leaf: Any) -> Any:
+    return jax.eval_shape(jax.random.key_data, leaf) if is_key(leaf) else leaf
+
+
+def _as_in_template(template: Any, stored: Any) -> Any:
+    return jax.random.wrap_key_data(stored, dtype=template.dtype) if is_key(template) else stored

@@ -12,22 +12,21 @@ import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from maintlog.core import mesh
-from maintlog.core.environment import PyTree
+from maintlog.core.environment import Environment, PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.loop import Budget, Clock
 from maintlog.io.runs import checkpoint
 from maintlog.io.config import Config, read_toml, validate, validate_method
 from maintlog.io.files import PathLike, read_text, write_text
+from maintlog.io.runs.user_code import describe, find
 
 if TYPE_CHECKING:
-    import flax.linen as nn
-
-OwnModule: TypeAlias = "nn.Module | None"
+    from maintlog.core.modules import OwnModule
 
 FORMAT = 1
 
@@ -41,8 +40,10 @@ class Identity:
     Attributes:
         domain: `rul`, `dispatch`, `routing` or `railway`.
         problem: What the domain needs to tell this problem from another.
-        module: The name and fields of a researcher's own module; empty for a built-in one.
+        module: A researcher's own module, as `user_code.describe` gives it; empty if built in.
         start_from: The run whose weights this one began with, if any.
+        env: A researcher's own environment, described in the same way.
+        optimiser: The fingerprint of an optax optimiser that replaced the config's.
     """
 
     domain: str
@@ -51,6 +52,8 @@ class Identity:
     budget: Budget | None = None
     module: str = ""
     start_from: str = ""
+    env: str = ""
+    optimiser: str = ""
 
     @staticmethod
     def of(
@@ -58,24 +61,10 @@ class Identity:
         problem: dict[str, Any],
         seed: int,
         budget: Budget,
-        module: OwnModule,
+        module: Any,
         start_from: PathLike | None,
     ) -> "Identity":
-        return Identity(domain, problem, seed, budget, _describe(module), str(start_from or ""))
-
-
-def _describe(module: OwnModule) -> str:
-    """A module's class and its plain fields: what must agree for weights to mean the same."""
-    if module is None:
-        return ""
-    values = {field.name: getattr(module, field.name) for field in dataclasses.fields(module)}
-    plain = {
-        name: value
-        for name, value in values.items()
-        if name not in ("parent", "name") and _is_plain(value)
-    }
-    fields = ", ".join(f"{name}={value!r}" for name, value in plain.items())
-    return f"{type(module).__name__}({fields})"
+        return Identity(domain, problem, seed, budget, describe(module), str(start_from or ""))
 
 
 class Run:
@@ -104,17 +93,38 @@ class Run:
         file = self.path / "config.toml"
         return validate_method(kinds, read_toml(file), file)
 
-    def check_module(self, module: OwnModule) -> None:
-        """Refuses any module but the one that was trained. Code is never loaded from a run."""
-        trained, given = self.identity.module, _describe(module)
-        if trained and not given:
+    def check_module(self, module: Any) -> None:
+        self.own_module(module)
+
+    def own_module(self, given: "OwnModule | None") -> "OwnModule | None":
+        """The module that was trained: the one `given`, or else one from `user_code.importing`.
+
+        Returns:
+            None if the run has the built-in network.
+
+        Raises:
+            InputError: If another is given, or none is at hand. No code is loaded from a run.
+        """
+        trained = self.identity.module
+        module = find(trained) if given is None else given
+        if trained and module is None:
             raise InputError(
-                f"{self.path}: trained with the module {trained}; restore it in Python with module="
+                f"{self.path}: trained with the module {trained}; restore it with module=, "
+                "or name the code that defines it with --import"
             )
-        if trained != given:
+        if trained != describe(module):
             raise InputError(
-                f"{self.path}: trained with {trained or 'the built-in network'}, not {given}"
+                f"{self.path}: trained with {trained or 'the built-in network'}, "
+                f"not {describe(module)}"
             )
+        return module
+
+    def own_env(self, given: Environment | None) -> Environment | None:
+        """The environment `given`, or else the run's own if `user_code.importing` has it.
+
+        Any may be given, as a policy can be tried where it was not trained.
+        """
+        return find(self.identity.env) if given is None else given
 
     def checkpoints(self) -> list[Path]:
         """The finished checkpoints, oldest first."""
@@ -164,11 +174,3 @@ class Run:
                 if json.loads(line)["updates"] <= clock.updates:
                     kept.append(line.decode() + "\n")
         write_text(file, "".join(kept))
-
-
-def _is_plain(value: Any) -> bool:
-    return (
-        all(map(_is_plain, value))
-        if isinstance(value, tuple | list)
-        else isinstance(value, int | float | str | None)
-    )

@@ -19,7 +19,7 @@ from maintlog.io.runs.directory import FORMAT, Identity, Run
 _PACKAGES = ("maintlog", "jax", "flax", "optax", "rlax", "orbax-checkpoint", "numpy")
 
 
-def locked(folder: Path) -> contextlib.AbstractContextManager:
+def lock_folder(folder: Path) -> contextlib.AbstractContextManager:
     """Makes the folder if need be, and keeps other processes from working in it."""
     make_folder(folder)
     try:
@@ -31,13 +31,13 @@ def locked(folder: Path) -> contextlib.AbstractContextManager:
 
 
 @contextlib.contextmanager
-def claim(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
+def lock_run(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
     """Holds a directory for one run: a new or empty one, or one that this same run has used."""
     folder = Path(path)
     manifest, settings = folder / "run.json", folder / "config.toml"
     if not manifest.exists() and any(folder.glob("[!.]*")):
         raise InputError(f"{path}: not empty, and not a run directory")
-    with locked(folder):
+    with lock_folder(folder):
         # A run that stopped before its first update holds nothing to keep.
         if not manifest.exists() or Run(folder).is_empty():
             versions = {name: metadata.version(name) for name in _PACKAGES}

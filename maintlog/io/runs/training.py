@@ -1,34 +1,43 @@
-"""Runs the training loop in a run directory: resumes, logs and saves."""
+"""Trains any `Trainable` in a run directory, with resuming, and restores it from there."""
 
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar, Unpack
 
 import jax
-from jax import Array
 
 from maintlog.core import loop, mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import DivergedError, InputError
-from maintlog.core.evaluator import OnProgress
 from maintlog.core.keys import seed_key
 from maintlog.core.learner import LearnerState, Phase
 from maintlog.core.xla.compiling import quick_jit
-from maintlog.io.runs import checkpoint
-from maintlog.io.runs.lock import claim
 from maintlog.io.files import PathLike
+from maintlog.io.runs import checkpoint
 from maintlog.io.runs.directory import Identity, Run
+from maintlog.io.runs.lock import lock_run
+from maintlog.io.runs.trainable import Experiment, Trainable, TrainOptions
+from maintlog.io.runs.user_code import describe, describe_optimiser
 
-SAVE_SECONDS = 20.0
+Restored = TypeVar("Restored")
 
-_WEIGHTS = 2  # The loop splits the root key into streams 0 and 1.
+_SAVE_SECONDS = 20.0
+_WEIGHTS_STREAM = 2  # The loop splits the root key into streams 0 and 1.
 
 
 @dataclasses.dataclass(frozen=True)
 class Trained:
-    """Totals of a run, over all its resumptions. `seconds` leaves out `compile_seconds`."""
+    """The totals of a run, over all its resumptions.
+
+    Attributes:
+        workdir: The run directory.
+        samples: Steps of one environment, or examples.
+        updates: Of the learner.
+        seconds: Training time, without `compile_seconds`.
+        compile_seconds: Time spent on compilation.
+    """
 
     workdir: str
     samples: int
@@ -36,125 +45,146 @@ class Trained:
     seconds: float
     compile_seconds: float
 
-    @staticmethod
-    def of(workdir: PathLike, clock: loop.Clock) -> "Trained":
-        return Trained(
-            str(workdir), clock.samples, clock.updates, clock.seconds, clock.compile_seconds
-        )
+
+class _Prepared(NamedTuple):
+    identity: Identity
+    budget: loop.Budget
+    phases: Sequence[Phase]
+    weights: PyTree
 
 
-def choose_budget(samples: int | None, minutes: float | None, default_samples: int) -> loop.Budget:
-    """The budget that was asked for, or else the config's."""
-    return loop.Budget(default_samples if samples is None and minutes is None else samples, minutes)
-
-
-def starting_weights(
-    initialise: Callable[[Array], PyTree],
-    seed: int,
-    earlier: PathLike | None,
-    new: Collection[str] = (),
-) -> PyTree:
-    """Fresh weights, or an earlier run's, which must have the same shapes.
-
-    Weights under a name in `new` may be in just one of the two models. If need be they start fresh.
-    """
-    fresh = jax.device_get(quick_jit(initialise)(jax.random.fold_in(seed_key(seed), _WEIGHTS)))
-    if earlier is None:
-        return fresh
-    run, wanted = Run(earlier), checkpoint.flatten(fresh)
-
-    def is_new(name: str) -> bool:
-        return not set(name.split(".")).isdisjoint(new)
-
-    optional = {name: array for name, array in wanted.items() if is_new(name)}
-    saved = {
-        name: array
-        for name, array in run.load("weights")[0]["weights"].items()
-        if name in wanted or not is_new(name)
-    }
-    return checkpoint.fill(fresh, optional | saved, run.path)
-
-
-def train_in(
-    workdir: PathLike,
-    identity: Identity,
-    config: Any,
-    phases: Sequence[Phase],
-    weights: PyTree,
-    save_seconds: float = SAVE_SECONDS,
-    on_progress: OnProgress | None = None,
-    finish: Callable[[PyTree], PyTree] = lambda weights: weights,
+def train_run(
+    workdir: PathLike, experiment: Experiment, **options: Unpack[TrainOptions]
 ) -> Trained:
-    """Trains from `weights`, or from the directory's newest checkpoint, to the end of the budget.
+    """Trains to the end of the budget, from the directory's newest checkpoint if it has one.
 
-    A checkpoint is saved after the first chunk, then every `save_seconds`, and at the end.
-    `finish` gives the last one's weights from those that were trained.
+    A checkpoint is saved after the first chunk of updates, then every `save_seconds`, and at the
+    end.
+
+    Raises:
+        InputError: If the directory holds another run.
+        DivergedError: If the loss or a weight stops being finite.
     """
-    key, budget = seed_key(identity.seed), identity.budget
-    assert budget is not None
-    with _opened(workdir, identity, config) as run:
-        start, clock = weights, loop.Clock()
+    prepared = _prepare(experiment, options)
+    save_seconds = options.get("save_seconds", _SAVE_SECONDS)
+    on_progress = options.get("on_progress")
+    key = seed_key(prepared.identity.seed)
+    with _opened(workdir, prepared.identity, experiment) as run:
+        start, clock = prepared.weights, loop.Clock()
         if run.checkpoints():
-            start, clock = _resume(run, phases, weights, key)
-        if writes := mesh.is_leader():
+            start, clock = _resume(run, prepared)
+        if mesh.is_leader():
             run.rewind_log(clock)
         saved_at = -math.inf
-        try:
-            for clock, state, metrics, progress in loop.train(phases, start, key, budget, clock):  # noqa: B020
-                if writes:
-                    run.log({**dataclasses.asdict(clock), **metrics})
-                if progress >= 1 or clock.seconds - saved_at >= save_seconds:
-                    state, saved_at = mesh.fetch(state), clock.seconds
-                    kept = finish(state.weights) if progress >= 1 else state.weights
-                    run.save(state._replace(weights=kept)._asdict(), clock)
+        with _naming_last_checkpoint(run):
+            for report in loop.train(prepared.phases, start, key, prepared.budget, clock):
+                clock, finished = report.clock, report.progress >= 1
+                if mesh.is_leader():
+                    run.log(dataclasses.asdict(clock) | report.metrics)
+                if finished or clock.seconds - saved_at >= save_seconds:
+                    state = mesh.fetch(report.state)
+                    if finished:
+                        state = state._replace(weights=experiment.trainable.finish(state.weights))
+                    run.save(state._asdict(), clock)
+                    saved_at = clock.seconds
                 if on_progress:
-                    on_progress(progress, {**metrics, "samples": clock.samples})
-        except DivergedError as error:
-            good = run.checkpoints()
-            outcome = (
-                f"the last good checkpoint is {good[-1]}"
-                if good
-                else "there was no good state to save"
-            )
-            raise DivergedError(
-                f"{workdir}: {error}; {outcome}. Try a lower learning rate"
-            ) from None
-    return Trained.of(workdir, clock)
+                    on_progress(report.progress, report.metrics | {"samples": clock.samples})
+    return Trained(str(workdir), clock.samples, clock.updates, clock.seconds, clock.compile_seconds)
 
 
-def train_unsaved(
-    identity: Identity, phases: Sequence[Phase], weights: PyTree, on_progress: OnProgress | None
-) -> PyTree:
-    """The weights that `train_in` would reach, with nothing written."""
-    key, budget = seed_key(identity.seed), identity.budget
-    assert budget is not None
-    for report in loop.train(phases, weights, key, budget, loop.Clock()):
-        if on_progress:
+def train_unsaved(experiment: Experiment, **options: Unpack[TrainOptions]) -> PyTree:
+    """The weights that `train_run` would save last, with nothing written."""
+    identity, budget, phases, weights = _prepare(experiment, options)
+    for report in loop.train(phases, weights, seed_key(identity.seed), budget, loop.Clock()):
+        if on_progress := options.get("on_progress"):
             on_progress(report.progress, report.metrics)
-    return mesh.fetch(report.state.weights)
+    return experiment.trainable.finish(mesh.fetch(report.state.weights))
+
+
+def restore_run(run: Run, trainable: Trainable[Restored], name: str | None = None) -> Restored:
+    """The policy or model of a run's newest weights, labelled with `name` or the run's path."""
+    return trainable.restored(name or str(run.path), run.weights(trainable.saved_shapes()))
+
+
+def _prepare(experiment: Experiment, options: TrainOptions) -> _Prepared:
+    if unknown := options.keys() - TrainOptions.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    samples, minutes = options.get("samples"), options.get("minutes")
+    if samples is None and minutes is None:
+        samples = experiment.samples
+    budget = loop.Budget(samples, minutes)
+    seed = options.get("seed", 0)
+    start_from = options.get("start_from")
+    optimiser = options.get("optimiser")
+    trainable = experiment.trainable
+    weights = trainable.start(_starting_weights(trainable, seed, start_from))
+    identity = Identity(
+        domain=experiment.domain,
+        problem=experiment.problem,
+        seed=seed,
+        budget=budget,
+        module=describe(experiment.module),
+        start_from=str(start_from or ""),
+        env=describe(experiment.env),
+        optimiser=describe_optimiser(optimiser, weights),
+    )
+    return _Prepared(identity, budget, trainable.phases(optimiser), weights)
+
+
+def _starting_weights(trainable: Trainable, seed: int, start_from: PathLike | None) -> PyTree:
+    """Fresh weights, or an earlier run's, which must have the same shapes."""
+    key = jax.random.fold_in(seed_key(seed), _WEIGHTS_STREAM)
+    # The function is new for each call, as a trainable need not be hashable.
+    fresh = jax.device_get(quick_jit(lambda key: trainable.initial_weights(key))(key))
+    earlier = trainable.starting_run(start_from)
+    if earlier is None:
+        return fresh
+
+    def is_optional(name: str) -> bool:
+        return not set(name.split(".")).isdisjoint(trainable.optional_weights())
+
+    run, wanted = Run(earlier), checkpoint.flatten(fresh)
+    saved = run.load("weights")[0]["weights"]
+    defaults = {name: array for name, array in wanted.items() if is_optional(name)}
+    kept = {name: array for name, array in saved.items() if name in wanted or not is_optional(name)}
+    return checkpoint.fill(fresh, defaults | kept, run.path)
 
 
 @contextlib.contextmanager
-def _opened(workdir: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
-    """The leader claims the directory. Other processes, which must see it too, wait for that."""
-    with claim(workdir, identity, config) if mesh.is_leader() else contextlib.nullcontext():
+def _opened(workdir: PathLike, identity: Identity, experiment: Experiment) -> Iterator[Run]:
+    """The leader locks the directory. Other processes, which must see it too, wait for that."""
+    with contextlib.ExitStack() as stack:
+        if mesh.is_leader():
+            stack.enter_context(lock_run(workdir, identity, experiment.config))
         mesh.now()
         yield Run(workdir)
         mesh.now()
 
 
-def _resume(
-    run: Run, phases: Sequence[Phase], weights: PyTree, key: Array
-) -> tuple[LearnerState, loop.Clock]:
+@contextlib.contextmanager
+def _naming_last_checkpoint(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except DivergedError as error:
+        outcome = "there was no good state to save"
+        if good := run.checkpoints():
+            outcome = f"the last good checkpoint is {good[-1]}"
+        raise DivergedError(f"{run.path}: {error}; {outcome}. Try a lower learning rate") from None
+
+
+def _resume(run: Run, prepared: _Prepared) -> tuple[LearnerState, loop.Clock]:
     parts, clock = run.load(*LearnerState._fields)
     if not parts["shared"] and not parts["rows"]:
         raise InputError(
             f"{run.path}: exported weights cannot be resumed; use a new --workdir with --start-from"
         )
-    shapes = loop.state_shapes(phases[clock.phase].learner, weights, key)
+    learner = prepared.phases[clock.phase].learner
+    shapes = loop.state_shapes(learner, prepared.weights, seed_key(0))
     # The last checkpoint also holds what `finish` has added.
     learned = checkpoint.flatten(shapes.weights)
     parts["weights"] = {name: part for name, part in parts["weights"].items() if name in learned}
-    return LearnerState(
-        *(checkpoint.fill(tree, parts[name], run.path) for name, tree in shapes._asdict().items())
-    ), clock
+    filled = {
+        name: checkpoint.fill(template, parts[name], run.path)
+        for name, template in shapes._asdict().items()
+    }
+    return LearnerState(**filled), clock

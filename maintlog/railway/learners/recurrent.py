@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.agents.actor import Actor, Decision, pick_stages
+from maintlog.agents.actor import Actor, Decision, sample_stages
 from maintlog.agents.actor_critic import ActorCritic, actor_critic
 from maintlog.agents.layers import Dense
 from maintlog.agents.on_policy import Task
@@ -113,7 +113,7 @@ def _actor(problem: Problem, network: nn.Module, greedy: bool) -> Actor:
     ) -> tuple[Decision, PyTree]:
         logits, value, state = think(weights, state, seen)
         forced = logits.argmax(axis=-1)[:, None] if greedy else forced
-        return pick_stages(
+        return sample_stages(
             1, lambda *_: logits, lambda *_: jnp.ones(logits.shape, bool), keys, forced, value
         ), state
 

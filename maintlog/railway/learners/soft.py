@@ -70,7 +70,7 @@ class SacConfig(Settings):
             Track.of(problem), params, problem.horizon, network, self._senses(problem), self.learner
         )
 
-    def _senses(self, problem: Problem) -> sac.Senses:
+    def _senses(self, problem: Problem) -> sac.ObservationEncoder:
         unit = Units.of(problem).measurement
         model = Model.of(problem) if self.beliefs else None
 
@@ -86,4 +86,4 @@ class SacConfig(Settings):
                 parts.append(belief := model.update(belief, seen))
             return jnp.concatenate(parts), belief
 
-        return sac.Senses(read, model.start if model else tuple)
+        return sac.ObservationEncoder(read, model.start if model else tuple)

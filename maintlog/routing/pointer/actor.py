@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.agents.actor import MASKED, Actor, Decision, pick, pick_stages
+from maintlog.agents.actor import MASKED, Actor, Decision, pick, sample_stages
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
@@ -86,7 +86,7 @@ def _pointer_actor(network: PointerNetwork, env: TwoOpt, teacher_forcing: float)
                 picks = picks.at[:, 0].set(jnp.where(told, picks[:, 0], own))
             return point(picks, stage)
 
-        return pick_stages(2, logits, mask, keys, forced, reading.value), memory
+        return sample_stages(2, logits, mask, keys, forced, reading.value), memory
 
     return Actor(decide, prepare, start)
 
@@ -120,6 +120,6 @@ def _scoring_actor(module: nn.Module, env: TwoOpt) -> Actor:
             )
 
         mask = functools.partial(jax.vmap(env.mask, (0, 0, 0, None)), instance, search)
-        return pick_stages(2, logits, mask, keys, forced, value), memory
+        return sample_stages(2, logits, mask, keys, forced, value), memory
 
     return Actor(decide)

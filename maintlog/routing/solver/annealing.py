@@ -49,7 +49,7 @@ def _compile(search: Callable[..., Any], structure: Any, shapes: tuple) -> tuple
         return jax.tree.map(lambda value: value[None], state)
 
     compiled = mesh.sharded(
-        chunk, grid, mesh.SPLIT, mesh.SPLIT, options=sequential.COMPILER_OPTIONS
+        chunk, grid, mesh.SHARDED, mesh.SHARDED, options=sequential.COMPILER_OPTIONS
     )
     return compiled.lower(*structure.unflatten(shapes)).compile(), grid
 
@@ -77,7 +77,7 @@ def anneal(
             tuple(jax.ShapeDtypeStruct(one.shape, one.dtype) for one in leaves),
         )
         started += time.perf_counter() - paused
-        state, *fixed = mesh.place(given, grid, mesh.SPLIT)
+        state, *fixed = mesh.place(given, grid, mesh.SHARDED)
         target, progress = np.clip(effort.seconds / _CHUNKS, *_CHUNK_SECONDS), 0.0
         steps = (
             16

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import Level, Step
-from maintlog.core.xla.rows import redraw_if
+from maintlog.core.xla.rows import resample_if
 from maintlog.routing.two_opt import depots
 from maintlog.routing.two_opt.instance import Instance
 
@@ -83,7 +83,7 @@ class TwoOpt:
         inside = (positions >= first) & (positions <= last)
         tour = state.tour[jnp.where(inside, first + last - positions, positions)]
         restart = first == RESTART[0]
-        tour = redraw_if(restart, lambda key, _: self.initial_tour(params, key), key, tour)
+        tour = resample_if(restart, lambda key, _: self.initial_tour(params, key), key, tour)
         length = tour_length(params.coords, tour)
         better = length < state.best_length * (1 - _ROUNDING)
         best_length = jnp.where(better, length, state.best_length)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from maintlog.rul.data.lives import Lives, deal, digest
+from maintlog.rul.data.lives import Lives, digest, stratified_folds
 from maintlog.rul.method import ANY, NONE
 
 
@@ -22,24 +22,27 @@ def fingerprints(lives: Lives) -> list[str]:
 def deal_lives(lives: Lives, folds: int, generator: np.random.Generator) -> np.ndarray:
     """`[L]` random folds, in which lives that cannot be told apart stay together."""
     _, first, twins = np.unique(fingerprints(lives), return_index=True, return_inverse=True)
-    return deal(lives.failed, folds, generator)[first][twins]
+    return stratified_folds(lives.failed, folds, generator)[first][twins]
 
 
-def find_judges(judges: Mapping[str, int], lives: Lives) -> np.ndarray:
+def find_out_of_fold(out_of_fold: Mapping[str, int], lives: Lives) -> np.ndarray:
     """`[L]`: the member that did not learn from each life, by the fingerprints of training."""
     trained_lengths: dict[str, set[int]] = collections.defaultdict(set)
-    for fingerprint in judges:
+    for fingerprint in out_of_fold:
         mark, *lengthened = fingerprint.split("-")
         trained_lengths[mark].update(map(int, lengthened[:1]))
     marks, lengths = lives.marks(), np.diff(lives.starts)
     sharing = collections.Counter(marks)
 
     def judge(life: int, mark: str) -> int:
-        if mark in judges:
-            return judges[mark] if sharing[mark] == 1 or judges[mark] == ANY else NONE
+        if mark in out_of_fold:
+            return out_of_fold[mark] if sharing[mark] == 1 or out_of_fold[mark] == ANY else NONE
         for rows in sorted(trained_lengths[mark], reverse=True):
-            if rows <= lengths[life] and (key := _lengthened(lives, life, mark, rows)) in judges:
-                return judges[key]
+            if (
+                rows <= lengths[life]
+                and (key := _lengthened(lives, life, mark, rows)) in out_of_fold
+            ):
+                return out_of_fold[key]
         return ANY
 
     return np.array([judge(life, mark) for life, mark in enumerate(marks)])

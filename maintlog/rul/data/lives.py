@@ -228,7 +228,7 @@ class Lives:
         return {"lives": len(self), "failures": failures, "censored": len(self) - failures}
 
 
-def deal(failed: np.ndarray, folds: int, generator: np.random.Generator) -> np.ndarray:
+def stratified_folds(failed: np.ndarray, folds: int, generator: np.random.Generator) -> np.ndarray:
     """A random fold for each life or unit, with the failed ones shared out evenly."""
     order = generator.permutation(len(failed))
     return np.argsort(order[np.argsort(failed[order], kind="stable")]) % folds

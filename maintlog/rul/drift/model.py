@@ -116,9 +116,9 @@ class HistoryModel:
         return {}
 
     def forecast(
-        self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
+        self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> LocationScale:
-        asked = np.full(len(rows), ANY) if judges is None else judges[lives.life[rows]]
+        asked = np.full(len(rows), ANY) if out_of_fold is None else out_of_fold[lives.life[rows]]
         return self.distribution(weights, self.fitted.histories(lives), rows, asked)
 
     def distribution(

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.agents.supervised import draw_batch, padded, supervised
+from maintlog.agents.supervised import padded, sample_examples, supervised
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
@@ -47,7 +47,7 @@ def history_job(
         inputs=tuple(source.schema.inputs[column] for column in needed),
         phases=[Phase(supervised(loss, padded(examples), config.adam, config.batch))],
         samples=config.samples,
-        judges=folds,
+        out_of_fold=folds,
         start=lambda weights: weights,
         finish=lambda weights: weights | calibrate(model, weights, examples),
     )
@@ -73,7 +73,7 @@ def drift_loss(
     model: HistoryModel, weights: PyTree, data: tuple[Examples, Array], keys: Array
 ) -> Array:
     """The censored normal likelihood of one `padded` example for each of `keys`."""
-    config, batch = model.config, draw_batch(data, keys)
+    config, batch = model.config, sample_examples(data, keys)
     shape = batch.sensors.shape[1:]
     noise = jax.vmap(lambda key: jax.random.uniform(key, shape, minval=-1))(fold_each(keys, 1))
     # A new unit's level would tell the network which unit it is, so it is blurred more.

@@ -93,7 +93,7 @@ class SurvivalModel:
         return notes
 
     def forecast(
-        self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
+        self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> SurvivalCurves:
         """An unusable row has the forecast of the last usable one, given that the unit ran on.
 
@@ -103,7 +103,7 @@ class SurvivalModel:
         lives, source = self._screen(weights, lives, rows)
         sensed, life, age = source >= 0, lives.life[rows], lives.age[rows]
         source = np.where(sensed, source, rows)
-        asked = np.full(len(rows), ANY) if judges is None else judges[life]
+        asked = np.full(len(rows), ANY) if out_of_fold is None else out_of_fold[life]
         unfamiliar = (age > age_model.oldest) | self._out_of_range(lives.values[source])
 
         hazards, alike = self._by_age(lives, source), None

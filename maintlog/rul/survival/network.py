@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.agents.supervised import draw_batch
+from maintlog.agents.supervised import sample_examples
 from maintlog.core.environment import PyTree
 from maintlog.rul.survival.config import HazardSettings
 from maintlog.rul.survival.landmarks import hat_functions, interval_weights, outcomes
@@ -70,7 +70,7 @@ def hazard_loss(
         keys: `[B]`.
     """
     examples, failures = data
-    batch = draw_batch(examples, keys)
+    batch = sample_examples(examples, keys)
     log_hazard = log_hazards(settings, weights, batch.signs) @ hat_functions(times, KNOTS)
     # Past this the hazard grows in a straight line, so that no one example can blow up a step.
     excess = jnp.maximum(log_hazard - _MOST_LOG_HAZARD, 0)

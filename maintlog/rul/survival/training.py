@@ -223,7 +223,7 @@ def _job(
         inputs=lives.schema.inputs,
         phases=[Phase(supervised(loss, data, config.adam, config.batch))],
         samples=config.samples if data else config.batch,
-        judges=folds,
+        out_of_fold=folds,
         start=lambda weights: weights,
         finish=finish,
     )

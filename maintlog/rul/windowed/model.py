@@ -94,7 +94,7 @@ class WindowModel:
         return {}
 
     def forecast(
-        self, weights: PyTree, lives: Lives, rows: np.ndarray, judges: np.ndarray | None = None
+        self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> LocationScale:
         location = self._over_windows(locate, weights, lives, rows).astype(float)
         point = np.clip(location, 0, self.cap)

@@ -95,7 +95,7 @@ def window_job(
         inputs=source.schema.inputs,
         phases=[Phase(learner, learner.samples) for learner in learners],
         samples=config.epochs * sum(learner.samples for learner in learners),
-        judges=np.where(held_out(source, seed), ANY, NONE),
+        out_of_fold=np.where(held_out(source, seed), ANY, NONE),
         start=lambda weights: weights | fixed,
         finish=finish,
     )

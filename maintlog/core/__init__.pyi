@@ -1,0 +1,11 @@
+from .environment import Environment as Environment
+from .environment import Instances as Instances
+from .environment import Level as Level
+from .environment import Step as Step
+from .environment import Wrapper as Wrapper
+from .environment import flat_features as flat_features
+from .keys import unrolled as unrolled
+from .learner import Learner as Learner
+from .learner import LearnerState as LearnerState
+from .learner import Phase as Phase
+from .policy import Policy as Policy
