@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.environment import Level, PyTree
+from maintlog.core.keys import unrolled
 from maintlog.core.policy import Policy
 from maintlog.railway.pomdp.belief import Model, Seen
 from maintlog.railway.pomdp.problem import Problem
@@ -67,7 +68,7 @@ def exploring(policy: Policy, chance: float, actions: int) -> Policy:
     """With this chance, any action at random in place of the policy's."""
 
     def wander(action: Array, key: Array) -> Array:
-        luck = jax.random.uniform(jax.random.fold_in(key, 1), (2,))
+        luck = jax.random.uniform(jax.random.fold_in(unrolled(key), 1), (2,))
         return jnp.where(luck[0] < chance, jnp.int32(luck[1] * actions), action)
 
     def act(*arguments: PyTree) -> tuple[Array, PyTree]:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.environment import Level, Step
+from maintlog.core.keys import unrolled
 from maintlog.railway.pomdp import student
 from maintlog.railway.pomdp.belief import FIRST, Model, Seen
 from maintlog.railway.pomdp.problem import Problem
@@ -65,7 +66,7 @@ class Track:
 
 
 def _advance(params: Params, state: Seen, action: Array, key: Array) -> Seen:
-    model, luck = params.model, jax.random.uniform(key, (2,))
+    model, luck = params.model, jax.random.uniform(unrolled(key), (2,))
     edges = jnp.cumsum(jnp.asarray(model.moves), axis=-1)[action + 1, state.condition]
     condition = sum((jnp.int32(luck[0] >= edge) for edge in edges[:-1]), jnp.int32(0))
     which, centre, scale = model.shape(action, state.measurement, condition)
