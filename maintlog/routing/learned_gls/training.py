@@ -12,6 +12,7 @@ from jax import Array
 from maintlog.agents.evolution import Evolution, evolution
 from maintlog.core import rollout
 from maintlog.core.environment import PyTree
+from maintlog.core.keys import unrolled
 from maintlog.core.learner import Phase
 from maintlog.core.settings import Count, Size
 from maintlog.routing.learned_gls import policy as light
@@ -43,7 +44,7 @@ class LightConfig(Posed):
 
     def generate(self, key: Array) -> Instance:
         """Half are uniform, a quarter clustered, and a quarter on a grid with gaps."""
-        keys, count = jax.random.split(key, 7), self.points
+        keys, count = jax.random.split(unrolled(key), 7), self.points
         uniform = jax.random.uniform(keys[0], (count, 2))
         centres = jax.random.uniform(keys[1], (_CLUSTERS, 4))
         own = centres[jax.random.randint(keys[2], (count,), 0, _CLUSTERS)]
@@ -62,7 +63,7 @@ def light_phases(config: LightConfig, network: nn.Module) -> list[Phase]:
     env = TwoOpt(config.horizon)
 
     def cost(weights: PyTree, key: Array) -> Array:
-        instance_key, play_key = jax.random.split(key)
+        instance_key, play_key = jax.random.split(unrolled(key))
         best = rollout.from_start(
             env,
             light.light_policy("training", network, weights),

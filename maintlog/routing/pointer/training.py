@@ -9,6 +9,7 @@ from jax import Array
 
 from maintlog.agents.cloning import Cloning
 from maintlog.agents.policy_gradient import PolicyGradient
+from maintlog.core.keys import unrolled
 from maintlog.core.settings import Count, Fraction, Positive, Settings
 from maintlog.routing.pointer.network import PointerNetwork, Reader
 from maintlog.routing.two_opt.instance import LEAST_STOPS, Instance, pose
@@ -67,5 +68,6 @@ class RoutingConfig(Posed):
 
     def generate(self, key: Array) -> Instance:
         """A training instance, uniform in the unit square."""
+        key = unrolled(key)
         coords = jax.random.uniform(key, (self.points, 2))
         return pose(self.problem, coords, self.salesmen, jax.random.fold_in(key, 1))

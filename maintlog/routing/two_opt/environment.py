@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import Level, Step
+from maintlog.core.keys import ordinary, unrolled
 from maintlog.core.xla.rows import resample_if
 from maintlog.routing.two_opt import depots
 from maintlog.routing.two_opt.instance import Instance
@@ -52,6 +53,7 @@ class TwoOpt:
 
     def initial_tour(self, params: Instance, key: Array) -> Array:
         """A feasible tour, drawn at random."""
+        key = unrolled(key)
         if params.depot is not None:
             return depots.initial_tour(params, key)
         return jax.random.permutation(key, len(params.coords))
@@ -83,7 +85,9 @@ class TwoOpt:
         inside = (positions >= first) & (positions <= last)
         tour = state.tour[jnp.where(inside, first + last - positions, positions)]
         restart = first == RESTART[0]
-        tour = resample_if(restart, lambda key, _: self.initial_tour(params, key), key, tour)
+        tour = resample_if(
+            restart, lambda key, _: self.initial_tour(params, ordinary(key)), unrolled(key), tour
+        )
         length = tour_length(params.coords, tour)
         better = length < state.best_length * (1 - _ROUNDING)
         best_length = jnp.where(better, length, state.best_length)

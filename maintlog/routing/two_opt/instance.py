@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from maintlog.core.keys import unrolled
+
 LEAST_STOPS = 2
 """Each salesman of the mTSP visits at least this many customers (thesis section 5.8.1)."""
 MOST_DEMAND = 9
@@ -70,6 +72,6 @@ def pose(kind: str, coords: Array, salesmen: int, key: Array) -> Instance:
         return with_depots(coords, salesmen)
     customers = len(coords) - 1
     capacity = standard_capacity(customers)
-    demand = jnp.append(0, jax.random.randint(key, (customers,), 1, MOST_DEMAND + 1))
+    demand = jnp.append(0, jax.random.randint(unrolled(key), (customers,), 1, MOST_DEMAND + 1))
     routes = most_routes(customers, MOST_DEMAND, capacity)
     return with_depots(coords, routes, demand, jnp.int32(capacity))
