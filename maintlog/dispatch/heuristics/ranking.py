@@ -6,7 +6,7 @@ from jax import Array
 
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.errors import InputError
-from maintlog.core.keys import scramble
+from maintlog.core.keys import scramble, unrolled
 from maintlog.core.policy import Policy
 from maintlog.dispatch.problem.environment import Observation, Params, in_turn
 from maintlog.dispatch.wear.degradation import ALERT, FAILED
@@ -59,7 +59,8 @@ def _lots(key: Array, count: int) -> Array:
 
     That is several times faster than an argmax over a draw for each asset.
     """
-    lots = scramble(jax.random.bits(key, (), jnp.uint32) + jnp.arange(count, dtype=jnp.uint32))
+    offset = jax.random.bits(unrolled(key), (), jnp.uint32)
+    lots = scramble(offset + jnp.arange(count, dtype=jnp.uint32))
     return (lots >> 11 << 10).astype(jnp.int32) | jnp.arange(count)
 
 

@@ -10,6 +10,7 @@ from jax import Array
 
 from maintlog.agents.on_policy import Task
 from maintlog.core.environment import Level, Step
+from maintlog.core.keys import unrolled
 from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch.planner.actor import planner_actor
 from maintlog.dispatch.planner.inputs import ABSENT, Briefing, brief
@@ -77,7 +78,7 @@ def general_task(
     pool = generator.random_pool(networks, assets, engineers)
 
     def generate(key: Array) -> _Lesson:
-        index = jax.random.randint(key, (), 0, networks)
+        index = jax.random.randint(unrolled(key), (), 0, networks)
         params, crew = jax.tree.map(lambda leaf: jnp.asarray(leaf)[index], pool)
         return _lesson(params, crew, 1)
 

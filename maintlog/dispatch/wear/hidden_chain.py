@@ -10,6 +10,7 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
+from maintlog.core.keys import unrolled
 from maintlog.dispatch.problem.network import Asset
 from maintlog.dispatch.timing.repair_costs import RepairCosts
 from maintlog.dispatch.wear import sojourns
@@ -61,7 +62,7 @@ class HiddenChain(NamedTuple):
             .at[jnp.arange(count), wear.state, jnp.minimum(wear.age, ages - 1)]
             .get(mode="promise_in_bounds", wrap_negative_indices=False)
         )
-        moved = jax.random.uniform(key, (count,)) < chance
+        moved = jax.random.uniform(unrolled(key), (count,)) < chance
         return Wear(
             jnp.where(renewed, 0, wear.state + moved), jnp.where(renewed | moved, 0, wear.age + 1)
         )
