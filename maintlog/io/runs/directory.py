@@ -20,9 +20,9 @@ from maintlog.core import mesh
 from maintlog.core.environment import Environment, PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.loop import Budget, Clock
-from maintlog.io.runs import checkpoint
 from maintlog.io.config import Config, read_toml, validate, validate_method
 from maintlog.io.files import PathLike, read_text, write_text
+from maintlog.io.runs import checkpoint
 from maintlog.io.runs.user_code import describe, find
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Run directories: their files, their lock, their checkpoints, and training in them."""
