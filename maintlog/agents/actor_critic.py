@@ -1,4 +1,4 @@
-"""Advantage actor-critic for tasks that never end: windows are bootstrapped from the critic."""
+"""Advantage actor-critic, on short windows whose returns are bootstrapped from the critic."""
 
 import dataclasses
 
@@ -15,13 +15,17 @@ from maintlog.core.environment import Step
 from maintlog.core.learner import Learner, Metrics
 from maintlog.core.settings import Fraction, NonNegative, Positive, Settings, Size
 
+# A state's weight is the inverse root of its value's size, plus this share of the mean size and a
+# floor, so that states of value 0 do not take over.
+_MEAN_SIZE_SHARE, _LEAST_SIZE = 0.1, 1e-2
+
 
 @dataclasses.dataclass(frozen=True)
 class ActorCritic(Settings):
-    """Settings of the learner.
+    """Settings of advantage actor-critic.
 
     Attributes:
-        batch: Episodes played side by side.
+        batch: Episodes played in parallel.
         window: Steps of each that make one update.
         discount: Per step.
         trace: The λ of generalised advantage estimation.
@@ -31,6 +35,7 @@ class ActorCritic(Settings):
             makes it underrate rare large costs.
         entropy_weight: The weight of the entropy bonus at the start.
         entropy_decay: The fraction of it that is left at the end; it falls geometrically.
+        adam: The optimiser.
     """
 
     batch: Size = 64
@@ -51,35 +56,48 @@ class ActorCritic(Settings):
 def actor_critic(
     task: Task, config: ActorCritic, optimiser: optax.GradientTransformation | None = None
 ) -> Learner:
+    """Actor-critic with generalised advantage estimation (Schulman et al., 2016).
+
+    The last step of each window serves only to bootstrap from.
+
+    Args:
+        task: The actor, whose decisions carry the critic's values, and its environment.
+        config: The settings.
+        optimiser: One of optax's, in place of `config.adam`.
+
+    Returns:
+        A learner whose metrics are `loss`, `reward`, `entropy` and `value_loss`.
+    """
     import rlax  # Slow to import, and inference does not need it.
+
+    estimate_advantages = jax.vmap(
+        rlax.truncated_generalized_advantage_estimation, in_axes=(1, 1, None, 1), out_axes=1
+    )
 
     def loss(decisions: Decision, steps: Step, progress: Array) -> tuple[Array, Metrics]:
         values = jax.lax.stop_gradient(decisions.value)
+        v_tm1, v_t = values[:-1], values[1:]
+        rewards = steps.reward[:-1]
         discounts = config.discount * ~steps.terminated[:-1]
-        offset = mesh.average(jnp.mean(steps.reward[:-1] + discounts * values[1:] - values[:-1]))
-        advantages = jax.vmap(rlax.truncated_generalized_advantage_estimation, (1, 1, None, 1), 1)(
-            steps.reward[:-1] - config.centre * offset, discounts, config.trace, values
-        )
+        if config.centre:
+            rewards -= mesh.average(jnp.mean(rewards + discounts * v_t - v_tm1))
+        advantages = estimate_advantages(rewards, discounts, config.trace, values)
+
         # States of large value have noisy returns, and would drown the rest. A weight that
         # depends on the state alone leaves the best action in each state as it is.
-        size = jnp.abs(values[:-1])
-        weights = jax.lax.rsqrt(size + 0.1 * mesh.average(size.mean()) + 1e-2)
-        scaled = advantages * weights
-        scaled /= jnp.sqrt(mesh.average(jnp.mean(scaled**2))) + 1e-8
-        value_loss = optax.huber_loss(
-            weights * (values[:-1] + advantages - decisions.value[:-1]), delta=config.huber
-        ).mean()
-        entropy = decisions.entropy.mean()
-        gain = (
-            jnp.mean(scaled * decisions.log_prob[:-1])
-            + config.entropy_weight * config.entropy_decay**progress * entropy
-        )
-        return value_loss - gain, {
-            "reward": steps.reward.mean(),
-            "entropy": entropy,
-            "value_loss": value_loss,
-        }
+        size = jnp.abs(v_tm1)
+        mean_size = mesh.average(size.mean())
+        state_weights = jax.lax.rsqrt(size + _MEAN_SIZE_SHARE * mean_size + _LEAST_SIZE)
+        normalised = advantages * state_weights
+        normalised /= jnp.sqrt(mesh.average(jnp.mean(normalised**2))) + 1e-8
 
-    return on_policy_learner(
-        task, loss, choose_optimiser(optimiser, config.adam), config.batch, config.window
-    )
+        value_errors = v_tm1 + advantages - decisions.value[:-1]
+        value_loss = optax.huber_loss(state_weights * value_errors, delta=config.huber).mean()
+        policy_gain = jnp.mean(normalised * decisions.log_prob[:-1])
+        entropy = decisions.entropy.mean()
+        entropy_bonus = config.entropy_weight * config.entropy_decay**progress * entropy
+        metrics = {"reward": steps.reward.mean(), "entropy": entropy, "value_loss": value_loss}
+        return value_loss - (policy_gain + entropy_bonus), metrics
+
+    descent = choose_optimiser(optimiser, config.adam)
+    return on_policy_learner(task, loss, descent, config.batch, config.window)

@@ -22,7 +22,7 @@ class Cloning(Settings):
 
     Attributes:
         share: The fraction of the run's budget spent on cloning.
-        batch: Episodes that the teacher plays side by side.
+        batch: Episodes that the teacher plays in parallel.
         window: Steps of each that make one update.
         adam: The optimiser.
     """
@@ -39,25 +39,27 @@ def cloning(
     config: Cloning,
     optimiser: optax.GradientTransformation | None = None,
 ) -> Phase:
-    """Maximises the likelihood of the teacher's actions.
+    """Maximises the likelihood of a teacher's actions.
 
     A negative pick stands for something that only the teacher can do, such as a restart. It is
     played, but not learned.
+
+    Args:
+        task: The actor, and its environment.
+        teacher: A policy that needs no memory.
+        config: The settings.
+        optimiser: One of optax's, in place of `config.adam`.
+
+    Returns:
+        A phase that takes `config.share` of the budget.
     """
 
     def loss(decisions: Decision, steps: Step, progress: Array) -> tuple[Array, Metrics]:
         learned = jnp.all(decisions.action >= 0, axis=-1)
         count = jnp.maximum(mesh.average(learned.sum(dtype=float)), 1e-6)
-        return -jnp.sum(decisions.log_prob * learned) / count, {"entropy": decisions.entropy.mean()}
+        log_likelihood = jnp.sum(decisions.log_prob * learned) / count
+        return -log_likelihood, {"entropy": decisions.entropy.mean()}
 
-    return Phase(
-        on_policy_learner(
-            task,
-            loss,
-            choose_optimiser(optimiser, config.adam),
-            config.batch,
-            config.window,
-            teacher,
-        ),
-        config.share,
-    )
+    descent = choose_optimiser(optimiser, config.adam)
+    learner = on_policy_learner(task, loss, descent, config.batch, config.window, teacher)
+    return Phase(learner, config.share)

@@ -9,21 +9,24 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from maintlog.agents.optimiser import Adam, choose_optimiser
+from maintlog.agents.optimiser import Adam, Objective, choose_optimiser
 from maintlog.core import mesh
 from maintlog.core.environment import PyTree
-from maintlog.core.keys import fold_each
+from maintlog.core.keys import fold_each, ordinary
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.settings import Positive, Settings, Size
+
+_PERTURBATION_STREAM, _EPISODE_STREAM = range(2)
 
 
 @dataclasses.dataclass(frozen=True)
 class Evolution(Settings):
-    """Settings of the learner.
+    """Settings of evolution strategies.
 
     Attributes:
-        pairs: In each update, this many pairs of opposite changes to the weights are tried.
-        spread: The changes' standard deviation.
+        pairs: In each update, this many pairs of opposite perturbations of the weights are tried.
+        spread: The perturbations' standard deviation.
+        adam: The optimiser.
     """
 
     pairs: Size = 16
@@ -37,26 +40,44 @@ def evolution(
     config: Evolution,
     optimiser: optax.GradientTransformation | None = None,
 ) -> Learner:
-    """Minimises `cost(weights, key)`, an episode of `steps` steps. A pair shares its key."""
+    """Evolution strategies with antithetic sampling (Salimans et al., 2017).
+
+    The two episodes of a pair have common random numbers.
+
+    Args:
+        cost: `(weights, key) -> scalar`, the cost of one episode, which need have no gradient.
+        steps: The samples that an episode counts for.
+        config: The settings.
+        optimiser: One of optax's, in place of `config.adam`.
+
+    Returns:
+        A learner whose `loss` is the mean cost of the perturbed weights.
+    """
+    descent = choose_optimiser(optimiser, config.adam)
 
     def init(weights: PyTree, key: Array) -> LearnerState:
-        return LearnerState(weights, choose_optimiser(optimiser, config.adam).init(weights), ())
+        return LearnerState(weights, descent.init(weights), ())
 
     def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
-        flat, unravel = ravel_pytree(state.weights)
+        centre, unravel = ravel_pytree(state.weights)
         keys = mesh.row_keys(key, config.pairs)
-        changes = jax.vmap(lambda key: jax.random.normal(key, flat.shape))(fold_each(keys, 0))
-        tried = flat + config.spread * jnp.concatenate([changes, -changes])
-        episodes = jnp.tile(fold_each(keys, 1), 2)
-        up, down = jax.vmap(lambda row, key: cost(unravel(row), key))(tried, episodes).reshape(
-            2, -1
-        )
+        noise_keys = fold_each(keys, _PERTURBATION_STREAM)
+        noise = jax.vmap(lambda key: jax.random.normal(key, centre.shape))(noise_keys)
+        perturbations = config.spread * jnp.concatenate([noise, -noise])
+        episode_keys = ordinary(jnp.tile(fold_each(keys, _EPISODE_STREAM), 2))
+
+        def costs_around(weights: PyTree) -> Array:
+            population = jax.vmap(unravel)(ravel_pytree(weights)[0] + perturbations)
+            return jax.vmap(cost)(population, episode_keys)
+
+        costs = costs_around(state.weights)
+        differences = jnp.subtract(*costs.reshape(2, -1))
+        typical_difference = mesh.average(jnp.abs(differences).mean())
         # Squashed, so that one bad episode does not decide the step.
-        worse = jnp.tanh((up - down) / (2 * mesh.average(jnp.abs(up - down).mean()) + 1e-12))
-        grads = unravel(mesh.average(worse @ changes / len(changes)))
-        stepped = choose_optimiser(optimiser, config.adam).step(
-            state.weights, state.shared, grads, progress
-        )
-        return LearnerState(*stepped, ()), {"loss": jnp.mean(up + down) / 2}
+        shaped = jnp.tanh(differences / (2 * typical_difference + 1e-12))
+        grads = unravel(mesh.average(shaped @ noise / len(noise)))
+        objective = Objective(costs.mean(), lambda weights: costs_around(weights).mean())
+        weights, moments = descent.step(state.weights, state.shared, grads, progress, objective)
+        return LearnerState(weights, moments, ()), {"loss": objective.value}
 
     return Learner(init, update, 2 * config.pairs * steps, mesh.even_split(config.pairs, 1))

@@ -34,7 +34,7 @@ class Optimiser(abc.ABC):
 
     @abc.abstractmethod
     def init(self, weights: PyTree) -> optax.OptState:
-        """The optimiser's first state."""
+        """The optimiser's first state, for weights of these shapes."""
 
     @abc.abstractmethod
     def step(
@@ -151,8 +151,22 @@ class _FromOptax(Optimiser):
         return optax.apply_updates(weights, updates), state
 
 
+def differentiate(loss: Callable[[PyTree], Array], weights: PyTree) -> tuple[Objective, PyTree]:
+    """The loss at `weights` as an `Objective`, and this device's gradient of it."""
+    value, grads = jax.value_and_grad(loss)(weights)
+    return Objective(value, loss), grads
+
+
 def choose_optimiser(own: optax.GradientTransformation | None, default: Optimiser) -> Optimiser:
-    """A researcher's `own` optimiser if there is one, and else the config's `default`."""
+    """The optimiser that a learner is to use.
+
+    Args:
+        own: Any of optax's, or None. One that needs the loss, such as L-BFGS, is given it.
+        default: The config's.
+
+    Returns:
+        `own` behind the `Optimiser` interface if there is one, and else `default`.
+    """
     return default if own is None else _FromOptax(own)
 
 

@@ -22,7 +22,7 @@ class PolicyGradient(Settings):
     """Settings of Algorithm 1.
 
     Attributes:
-        batch: Episodes played side by side.
+        batch: Episodes played in parallel.
         windows: `(progress, steps)` pairs: from that progress on, an update follows every
             `steps` steps, and returns look no further (the thesis's episode lengths).
         discount: Per step.
@@ -44,7 +44,8 @@ class PolicyGradient(Settings):
 
     def __post_init__(self) -> None:
         starts = [start for start, _ in self.windows]
-        if starts[:1] != [0] or any(a >= b for a, b in itertools.pairwise([*starts, 1])):
+        rising = all(start < end for start, end in itertools.pairwise([*starts, 1]))
+        if starts[:1] != [0] or not rising:
             raise ValueError("windows must start at progress 0 and rise, staying below 1")
 
 
@@ -54,31 +55,40 @@ def policy_gradient(
     share: float = 1.0,
     optimiser: optax.GradientTransformation | None = None,
 ) -> list[Phase]:
-    """One phase for each window length, which together take `share` of the budget."""
+    """REINFORCE on normalised returns, with a learned baseline (thesis equation 5.24).
+
+    Args:
+        task: The actor, whose decisions carry the baseline, and its environment.
+        config: The settings.
+        share: The fraction of the run's budget that it gets.
+        optimiser: One of optax's, in place of `config.adam`.
+
+    Returns:
+        One phase for each length of window.
+    """
     import rlax  # Slow to import, and inference does not need it.
+
+    discounted_returns = jax.vmap(rlax.discounted_returns, in_axes=(1, 1, None), out_axes=1)
 
     def loss(decisions: Decision, steps: Step, progress: Array) -> tuple[Array, Metrics]:
         window, _, stages = decisions.action.shape
-        returns = jax.vmap(rlax.discounted_returns, (1, 1, None), 1)(
-            jnp.minimum(steps.reward, config.max_reward), config.discount * ~steps.terminated, 0.0
-        )
+        rewards = jnp.minimum(steps.reward, config.max_reward)
+        returns = discounted_returns(rewards, config.discount * ~steps.terminated, 0.0)
         centred = returns - mesh.average(returns.mean())
-        errors = centred / (jnp.sqrt(mesh.average(jnp.mean(centred**2))) + 1e-6) - decisions.value
-        gain = jnp.mean(decisions.log_prob * jax.lax.stop_gradient(errors))
-        entropy, value_loss = decisions.entropy.mean(), jnp.mean(errors**2)
+        deviation = jnp.sqrt(mesh.average(jnp.mean(centred**2)))
+        advantages = centred / (deviation + 1e-6) - decisions.value
+        policy_gain = jnp.mean(decisions.log_prob * jax.lax.stop_gradient(advantages))
+        value_loss = jnp.mean(advantages**2)
+        entropy = decisions.entropy.mean()
         # Equation 5.24 sums the entropy over the window, where the other terms are means.
-        bonus = config.entropy_weight * config.entropy_decay**progress * window * entropy
+        entropy_bonus = config.entropy_weight * config.entropy_decay**progress * window * entropy
         metrics = {"reward": steps.reward.mean(), "entropy": entropy, "value_loss": value_loss}
-        return config.value_weight * value_loss - (gain + bonus) / stages, metrics
+        return config.value_weight * value_loss - (policy_gain + entropy_bonus) / stages, metrics
 
+    descent = choose_optimiser(optimiser, config.adam)
     ends = [start for start, _ in config.windows[1:]] + [1.0]
-    return [
-        Phase(
-            on_policy_learner(
-                task, loss, choose_optimiser(optimiser, config.adam), config.batch, window
-            ),
-            share * (end - start),
-            (start, end),
-        )
-        for (start, window), end in zip(config.windows, ends, strict=True)
-    ]
+    phases = []
+    for (start, window), end in zip(config.windows, ends, strict=True):
+        learner = on_policy_learner(task, loss, descent, config.batch, window)
+        phases.append(Phase(learner, share * (end - start), (start, end)))
+    return phases

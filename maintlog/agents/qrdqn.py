@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Annotated, NamedTuple, TypeAlias
 
@@ -11,13 +12,13 @@ import optax
 from annotated_types import Ge, Le
 from jax import Array
 
-from maintlog.agents.optimiser import Adam, choose_optimiser
+from maintlog.agents.optimiser import Adam, choose_optimiser, differentiate
 from maintlog.core import mesh, rollout
 from maintlog.core.environment import Environment, Instances, Level, PyTree
 from maintlog.core.keys import unrolled
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
-from maintlog.core.replay_buffer import Replay
+from maintlog.core.replay_buffer import ReplayBuffer, pack, unpack
 from maintlog.core.settings import Count, Fraction, NonNegative, Positive, Settings, Size
 from maintlog.core.xla.rows import select_rows
 
@@ -40,11 +41,13 @@ class QRDQN(Settings):
         n_step_weight: The weight of its loss, beside the one-step loss.
         huber: The Huber threshold, in units of reward.
         epsilon_start: The chance of a random action, at first.
-        epsilon_end: And after `exploration` of the run; it falls linearly.
+        epsilon_end: That chance at the end of exploration; it falls linearly.
+        exploration: The fraction of the run over which it falls.
         target_period: Updates between moves of the target network.
         target_step: How far it then moves to the online network; 1 copies it.
         centring: The rate at which the mean reward is tracked and subtracted. That shifts all
             values alike, and spares the network learning a large constant. 0 turns it off.
+        adam: The optimiser.
     """
 
     environments: Size = 1
@@ -68,13 +71,24 @@ class QRDQN(Settings):
             raise ValueError("memory must hold n_steps of every environment")
 
 
-class _Stored(NamedTuple):
+class _Transition(NamedTuple):
+    """A stored step. `discount` is 0 after termination, and `ended` also marks truncation."""
+
     observation: PyTree
     action: Array
     reward: Array
     discount: Array
     ended: Array
-    after: PyTree
+    next_observation: PyTree
+
+
+class _Return(NamedTuple):
+    """A term of the loss: a sum of rewards, where it leads, and the discount of what follows."""
+
+    reward: Array
+    discount: Array
+    next_observation: PyTree
+    weight: float
 
 
 class _Shared(NamedTuple):
@@ -92,7 +106,18 @@ class _Rows(NamedTuple):
 def q_policy(
     name: str, env: Environment, quantiles: Quantiles, weights: PyTree, epsilon: Array | None = None
 ) -> Policy:
-    """Takes the allowed action of highest mean return, or with chance `epsilon` a random one."""
+    """The ε-greedy policy of a quantile network.
+
+    Args:
+        name: The label in results.
+        env: It gives the masks. Its actions have one stage.
+        quantiles: `(weights, observation) -> [quantiles, actions]` returns.
+        weights: For `quantiles`.
+        epsilon: The chance of a random action; by default none.
+
+    Returns:
+        A policy that takes the allowed action of highest mean return.
+    """
 
     def act(
         weights: PyTree, params: PyTree, memory: PyTree, observation: PyTree, key: Array
@@ -113,12 +138,16 @@ def n_step_returns(rewards: Array, discounts: Array, ended: Array) -> tuple[Arra
     Returns:
         The discounted sum, the discount of what follows, and the index of the last step used.
     """
-    total, carried, last, going = rewards[0], discounts[0], jnp.int32(0), ~ended[0]
+    total = rewards[0]
+    discount = discounts[0]
+    last = jnp.int32(0)
+    going = ~ended[0]
     for step in range(1, len(rewards)):
-        total += jnp.where(going, carried * rewards[step], 0)
-        carried, last = jnp.where(going, carried * discounts[step], carried), last + going
+        total += jnp.where(going, discount * rewards[step], 0)
+        discount = jnp.where(going, discount * discounts[step], discount)
+        last += going
         going &= ~ended[step]
-    return total, carried, last
+    return total, discount, last
 
 
 def qrdqn(
@@ -130,120 +159,136 @@ def qrdqn(
     reward_scale: float = 1.0,
     optimiser: optax.GradientTransformation | None = None,
 ) -> Learner:
-    """A learner for one instance of an environment whose actions have one stage.
+    """n-step quantile-regression double Q-learning (thesis Algorithm 3).
 
-    It sees `Level.OBSERVED`, and bootstraps through truncation. Rewards are multiplied by
-    `reward_scale`.
+    It sees `Level.OBSERVED`, and bootstraps through truncation.
+
+    Args:
+        env: Its actions have one stage.
+        params: The one instance that is learned.
+        quantiles: `(weights, observation) -> [quantiles, actions]` returns.
+        config: The settings.
+        discount: Per step.
+        reward_scale: Rewards are multiplied by this.
+        optimiser: One of optax's, in place of `config.adam`.
+
+    Returns:
+        A learner whose metrics are `loss`, `epsilon`, and `reward` in the environment's units.
     """
-    import rlax  # Slow to import, and inference does not need it.
-
     instances = Instances.shared(params)
     environments = config.environments
-    batched = jax.vmap(quantiles, (None, 0))
+    buffer = ReplayBuffer(config.memory // environments, per_environment=True)
+    descent = choose_optimiser(optimiser, config.adam)
+    allowed = functools.partial(_allowed, env, instances.params)
 
-    def record(transition: rollout.Transition) -> _Stored:
+    def record(transition: rollout.Transition) -> _Transition:
         step = transition.step
-        after = rollout.observe(env, instances, step.state, Level.OBSERVED)
-        going, ended = discount * ~step.terminated, step.terminated | step.truncated
-        return _Stored(
-            transition.observation,
-            transition.action[:, 0],
-            reward_scale * step.reward,
-            going,
-            ended,
-            after,
+        return _Transition(
+            observation=transition.observation,
+            action=transition.action[:, 0],
+            reward=reward_scale * step.reward,
+            discount=discount * ~step.terminated,
+            ended=step.terminated | step.truncated,
+            next_observation=rollout.observe(env, instances, step.state, Level.OBSERVED),
         )
 
     def collect(
         weights: PyTree, state: PyTree, keys: Array, epsilon: Array
-    ) -> tuple[PyTree, _Stored]:
+    ) -> tuple[PyTree, _Transition]:
         policy = q_policy("training", env, quantiles, weights, epsilon)
-        state, stored = rollout.rollout(env, policy, instances, state, keys, 1, record)
-        stored = jax.tree.map(lambda leaf: leaf[0], stored)
-        return select_rows(stored.ended, rollout.reset(env, instances, keys), state), stored
-
-    def memory(stored: _Stored) -> Replay:
-        return Replay(stored, config.memory // environments)
+        state, transitions = rollout.rollout(env, policy, instances, state, keys, 1, record)
+        transition = jax.tree.map(lambda leaf: leaf[0], transitions)
+        first_states = rollout.reset(env, instances, keys)
+        return select_rows(transition.ended, first_states, state), transition
 
     def init(weights: PyTree, key: Array) -> LearnerState:
         keys = mesh.row_keys(key, environments)
         state = rollout.reset(env, instances, keys)
-        ring = memory(jax.eval_shape(collect, weights, state, keys, 0.0)[1]).empty()
-        return LearnerState(
-            weights,
-            _Shared(
-                weights,
-                choose_optimiser(optimiser, config.adam).init(weights),
-                jnp.int32(0),
-                jnp.float32(0),
-            ),
-            _Rows(state, ring),
-        )
-
-    def loss(weights: PyTree, shared: _Shared, runs: _Stored) -> Array:
-        first = jax.tree.map(lambda leaf: leaf[:, 0], runs)
-        rewards = runs.reward - shared.mean_reward
-        terms = [(rewards[:, 0], first.discount, first.after, 1.0)]
-        if config.n_step_weight:
-            total, carried, last = jax.vmap(n_step_returns)(rewards, runs.discount, runs.ended)
-            reached = jax.tree.map(lambda leaf: leaf[jnp.arange(len(last)), last], runs.after)
-            terms.append((total, carried, reached, config.n_step_weight))
-        # Equation 7.21's one-step and n-step terms share one pass of each network.
-        after = jax.tree.map(lambda *parts: jnp.concatenate(parts), *[term[2] for term in terms])
-        allowed = jax.vmap(functools.partial(_allowed, env, instances.params))(after)
-        selector = jnp.where(
-            allowed[:, None], batched(jax.lax.stop_gradient(weights), after), -jnp.inf
-        )
-        target, predicted = batched(shared.target, after), batched(weights, first.observation)
-        levels = (jnp.arange(predicted.shape[1]) + 0.5) / predicted.shape[1]
-        error = jax.vmap(
-            functools.partial(rlax.quantile_q_learning, huber_param=config.huber),
-            (0, None, 0, 0, 0, 0, 0),
-        )
-        parts = zip(
-            terms, jnp.split(selector, len(terms)), jnp.split(target, len(terms)), strict=True
-        )
-        return jnp.stack(
-            [
-                weight
-                * error(predicted, levels, first.action, reward, going, chooser, judge).mean()
-                for (reward, going, _, weight), chooser, judge in parts
-            ]
-        ).sum()
+        packed = jax.eval_shape(lambda: pack(collect(weights, state, keys, jnp.float32(0))[1]))
+        shared = _Shared(weights, descent.init(weights), jnp.int32(0), jnp.float32(0))
+        return LearnerState(weights, shared, _Rows(state, buffer.empty(packed)))
 
     def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
-        play_key, sample_key = jax.random.split(key)
-        shared, explored = state.shared, jnp.minimum(progress / config.exploration, 1)
+        play_key, sample_key = jax.random.split(unrolled(key))
+        shared = state.shared
+        explored = jnp.minimum(progress / config.exploration, 1)
         epsilon = config.epsilon_start + explored * (config.epsilon_end - config.epsilon_start)
-        playing, stored = collect(
-            state.weights, state.rows.state, mesh.row_keys(play_key, environments), epsilon
-        )
-        ring = memory(stored).add(state.rows.ring, stored, shared.written)
-        written = shared.written + 1
-        runs = memory(stored).sample(
-            ring,
-            mesh.row_keys(sample_key, environments),
-            written,
-            config.batch // environments,
-            config.n_steps,
-        )
-        value, grads = jax.value_and_grad(loss)(state.weights, shared, runs)
-        grads = optax.tree.scale(written >= config.n_steps, grads)
-        grads, reward = mesh.average((grads, stored.reward.mean()))
-        weights, moments = choose_optimiser(optimiser, config.adam).step(
-            state.weights, shared.optimiser, grads, progress
-        )
-        target = optax.incremental_update(
-            weights, shared.target, config.target_step * (written % config.target_period == 0)
-        )
-        mean_reward = shared.mean_reward + config.centring * (reward - shared.mean_reward)
-        after = LearnerState(
-            weights, _Shared(target, moments, written, mean_reward), _Rows(playing, ring)
-        )
-        return after, {"loss": value, "reward": reward / reward_scale, "epsilon": epsilon}
+        play_keys = mesh.row_keys(play_key, environments)
+        env_state, transition = collect(state.weights, state.rows.state, play_keys, epsilon)
 
-    least = -(-_LEAST_BATCH * environments // config.batch)
-    return Learner(init, update, environments, mesh.even_split(environments, least))
+        ring = buffer.add(state.rows.ring, pack(transition), shared.written)
+        written = shared.written + 1
+        sample_keys = mesh.row_keys(sample_key, environments)
+        count = config.batch // environments
+        sequences = unpack(
+            buffer.sample(ring, sample_keys, written, count, config.n_steps), transition
+        )
+
+        loss = functools.partial(_loss, quantiles, allowed, config, shared, sequences)
+        objective, grads = differentiate(loss, state.weights)
+        grads = optax.tree.scale(written >= config.n_steps, grads)
+        grads, reward = mesh.average((grads, transition.reward.mean()))
+        weights, moments = descent.step(state.weights, shared.optimiser, grads, progress, objective)
+
+        target_step = config.target_step * (written % config.target_period == 0)
+        shared = _Shared(
+            target=optax.incremental_update(weights, shared.target, target_step),
+            optimiser=moments,
+            written=written,
+            mean_reward=shared.mean_reward + config.centring * (reward - shared.mean_reward),
+        )
+        metrics = {"loss": objective.value, "reward": reward / reward_scale, "epsilon": epsilon}
+        return LearnerState(weights, shared, _Rows(env_state, ring)), metrics
+
+    least_environments = math.ceil(_LEAST_BATCH * environments / config.batch)
+    return Learner(init, update, environments, mesh.even_split(environments, least_environments))
+
+
+def _loss(
+    quantiles: Quantiles,
+    allowed: Callable[[PyTree], Array],
+    config: QRDQN,
+    shared: _Shared,
+    sequences: _Transition,
+    weights: PyTree,
+) -> Array:
+    """Equation 7.21, on `[B, n_steps]` transitions."""
+    import rlax  # Slow to import, and inference does not need it.
+
+    first = jax.tree.map(lambda leaf: leaf[:, 0], sequences)
+    rewards = sequences.reward - shared.mean_reward
+    returns = [_Return(rewards[:, 0], first.discount, first.next_observation, 1.0)]
+    if config.n_step_weight:
+        total, discount, last = jax.vmap(n_step_returns)(
+            rewards, sequences.discount, sequences.ended
+        )
+        rows = jnp.arange(len(last))
+        reached = jax.tree.map(lambda leaf: leaf[rows, last], sequences.next_observation)
+        returns.append(_Return(total, discount, reached, config.n_step_weight))
+
+    # The one-step and n-step terms share one pass of each network.
+    batched = jax.vmap(quantiles, (None, 0))
+    next_observations = [term.next_observation for term in returns]
+    o_t = jax.tree.map(lambda *parts: jnp.concatenate(parts), *next_observations)
+    online_q_t = batched(jax.lax.stop_gradient(weights), o_t)
+    selector_q_t = jnp.where(jax.vmap(allowed)(o_t)[:, None], online_q_t, -jnp.inf)
+    target_q_t = batched(shared.target, o_t)
+    q_tm1 = batched(weights, first.observation)
+
+    midpoints = (jnp.arange(q_tm1.shape[1]) + 0.5) / q_tm1.shape[1]
+    quantile_loss = jax.vmap(
+        functools.partial(rlax.quantile_q_learning, huber_param=config.huber),
+        in_axes=(0, None, 0, 0, 0, 0, 0),
+    )
+    selectors = jnp.split(selector_q_t, len(returns))
+    targets = jnp.split(target_q_t, len(returns))
+    terms = []
+    for term, selector, target in zip(returns, selectors, targets, strict=True):
+        losses = quantile_loss(
+            q_tm1, midpoints, first.action, term.reward, term.discount, selector, target
+        )
+        terms.append(term.weight * losses.mean())
+    return jnp.stack(terms).sum()
 
 
 def _allowed(env: Environment, params: PyTree, observation: PyTree) -> Array:

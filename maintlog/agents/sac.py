@@ -1,6 +1,7 @@
 """Discrete soft actor-critic on a window of recent inputs, with a replay of whole episodes."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,28 +11,33 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from maintlog.agents.optimiser import Adam, choose_optimiser
-from maintlog.agents.supervised import draw
+from maintlog.agents.optimiser import Adam, Objective, choose_optimiser
 from maintlog.core import mesh, rollout
 from maintlog.core.environment import Environment, PyTree
+from maintlog.core.keys import unrolled
 from maintlog.core.learner import Learner, LearnerState, Metrics
 from maintlog.core.policy import Policy
+from maintlog.core.replay_buffer import ReplayBuffer
 from maintlog.core.settings import Count, Fraction, NonNegative, Settings, Size
 
 
 @dataclasses.dataclass(frozen=True)
 class SAC(Settings):
-    """An update plays one episode, then takes `steps` gradient steps on `batch` episodes each.
+    """Settings of soft actor-critic. An update plays one episode, and then learns.
 
     Attributes:
         window: The latest inputs that the networks see.
-        capacity: The episodes that the replay keeps.
+        steps: Gradient steps in an update.
+        batch: Episodes in each of them.
+        capacity: The episodes that the replay buffer keeps.
+        discount: Per step.
         temperature: The weight of the policy's entropy, α.
         trace: The λ of the critics' Q(λ) targets; 0 gives one-step targets. Where the window
             hides part of the state, one step credits an action only with what shows at once.
         pull: The weight of a cross-entropy toward the policy that the critics imply. It has the
             actor's own optimum, but unlike the actor's loss it revives an action that has died out.
         keep: The share of a target network that each step leaves as it was, τ.
+        adam: The optimiser.
     """
 
     window: Size = 5
@@ -47,7 +53,12 @@ class SAC(Settings):
 
 
 class ObservationEncoder(NamedTuple):
-    """`read` maps its own memory and an observation to an input vector and the next memory."""
+    """Turns one episode's observations into a network's inputs.
+
+    Attributes:
+        read: `(memory, observation) -> ([F] inputs, memory)`.
+        start: `() -> memory` before the first observation. By default there is none.
+    """
 
     read: Callable[[PyTree, PyTree], tuple[Array, PyTree]]
     start: Callable[[], PyTree] = tuple
@@ -59,39 +70,47 @@ class _Episodes(NamedTuple):
     reward: Array
 
 
+class _Memory(NamedTuple):
+    """The `[B, window, F]` latest inputs, with zeros before the first, and the encoder's memory."""
+
+    windows: Array
+    encoder: PyTree
+
+
 def initial_weights(network: nn.Module, window: Array, key: Array) -> PyTree:
     """An actor and two critics. Each maps `[window, B, F]` to `[B, actions]`."""
-    actor, *critics = (network.init(own, window) for own in jax.random.split(key, 3))
+    actor, *critics = (network.init(own_key, window) for own_key in jax.random.split(key, 3))
     return {"actor": actor, "critics": critics}
 
 
 def windowed_policy(
     name: str,
     network: nn.Module,
-    senses: ObservationEncoder,
+    encoder: ObservationEncoder,
     window: int,
     weights: PyTree,
     greedy: bool,
 ) -> Policy:
-    """Its memory is the `[B, window, F]` inputs, zeros before the first, and that of the senses."""
+    """The actor as a policy, which takes its likeliest action if `greedy`, and else samples."""
 
-    def start(weights: PyTree, params: PyTree, observation: PyTree) -> PyTree:
-        def blank(observation: PyTree) -> PyTree:
-            inputs, _ = senses.read(senses.start(), observation)
-            return jnp.zeros((window, len(inputs))), senses.start()
+    def start(weights: PyTree, params: PyTree, observation: PyTree) -> _Memory:
+        def blank(observation: PyTree) -> _Memory:
+            inputs, _ = encoder.read(encoder.start(), observation)
+            return _Memory(jnp.zeros((window, len(inputs))), encoder.start())
 
         return jax.vmap(blank)(observation)
 
     def act(
-        weights: PyTree, params: PyTree, memory: PyTree, observation: PyTree, keys: Array
-    ) -> tuple[Array, PyTree]:
-        inputs, sensed = jax.vmap(senses.read)(memory[1], observation)
-        windows = jnp.concatenate([memory[0][:, 1:], inputs[:, None]], axis=1)
+        weights: PyTree, params: PyTree, memory: _Memory, observation: PyTree, keys: Array
+    ) -> tuple[Array, _Memory]:
+        inputs, encoder_memory = jax.vmap(encoder.read)(memory.encoder, observation)
+        windows = jnp.concatenate([memory.windows[:, 1:], inputs[:, None]], axis=1)
         logits: PyTree = network.apply(weights["actor"], windows.swapaxes(0, 1))
-        action = (
-            logits.argmax(axis=-1) if greedy else jax.vmap(jax.random.categorical)(keys, logits)
-        )
-        return action[:, None], (windows, sensed)
+        if greedy:
+            action = logits.argmax(axis=-1)
+        else:
+            action = jax.vmap(jax.random.categorical)(unrolled(keys), logits)
+        return action[:, None], _Memory(windows, encoder_memory)
 
     return Policy(name, act, start=start, weights=weights, batched=True)
 
@@ -101,87 +120,105 @@ def sac(
     params: PyTree,
     horizon: int,
     network: nn.Module,
-    senses: ObservationEncoder,
+    encoder: ObservationEncoder,
     config: SAC,
     optimiser: optax.GradientTransformation | None = None,
 ) -> Learner:
-    """For episodes that terminate after `horizon` steps, with one unmasked pick in each."""
-    import rlax  # Slow to import, and inference does not need it.
+    """Discrete soft actor-critic with twin critics (Arcieri et al., Algorithm 1).
 
+    Args:
+        env: Its episodes terminate after `horizon` steps, with one unmasked pick in each.
+        params: The one instance that is learned.
+        horizon: Steps in an episode.
+        network: Maps `[window, B, F]` inputs to `[B, actions]`; see `initial_weights`.
+        encoder: Makes those inputs.
+        config: The settings.
+        optimiser: One of optax's, in place of `config.adam`.
+
+    Returns:
+        A learner whose metrics are `loss`, `entropy` and `reward`.
+    """
     descent = choose_optimiser(optimiser, config.adam)
+    buffer = ReplayBuffer(config.capacity)
 
     def play(weights: PyTree, key: Array) -> _Episodes:
-        policy = windowed_policy("training", network, senses, config.window, weights, greedy=False)
+        policy = windowed_policy("training", network, encoder, config.window, weights, greedy=False)
         played = rollout.from_start(env, policy, params, key[None], horizon)
         return _Episodes(
-            played.memory[0][:, 0, -1], played.action[:, 0, 0], played.step.reward[:, 0]
+            inputs=played.memory.windows[:, 0, -1],
+            action=played.action[:, 0, 0],
+            reward=played.step.reward[:, 0],
         )
-
-    def loss(weights: PyTree, targets: PyTree, batch: _Episodes) -> tuple[Array, Array]:
-        padded = jnp.pad(batch.inputs, ((0, 0), (config.window - 1, 0), (0, 0)))
-        windows = jnp.stack(
-            [jax.lax.collapse(padded[:, lag : lag + horizon], 0, 2) for lag in range(config.window)]
-        )
-
-        def apply(own: PyTree) -> Array:
-            return jnp.reshape(network.apply(own, windows), (*batch.action.shape, -1))  # type: ignore[arg-type]
-
-        log_probs = jax.nn.log_softmax(apply(weights["actor"]))
-        values = list(map(apply, weights["critics"]))
-
-        def soft_value(pair: list[Array]) -> Array:
-            worth = jax.lax.stop_gradient(jnp.minimum(*pair)) - config.temperature * log_probs
-            return jnp.sum(jnp.exp(log_probs) * worth, axis=-1)
-
-        taken, judged = jax.nn.one_hot(batch.action, log_probs.shape[-1]), list(map(apply, targets))
-        aim = jax.vmap(rlax.general_off_policy_returns_from_q_and_v, (0, 0, 0, None, None))(
-            jnp.sum(jnp.minimum(*judged) * taken, axis=-1)[:, 1:],
-            jnp.pad(jax.lax.stop_gradient(soft_value(judged))[:, 1:], ((0, 0), (0, 1))),
-            batch.reward,
-            jnp.full(horizon, config.discount),
-            jnp.full(horizon - 1, config.trace),
-        )
-        error = sum(optax.l2_loss(jnp.sum(own * taken, axis=-1), aim).mean() for own in values)
-        if config.pull:
-            implied = jax.lax.stop_gradient(jnp.minimum(*values)) / (config.temperature + 1e-6)
-            error -= config.pull * jnp.sum(jax.nn.softmax(implied) * log_probs, axis=-1).mean()
-        entropy = -jnp.sum(jnp.exp(log_probs) * log_probs, axis=-1).mean()
-        return error - soft_value(values).mean(), entropy
 
     def init(weights: PyTree, key: Array) -> LearnerState:
-        shapes = jax.eval_shape(play, weights, key)
-        replay = jax.tree.map(
-            lambda one: jnp.zeros((config.capacity, *one.shape), one.dtype), shapes
-        )
-        return LearnerState(
-            weights, (descent.init(weights), weights["critics"], replay, jnp.int32(0)), ()
-        )
+        ring = buffer.empty(jax.eval_shape(play, weights, key))
+        shared = descent.init(weights), weights["critics"], ring, jnp.int32(0)
+        return LearnerState(weights, shared, ())
 
     def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
-        optimiser, targets, replay, played = state.shared
-        play_key, learn_key = jax.random.split(key)
+        moments, targets, ring, written = state.shared
+        play_key, learn_key = jax.random.split(unrolled(key))
         episode = play(state.weights, play_key)
-        replay = jax.tree.map(
-            lambda all, one: all.at[played % config.capacity].set(one), replay, episode
-        )
-        held = jnp.minimum(played + 1, config.capacity).astype(jnp.uint32)
+        ring = buffer.add(ring, episode, written)
+        written += 1
 
-        def step(carry: PyTree, key: Array) -> tuple[PyTree, Metrics]:
-            weights, optimiser, targets = carry
-            rows = draw(mesh.row_keys(key, config.batch), held)
-            batch = jax.tree.map(lambda column: column[rows], replay)
-            (value, entropy), grads = jax.value_and_grad(loss, has_aux=True)(
-                weights, targets, batch
-            )
-            weights, optimiser = descent.step(weights, optimiser, mesh.average(grads), progress)
+        def gradient_step(carry: PyTree, key: Array) -> tuple[PyTree, Metrics]:
+            weights, moments, targets = carry
+            sampled = buffer.sample(ring, mesh.row_keys(key, config.batch), written)
+            batch = jax.tree.map(lambda column: column[:, 0], sampled)
+            loss = functools.partial(_loss, network, config, targets, batch)
+            (value, entropy), grads = jax.value_and_grad(loss, has_aux=True)(weights)
+            objective = Objective(value, lambda weights: loss(weights)[0])
+            grads = mesh.average(grads)
+            weights, moments = descent.step(weights, moments, grads, progress, objective)
             targets = optax.incremental_update(weights["critics"], targets, 1 - config.keep)
-            return (weights, optimiser, targets), {"loss": value, "entropy": entropy}
+            return (weights, moments, targets), {"loss": value, "entropy": entropy}
 
-        first = state.weights, optimiser, targets
-        (weights, *kept), metrics = jax.lax.scan(
-            step, first, jax.random.split(learn_key, config.steps)
-        )
+        keys = jax.random.split(learn_key, config.steps)
+        carry, metrics = jax.lax.scan(gradient_step, (state.weights, moments, targets), keys)
+        weights, moments, targets = carry
         means = jax.tree.map(jnp.mean, metrics | {"reward": episode.reward})
-        return LearnerState(weights, (*kept, replay, played + 1), ()), means
+        return LearnerState(weights, (moments, targets, ring, written), ()), means
 
     return Learner(init, update, horizon, mesh.even_split(config.batch, 1))
+
+
+def _loss(
+    network: nn.Module, config: SAC, targets: PyTree, batch: _Episodes, weights: PyTree
+) -> tuple[Array, Array]:
+    """The sum of the critics' and the actor's losses on `[B, T]` steps, and the mean entropy."""
+    import rlax  # Slow to import, and inference does not need it.
+
+    episodes, horizon = batch.action.shape
+    padded = jnp.pad(batch.inputs, ((0, 0), (config.window - 1, 0), (0, 0)))
+    lagged = [padded[:, lag : lag + horizon] for lag in range(config.window)]
+    windows = jnp.stack([jax.lax.collapse(inputs, 0, 2) for inputs in lagged])
+
+    def by_action(weights: PyTree) -> Array:
+        outputs: PyTree = network.apply(weights, windows)
+        return outputs.reshape(episodes, horizon, -1)
+
+    log_probs = jax.nn.log_softmax(by_action(weights["actor"]))
+    twin_q = [by_action(critic) for critic in weights["critics"]]
+    min_q = jax.lax.stop_gradient(jnp.minimum(*twin_q))
+    target_q = jnp.minimum(*(by_action(target) for target in targets))
+    taken = jax.nn.one_hot(batch.action, log_probs.shape[-1])
+
+    def soft_value(q: Array) -> Array:
+        return jnp.sum(jnp.exp(log_probs) * (q - config.temperature * log_probs), axis=-1)
+
+    q_t = jnp.sum(target_q * taken, axis=-1)[:, 1:]
+    v_t = jax.lax.stop_gradient(soft_value(target_q))[:, 1:]
+    v_t = jnp.pad(v_t, ((0, 0), (0, 1)))  # Nothing follows the last step.
+    discounts = jnp.full(horizon, config.discount)
+    traces = jnp.full(horizon - 1, config.trace)
+    lambda_returns = jax.vmap(rlax.general_off_policy_returns_from_q_and_v, (0, 0, 0, None, None))
+    returns = lambda_returns(q_t, v_t, batch.reward, discounts, traces)
+    critic_loss = sum(optax.l2_loss(jnp.sum(q * taken, axis=-1), returns).mean() for q in twin_q)
+
+    actor_loss = -soft_value(min_q).mean()
+    if config.pull:
+        implied_policy = jax.nn.softmax(min_q / (config.temperature + 1e-6))
+        actor_loss -= config.pull * jnp.sum(implied_policy * log_probs, axis=-1).mean()
+    entropy = -jnp.sum(jnp.exp(log_probs) * log_probs, axis=-1).mean()
+    return critic_loss + actor_loss, entropy

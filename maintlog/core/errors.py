@@ -18,9 +18,11 @@ def check_range(name: str, value: float, least: float, most: float) -> None:
 
 
 def check_seed(seed: int) -> None:
+    """Refuses a seed that does not fit a signed 32-bit word."""
     check_range("the seed", seed, 0, 2**31 - 1)
 
 
 def listing(names: Sequence[str], most: int = 10) -> str:
     """The first few names, and how many more there are."""
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown

@@ -1,5 +1,7 @@
 """Plays many episodes of a policy, in blocks split over the devices, summing as it goes."""
 
+import dataclasses
+import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -7,10 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.sharding import Mesh
 
 from maintlog.core import mesh, rollout
 from maintlog.core.environment import Environment, Instances, PyTree
 from maintlog.core.keys import fold_rows, seed_key
+from maintlog.core.mesh import REPLICATED, SHARDED
 from maintlog.core.policy import Policy
 from maintlog.core.xla.compiling import in_background
 
@@ -19,15 +23,27 @@ Score: TypeAlias = Callable[[rollout.Transition, Array], PyTree]
 OnProgress: TypeAlias = Callable[[float, dict[str, float]], None]
 """Is told the fraction done, and the latest metrics if there are any."""
 
-_CHUNK_SECONDS = 0.5
+_CHUNK_SECONDS = 0.5  # Between reports of progress, and chances to stop on Ctrl-C.
+_ACCELERATOR_BLOCKS = 64  # An accelerator plays so many of a CPU core's blocks at a time.
 
 
 class Played(NamedTuple):
-    """`totals` and `kept` are NumPy arrays with a row for each episode."""
+    """The outcome of `play`.
+
+    Attributes:
+        totals: The sums of the scores, as NumPy arrays with a row for each episode.
+        kept: What was kept of each episode's last state, in the same form.
+        steps_per_second: Of all episodes together, without compilation.
+    """
 
     totals: PyTree
     kept: PyTree
     steps_per_second: float
+
+
+class _Carry(NamedTuple):
+    episodes: rollout.Episodes
+    totals: PyTree
 
 
 def play(
@@ -46,8 +62,8 @@ def play(
 ) -> Played:
     """Plays `steps` periods of each episode. No trajectory is stored.
 
-    An episode's luck depends on `seed` and its number alone: not on the policy, the block size
-    or the devices.
+    An episode's noise depends on `seed` and its number alone: not on the policy, the block size
+    or the devices. Policies are therefore compared on common random numbers.
 
     Args:
         env: Its episodes must not terminate before `steps`.
@@ -55,105 +71,52 @@ def play(
         instances: Shared, or one row for each episode.
         episodes: How many to play.
         steps: Periods in each.
-        seed: Decides the luck.
+        seed: Decides the random numbers.
         block: The most episodes that a CPU core plays at a time. A GPU takes 64 times as many.
         score: What to sum.
         keep: What to return of each batch of last states.
         on_progress: Is called about twice a second.
-        noise_cycle: Episodes this many apart meet the same luck.
+        noise_cycle: Episodes this many apart get the same random numbers.
+
+    Returns:
+        Each episode's totals, and the speed.
     """
     devices = max(mesh.possible_sizes(episodes))
-    blocks = -(-episodes // (devices * block * (1 if jax.default_backend() == "cpu" else 64)))
-    size = devices * -(-episodes // (devices * blocks))
-    grid, layout = (
-        mesh.make_mesh(devices),
-        mesh.REPLICATED if instances.axis is None else mesh.SHARDED,
-    )
+    batch = _batch_size(episodes, devices, block)
+    device_mesh = mesh.make_mesh(devices)
+    layout = REPLICATED if instances.axis is None else SHARDED
+    weights, key = mesh.place((policy.weights, seed_key(seed)), device_mesh, REPLICATED)
 
-    def start(
-        weights: PyTree, instances: Instances, key: Array, numbers: Array
-    ) -> tuple[Instances, PyTree]:
-        acting, keys = policy.with_weights(weights), fold_rows(key, numbers)
-        context = rollout.prepare(env, acting, instances)
-        first = rollout.begin(
-            env, acting, instances, context, rollout.reset(env, instances, keys), keys
-        )
-        shapes = jax.eval_shape(period, weights, instances, context, first, jnp.int32(0))[1]
-        return context, (first, jax.tree.map(jnp.zeros_like, shapes))
+    def batch_from(first: int) -> tuple[Instances, Array]:
+        # The last batch is filled up with repeats of the last episode.
+        numbers = np.minimum(np.arange(first, first + batch, dtype=np.int32), episodes - 1)
+        chosen = instances
+        if instances.axis is not None:
+            chosen = jax.tree.map(lambda rows: rows[numbers], instances)
+        noise_numbers = numbers % (noise_cycle or episodes)
+        return mesh.place((chosen, noise_numbers), device_mesh, (layout, SHARDED))
 
-    @jax.jit  # Traced once, for its shapes and for the loop.
-    def period(
-        weights: PyTree,
-        instances: Instances,
-        context: Instances,
-        playing: rollout.Episodes,
-        number: Array,
-    ) -> PyTree:
-        playing, transition = rollout.advance(
-            env, policy.with_weights(weights), instances, context, playing, number
-        )
-        return playing, score(transition, number)
-
-    def run(
-        weights: PyTree,
-        instances: Instances,
-        context: Instances,
-        carry: PyTree,
-        begin: Array,
-        end: Array,
-    ) -> PyTree:
-        def body(number: Array, carry: PyTree) -> PyTree:
-            playing, scores = period(weights, instances, context, carry[0], number)
-            return playing, jax.tree.map(jnp.add, carry[1], scores)
-
-        return jax.lax.fori_loop(begin, end, body, carry)
-
-    starter = mesh.sharded(
-        start,
-        grid,
-        (mesh.REPLICATED, layout, mesh.REPLICATED, mesh.SHARDED),
-        (layout, mesh.SHARDED),
-    )
-    runner = mesh.sharded(
-        run,
-        grid,
-        (mesh.REPLICATED, layout, layout, mesh.SHARDED, mesh.REPLICATED, mesh.REPLICATED),
-        mesh.SHARDED,
-        donate=(3,),
-    )
-    weights, key = mesh.place((policy.weights, seed_key(seed)), grid, mesh.REPLICATED)
-
-    def arguments(first: int) -> tuple[PyTree, Instances, Array, np.ndarray]:
-        # The last block is filled up with repeats of the last episode.
-        numbers = np.minimum(np.arange(first, first + size, dtype=np.int32), episodes - 1)
-        chosen = (
-            instances
-            if instances.axis is None
-            else jax.tree.map(lambda rows: rows[numbers], instances)
-        )
-        chosen, numbers = mesh.place(
-            (chosen, numbers % (noise_cycle or episodes)), grid, (layout, mesh.SHARDED)
-        )
-        return weights, chosen, key, numbers
-
-    given = arguments(0)
-    starting = in_background(lowered := starter.lower(*given))
-    runner = runner.lower(*given[:2], *lowered.out_info, np.int32(0), np.int32(0)).compile()
-    starter = starting.result()
-    results, stride, started = [], 1, mesh.now()
-    for first in range(0, episodes, size):
-        given, done = arguments(first), 0
-        context, carry = starter(*given)
-        while done < steps:
-            ticked, count = mesh.now(), min(stride, steps - done)
-            carry = jax.block_until_ready(
-                runner(*given[:2], context, carry, np.int32(done), np.int32(done + count))
-            )
-            stride = max(1, int(_CHUNK_SECONDS * count / (mesh.now() - ticked)))
-            done += count
+    simulation = _Simulation(env, policy, score)
+    start, run = simulation.compile(device_mesh, layout, weights, key, *batch_from(0))
+    results = []
+    chunk = 1
+    started = mesh.now()
+    for first in range(0, episodes, batch):
+        chosen, numbers = batch_from(first)
+        context, carry = start(weights, key, chosen, numbers)
+        period = 0
+        while period < steps:
+            chunk_started = mesh.now()
+            end = min(period + chunk, steps)
+            carry = run(weights, chosen, context, carry, np.int32(period), np.int32(end))
+            jax.block_until_ready(carry)
+            periods_per_second = (end - period) / (mesh.now() - chunk_started)
+            chunk = max(1, int(_CHUNK_SECONDS * periods_per_second))
+            period = end
             if on_progress:
-                on_progress((first + min(size, episodes - first) * done / steps) / episodes, {})
-        results.append(mesh.fetch((carry[1], keep(carry[0].state))))
+                under_way = min(batch, episodes - first)
+                on_progress((first + under_way * period / steps) / episodes, {})
+        results.append(mesh.fetch((carry.totals, keep(carry.episodes.state))))
     totals, kept = jax.tree.map(lambda *parts: np.concatenate(parts)[:episodes], *results)
     return Played(totals, kept, episodes * steps / (mesh.now() - started))
 
@@ -161,3 +124,83 @@ def play(
 def part_of(on_progress: OnProgress | None, index: float, count: float) -> OnProgress | None:
     """Reports the progress of job `index` as that of `count` equal jobs."""
     return on_progress and (lambda done, metrics: on_progress((index + done) / count, metrics))
+
+
+def _batch_size(episodes: int, devices: int, block: int) -> int:
+    """Of the fewest equal batches that give no device more than a block."""
+    if jax.default_backend() != "cpu":
+        block *= _ACCELERATOR_BLOCKS
+    batches = math.ceil(episodes / (devices * block))
+    return devices * math.ceil(episodes / (devices * batches))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Simulation:
+    env: Environment
+    policy: Policy
+    score: Score
+
+    def compile(
+        self,
+        device_mesh: Mesh,
+        layout: PyTree,
+        weights: PyTree,
+        key: Array,
+        instances: Instances,
+        numbers: Array,
+    ) -> tuple[Callable, Callable]:
+        """The programs that start a batch and run it on, compiled at the same time."""
+
+        @jax.jit  # Traced once, for its shapes and for the loop.
+        def play_period(
+            weights: PyTree,
+            instances: Instances,
+            context: Instances,
+            episodes: rollout.Episodes,
+            period: Array,
+        ) -> tuple[rollout.Episodes, PyTree]:
+            policy = self.policy.with_weights(weights)
+            episodes, transition = rollout.advance(
+                self.env, policy, instances, context, episodes, period
+            )
+            return episodes, self.score(transition, period)
+
+        def start(
+            weights: PyTree, key: Array, instances: Instances, numbers: Array
+        ) -> tuple[Instances, _Carry]:
+            policy = self.policy.with_weights(weights)
+            keys = fold_rows(key, numbers)
+            context = rollout.prepare(self.env, policy, instances)
+            state = rollout.reset(self.env, instances, keys)
+            episodes = rollout.begin(self.env, policy, instances, context, state, keys)
+            _, scores = jax.eval_shape(
+                play_period, weights, instances, context, episodes, jnp.int32(0)
+            )
+            return context, _Carry(episodes, jax.tree.map(jnp.zeros_like, scores))
+
+        def run(
+            weights: PyTree,
+            instances: Instances,
+            context: Instances,
+            carry: _Carry,
+            begin: Array,
+            end: Array,
+        ) -> _Carry:
+            def body(period: Array, carry: _Carry) -> _Carry:
+                episodes, scores = play_period(weights, instances, context, carry.episodes, period)
+                return _Carry(episodes, jax.tree.map(jnp.add, carry.totals, scores))
+
+            return jax.lax.fori_loop(begin, end, body, carry)
+
+        start_specs = (REPLICATED, REPLICATED, layout, SHARDED)
+        run_specs = (REPLICATED, layout, layout, SHARDED, REPLICATED, REPLICATED)
+        sharded_start = mesh.sharded(start, device_mesh, start_specs, (layout, SHARDED))
+        sharded_run = mesh.sharded(run, device_mesh, run_specs, SHARDED, donate=(3,))
+        lowered_start = sharded_start.lower(weights, key, instances, numbers)
+        compiling_start = in_background(lowered_start)
+        context, carry = lowered_start.out_info
+        period = np.int32(0)
+        compiled_run = sharded_run.lower(
+            weights, instances, context, carry, period, period
+        ).compile()
+        return compiling_start.result(), compiled_run

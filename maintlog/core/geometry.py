@@ -6,7 +6,9 @@ EARTH_KM = 6371.0088
 
 
 def straight(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    return np.sqrt(sum((start[..., axis] - end[..., axis]) ** 2 for axis in range(start.shape[-1])))
+    """Euclidean distances. Summing axis by axis spares a `[..., axes]` array of differences."""
+    squares = ((start[..., axis] - end[..., axis]) ** 2 for axis in range(start.shape[-1]))
+    return np.sqrt(sum(squares))
 
 
 def on_sphere(degrees: np.ndarray) -> np.ndarray:
@@ -17,4 +19,5 @@ def on_sphere(degrees: np.ndarray) -> np.ndarray:
 
 def great_circle(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """Kilometres between latitudes and longitudes."""
-    return 2 * EARTH_KM * np.arcsin(np.minimum(straight(on_sphere(start), on_sphere(end)) / 2, 1))
+    chord = straight(on_sphere(start), on_sphere(end))
+    return 2 * EARTH_KM * np.arcsin(np.minimum(chord / 2, 1))

@@ -74,19 +74,22 @@ def interleave(learners: Sequence[Learner]) -> Learner:
 
     def init(weights: PyTree, key: Array) -> LearnerState:
         states = [
-            one.init(weights, jax.random.fold_in(key, turn)) for turn, one in enumerate(learners)
+            learner.init(weights, jax.random.fold_in(key, turn))
+            for turn, learner in enumerate(learners)
         ]
         return states[0]._replace(rows=[state.rows for state in states])
 
     def update(state: LearnerState, key: Array, progress: Array) -> tuple[LearnerState, Metrics]:
-        rows, metrics = list(state.rows), []
-        for turn, one in enumerate(learners):
-            state, own = one.update(
-                state._replace(rows=rows[turn]), jax.random.fold_in(key, turn), progress
-            )
+        rows = list(state.rows)
+        all_metrics = []
+        for turn, learner in enumerate(learners):
+            turn_key = jax.random.fold_in(key, turn)
+            state, metrics = learner.update(state._replace(rows=rows[turn]), turn_key, progress)
             rows[turn] = state.rows
-            metrics.append(own)
-        return state._replace(rows=rows), jax.tree.map(lambda *all: sum(all) / len(all), *metrics)
+            all_metrics.append(metrics)
+        means = jax.tree.map(lambda *values: sum(values) / len(values), *all_metrics)
+        return state._replace(rows=rows), means
 
-    devices = math.gcd(*(one.devices for one in learners))
-    return Learner(init, update, sum(one.samples for one in learners), devices)
+    samples = sum(learner.samples for learner in learners)
+    devices = math.gcd(*(learner.devices for learner in learners))
+    return Learner(init, update, samples, devices)

@@ -15,15 +15,22 @@ from jax.tree_util import Partial
 from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import DivergedError, InputError, check_range
+from maintlog.core.keys import ordinary, unrolled
 from maintlog.core.learner import LAYOUT, Learner, LearnerState, Metrics, Phase
+from maintlog.core.mesh import REPLICATED
 
-_CHUNK_SECONDS = 0.5
+_CHUNK_SECONDS = 0.5  # Between reports, and chances to save or to stop on Ctrl-C.
 _MOST_UPDATES = 2**31 - 1
 
 
 @dataclasses.dataclass(frozen=True)
 class Budget:
-    """How long to train: by `samples`, which repeats exactly, or by `minutes`."""
+    """How long to train. Exactly one field is given.
+
+    Attributes:
+        samples: Steps of one environment, or examples. Such a run repeats exactly.
+        minutes: Of training time, without compilation.
+    """
 
     samples: int | None = None
     minutes: float | None = None
@@ -39,7 +46,7 @@ class Budget:
     @property
     def total(self) -> float:
         """The budget in its own unit, samples or seconds."""
-        return self.samples if self.minutes is None else 60 * self.minutes  # type: ignore[return-value]
+        return 60 * self.minutes if self.minutes else self.samples or 0
 
     def spent(self, clock: "Clock") -> float:
         """What `clock` has used, in the same unit."""
@@ -48,7 +55,15 @@ class Budget:
 
 @dataclasses.dataclass(frozen=True)
 class Clock:
-    """How far a run has come. `seconds` leaves out `compile_seconds`."""
+    """How far a run has come.
+
+    Attributes:
+        samples: Steps of one environment, or examples.
+        updates: Of the learner.
+        seconds: Training time, without `compile_seconds`.
+        compile_seconds: Time spent on compilation.
+        phase: The index of the phase that is under way.
+    """
 
     samples: int = 0
     updates: int = 0
@@ -58,12 +73,35 @@ class Clock:
 
 
 class Report(NamedTuple):
-    """The run after a chunk. The next chunk reuses the buffers of `state`."""
+    """The run after a chunk of updates.
+
+    Attributes:
+        clock: The totals so far.
+        state: On the devices. The next chunk reuses its buffers.
+        metrics: The learner's, as means over the chunk.
+        progress: The fraction of the budget that is spent.
+    """
 
     clock: Clock
     state: LearnerState
     metrics: dict[str, float]
     progress: float
+
+
+class _Schedule(NamedTuple):
+    """Where a chunk stands in its phase.
+
+    Attributes:
+        first: The number of its first update in the run.
+        updates: How many it makes.
+        left: The updates from its start to the end of the phase.
+        rate: The progress that each makes.
+    """
+
+    first: Any = np.uint32(0)
+    updates: Any = np.int32(0)
+    left: Any = np.int32(0)
+    rate: Any = np.float32(0)
 
 
 def state_shapes(learner: Learner, weights: PyTree, key: Array) -> LearnerState:
@@ -74,10 +112,20 @@ def state_shapes(learner: Learner, weights: PyTree, key: Array) -> LearnerState:
 def train(
     phases: Sequence[Phase], start: PyTree | LearnerState, key: Array, budget: Budget, clock: Clock
 ) -> Iterator[Report]:
-    """Trains from `start`: weights, or the state that was saved with `clock`.
+    """Trains until the budget is spent.
 
     Keys and schedules depend on the number of the update alone. So under a budget of samples
     the result is the same wherever the chunks end, and wherever a run was stopped and resumed.
+
+    Args:
+        phases: They run in turn, each for its share of the budget.
+        start: The first weights, or the state that was saved with `clock`.
+        key: The root of the learners' keys.
+        budget: For all phases together.
+        clock: `Clock()` for a new run.
+
+    Yields:
+        A report about twice a second.
 
     Raises:
         DivergedError: In place of the report of a chunk whose loss or weights are not finite.
@@ -86,109 +134,118 @@ def train(
     shares = list(itertools.accumulate((phase.share for phase in phases), initial=0.0))
     edges = [round(budget.total * (share / shares[-1]), 4) for share in shares]
     state = start
-    for number, phase in list(enumerate(phases))[clock.phase :]:
-        end, length = edges[number + 1], edges[number + 1] - edges[number]
+    for number in range(clock.phase, len(phases)):
+        phase = phases[number]
+        begin, end = edges[number : number + 2]
         if budget.spent(clock) >= end:
             continue
         started = mesh.now()
-        learner, (low, high) = phase.learner, phase.span
-        grid = mesh.make_mesh(learner.devices)
-        carries_on = all(later.span[0] > 0 for later in phases[clock.phase + 1 : number + 1])
-        if isinstance(state, LearnerState) and carries_on:
-            state = mesh.place(mesh.fetch(state), grid, LAYOUT)
-        else:
-            weights = state.weights if isinstance(state, LearnerState) else state
-            state = _initialiser(learner)(
-                *mesh.place(
-                    (mesh.fetch(weights), jax.random.fold_in(init_key, number)),
-                    grid,
-                    mesh.REPLICATED,
-                )
-            )
-        update = learner.update if isinstance(learner.update, Partial) else Partial(learner.update)
-        fixed = mesh.place((update, update_key), grid, mesh.REPLICATED)
-        chunk = _chunk(learner, high).lower(state, *fixed, *_counts(0, 0, 0, 0.0)).compile()
-        ticked = mesh.now()
-        clock = dataclasses.replace(
-            clock, phase=number, compile_seconds=clock.compile_seconds + ticked - started
+        entered = phases[clock.phase + 1 : number + 1]
+        carries_on = all(later.span[0] > 0 for later in entered)
+        state = _enter(phase.learner, state, carries_on, jax.random.fold_in(init_key, number))
+        run_chunk = _compile_chunk(phase, state, update_key)
+        compile_seconds = clock.compile_seconds + mesh.now() - started
+        clock = dataclasses.replace(clock, phase=number, compile_seconds=compile_seconds)
+        for report in _run_phase(phase, run_chunk, state, budget, clock, begin, end):
+            clock, state = report.clock, report.state
+            yield report
+
+
+def _enter(learner: Learner, state: PyTree, carries_on: bool, key: Array) -> LearnerState:
+    """The learner's state on its mesh: the one given, or a new one with the given weights."""
+    device_mesh = mesh.make_mesh(learner.devices)
+    if isinstance(state, LearnerState) and carries_on:
+        return mesh.place(mesh.fetch(state), device_mesh, LAYOUT)
+    weights = mesh.fetch(state.weights if isinstance(state, LearnerState) else state)
+    return _initialiser(learner)(*mesh.place((weights, key), device_mesh, REPLICATED))
+
+
+def _run_phase(
+    phase: Phase,
+    run_chunk: Callable[[LearnerState, _Schedule], tuple],
+    state: LearnerState,
+    budget: Budget,
+    clock: Clock,
+    begin: float,
+    end: float,
+) -> Iterator[Report]:
+    """Runs chunks until `end` of the budget is spent, or the learner has finished."""
+    learner = phase.learner
+    span = phase.span[1] - phase.span[0]
+    seconds_per_update = math.inf
+    last_report = mesh.now()
+    while budget.spent(clock) < end and not learner.finished(state):
+        remaining = end - budget.spent(clock)
+        update_cost = min(seconds_per_update, remaining) if budget.minutes else learner.samples
+        left = min(math.ceil(remaining / update_cost), _MOST_UPDATES)
+        count = max(1, min(left, int(_CHUNK_SECONDS / seconds_per_update)))
+        schedule = _Schedule(
+            first=np.uint32(clock.updates % 2**32),
+            updates=np.int32(count),
+            left=np.int32(left),
+            rate=np.float32(span * update_cost / (end - begin)),
         )
-        pace = math.inf
-        while (remaining := end - budget.spent(clock)) > 0 and not learner.finished(state):
-            cost = learner.samples if budget.minutes is None else min(pace, remaining)
-            left = min(math.ceil(remaining / cost), _MOST_UPDATES)
-            count = max(1, min(left, int(_CHUNK_SECONDS / pace)))
-            started = mesh.now()
-            state, metrics, finite, made = chunk(
-                state, *fixed, *_counts(clock.updates, count, left, (high - low) * cost / length)
+        started = mesh.now()
+        state, metrics, finite, made = run_chunk(state, schedule)
+        updates = int(made)
+        if not finite:
+            raise DivergedError(
+                f"the loss or a weight is not finite by update {clock.updates + updates:,}"
             )
-            count = int(made)
-            if not finite:
-                raise DivergedError(
-                    f"the loss or a weight is not finite by update {clock.updates + count:,}"
-                )
-            now = mesh.now()
-            pace = (now - started) / count
-            clock = dataclasses.replace(
-                clock,
-                samples=clock.samples + count * learner.samples,
-                updates=clock.updates + count,
-                seconds=clock.seconds + now - ticked,
-            )
-            ticked = now
-            means = {name: float(value) for name, value in metrics.items()}
-            spent = max(budget.spent(clock), end if learner.finished(state) else 0)
-            yield Report(clock, state, means, min(1.0, spent / budget.total))
-
-
-def _counts(first: int, count: int, left: int, rate: float) -> tuple[Any, ...]:
-    return np.uint32(first % 2**32), np.int32(count), np.int32(left), np.float32(rate)
+        now = mesh.now()
+        seconds_per_update = (now - started) / updates
+        clock = dataclasses.replace(
+            clock,
+            samples=clock.samples + updates * learner.samples,
+            updates=clock.updates + updates,
+            seconds=clock.seconds + now - last_report,
+        )
+        last_report = now
+        means = {name: float(value) for name, value in metrics.items()}
+        spent = max(budget.spent(clock), end if learner.finished(state) else 0)
+        yield Report(clock, state, means, min(1.0, spent / budget.total))
 
 
 def _initialiser(learner: Learner) -> Callable[[PyTree, Array], LearnerState]:
-    return mesh.sharded(learner.init, mesh.make_mesh(learner.devices), mesh.REPLICATED, LAYOUT)
+    return mesh.sharded(learner.init, mesh.make_mesh(learner.devices), REPLICATED, LAYOUT)
 
 
-def _chunk(learner: Learner, high: float) -> Any:
-    """`count` updates, of the `left` that remain before the progress reaches `high`."""
+def _compile_chunk(
+    phase: Phase, state: LearnerState, key: Array
+) -> Callable[[LearnerState, _Schedule], tuple]:
+    """A program that gives the next state, mean metrics, whether all is finite, and its updates."""
+    learner = phase.learner
 
     def run(
-        state: LearnerState,
-        update: Partial,
-        key: Array,
-        first: Array,
-        count: Array,
-        left: Array,
-        rate: Array,
+        state: LearnerState, update: Partial, key: Array, schedule: _Schedule
     ) -> tuple[LearnerState, Metrics, Array, Array]:
         @jax.jit  # Traced once, for its shapes and for the loop.
-        def one(index: Array, state: LearnerState) -> tuple[LearnerState, Metrics]:
-            progress = jnp.clip(high - (left - index) * rate, 0.0, 1.0)
-            return update(
-                state, jax.random.fold_in(key, first + index.astype(first.dtype)), progress
-            )
+        def numbered_update(index: Array, state: LearnerState) -> tuple[LearnerState, Metrics]:
+            progress = jnp.clip(phase.span[1] - (schedule.left - index) * schedule.rate, 0.0, 1.0)
+            number = schedule.first + index.astype(jnp.uint32)
+            return update(state, ordinary(jax.random.fold_in(unrolled(key), number)), progress)
 
-        def body(carry: PyTree) -> PyTree:
+        def unfinished(carry: tuple[Array, LearnerState, Metrics]) -> Array:
+            index, state, _ = carry
+            return (index < schedule.updates) & jnp.logical_not(learner.finished(state))
+
+        def body(carry: tuple[Array, LearnerState, Metrics]) -> tuple[Array, LearnerState, Metrics]:
             index, state, sums = carry
-            state, metrics = one(index, state)
+            state, metrics = numbered_update(index, state)
             return index + 1, state, jax.tree.map(jnp.add, sums, metrics)
 
-        zeros = {name: jnp.zeros(()) for name in jax.eval_shape(one, count, state)[1]}
-        made, state, sums = jax.lax.while_loop(
-            lambda carry: (carry[0] < count) & jnp.logical_not(learner.finished(carry[1])),
-            body,
-            (jnp.int32(0), state, zeros),
-        )
+        _, names = jax.eval_shape(numbered_update, schedule.updates, state)
+        zeros = {name: jnp.zeros(()) for name in names}
+        made, state, sums = jax.lax.while_loop(unfinished, body, (jnp.int32(0), state, zeros))
         metrics = mesh.average({name: total / made for name, total in sums.items()})
-        finite = [
-            jnp.isfinite(leaf).all() for leaf in jax.tree.leaves((metrics["loss"], state.weights))
-        ]
-        return state, metrics, jnp.stack(finite).all(), made
+        watched = jax.tree.leaves((metrics["loss"], state.weights))
+        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in watched]).all()
+        return state, metrics, finite, made
 
-    copied = mesh.REPLICATED
-    return mesh.sharded(
-        run,
-        mesh.make_mesh(learner.devices),
-        (LAYOUT, *[copied] * 6),
-        (LAYOUT, *[copied] * 3),
-        donate=(0,),
-    )
+    device_mesh = mesh.make_mesh(learner.devices)
+    specs = (LAYOUT, REPLICATED, REPLICATED, REPLICATED)
+    update = learner.update if isinstance(learner.update, Partial) else Partial(learner.update)
+    update, key = mesh.place((update, key), device_mesh, REPLICATED)
+    program = mesh.sharded(run, device_mesh, specs, specs, donate=(0,))
+    compiled = program.lower(state, update, key, _Schedule()).compile()
+    return lambda state, schedule: compiled(state, update, key, schedule)

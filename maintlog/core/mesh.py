@@ -6,6 +6,7 @@ many devices from each; where a batch is too small for that, each process does t
 
 import contextlib
 import contextvars
+import math
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,7 +20,7 @@ from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from maintlog.core.environment import PyTree
-from maintlog.core.keys import fold_rows
+from maintlog.core.keys import fold_rows, is_key
 
 AXIS = "batch"
 SHARDED = PartitionSpec(AXIS)
@@ -53,19 +54,19 @@ def confined(devices: list[int]) -> Iterator[None]:
 
 def possible_sizes(most: int) -> list[int]:
     """The numbers of devices that a mesh can have, up to `most`."""
-    local, processes = len(own_devices()), jax.process_count()
-    counts = range(1, min(local * processes, max(most, 1)) + 1)
-    return [count for count in counts if count <= local or count % processes == 0]
+    local = len(own_devices())
+    processes = jax.process_count()
+    largest = min(local * processes, max(most, 1))
+    return [count for count in range(1, largest + 1) if count <= local or count % processes == 0]
 
 
 def make_mesh(devices: int) -> Mesh:
-    """For one of `possible_sizes`."""
-    processes = (
-        [jax.process_index()] if devices % jax.process_count() else range(jax.process_count())
-    )
+    """A mesh of one of the `possible_sizes`."""
+    spans_processes = devices % jax.process_count() == 0
+    processes = range(jax.process_count()) if spans_processes else [jax.process_index()]
     places = own_devices()[: devices // len(processes)]
-    own = [jax.local_devices(process)[place] for process in processes for place in places]
-    return Mesh(np.array(own), (AXIS,))
+    chosen = [jax.local_devices(process)[place] for process in processes for place in places]
+    return Mesh(np.array(chosen), (AXIS,))
 
 
 def even_split(rows: int, least: int) -> int:
@@ -90,19 +91,28 @@ def fetch(tree: PyTree) -> PyTree:
     """As NumPy arrays, with the other processes' rows too. All processes must call it."""
 
     def whole(leaf: Any) -> Any:
-        here = not isinstance(leaf, Array) or leaf.is_fully_addressable or leaf.is_fully_replicated
-        return leaf if here else multihost_utils.process_allgather(leaf, tiled=True)
+        if not isinstance(leaf, Array) or leaf.is_fully_addressable:
+            return leaf
+        if is_key(leaf):
+            words = np.asarray(whole(jax.random.key_data(leaf)))
+            return jax.random.wrap_key_data(jnp.asarray(words), impl=jax.random.key_impl(leaf))
+        if leaf.is_fully_replicated:
+            return leaf
+        return multihost_utils.process_allgather(leaf, tiled=True)
 
     return jax.device_get(jax.tree.map(whole, tree))
 
 
 def by_process(function: Callable[[np.ndarray], np.ndarray], count: int) -> np.ndarray:
     """`function(rows)`, in float64, for `count` rows of which each process does its own share."""
-    if (processes := jax.process_count()) == 1:
+    processes = jax.process_count()
+    if processes == 1:
         return function(np.arange(count))
-    share = np.resize(np.arange(count), (processes, -(-count // processes)))[jax.process_index()]
-    words = np.array(function(share), float).view(np.int32)  # JAX would round floats to 32 bits.
-    return np.asarray(multihost_utils.process_allgather(words, tiled=True)).view(float)[:count]
+    shares = np.resize(np.arange(count), (processes, math.ceil(count / processes)))
+    values = np.array(function(shares[jax.process_index()]), float)
+    words = values.view(np.int32)  # JAX would round floats to 32 bits.
+    gathered = np.asarray(multihost_utils.process_allgather(words, tiled=True))
+    return gathered.view(float)[:count]
 
 
 def sharded(
@@ -132,7 +142,7 @@ def place(tree: PyTree, mesh: Mesh, specs: PyTree) -> PyTree:
         return jax.device_put(tree, _shardings(mesh, specs))
 
     def put(leaf: Any, sharding: NamedSharding) -> Array:
-        if isinstance(leaf, Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        if is_key(leaf):
             words = put(jax.random.key_data(leaf), sharding)
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(leaf))
         whole = np.asarray(leaf)

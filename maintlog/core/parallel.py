@@ -1,4 +1,4 @@
-"""Runs independent jobs side by side, each on devices of its own.
+"""Runs independent jobs in parallel, each on devices of its own.
 
 Devices that share one small job wait for each other at every step, and for its compilation.
 """
@@ -18,7 +18,7 @@ from maintlog.core.evaluator import OnProgress
 
 Outcome = TypeVar("Outcome")
 
-_MOST_COPIED = 400_000_000  # Bytes. Work on them takes several times as many.
+_MOST_BYTES = 400_000_000  # Of the running jobs' data. Work on it takes several times as much.
 
 
 def parallel_map(
@@ -27,35 +27,46 @@ def parallel_map(
     on_progress: OnProgress | None,
     bytes_per_job: int = 0,
 ) -> list[Outcome]:
-    """`job(index, on_progress)` for each index below `count`.
+    """Runs jobs in threads, each of which has an equal share of the devices.
 
-    If one fails, or on Ctrl-C, the others stop when they next report. Every lane has equally many
-    devices, so it does not matter which one a job gets. Several processes make one lane.
-    Where each job works on its own copy of `copied` bytes of data, fewer run at once.
+    If one fails, or on Ctrl-C, the others stop when they next report. With several processes the
+    jobs run in turn, each on all devices.
+
+    Args:
+        job: `(index, on_progress) -> outcome`.
+        count: The number of jobs.
+        on_progress: Is told the mean of their progress.
+        bytes_per_job: The size of the data that each copies. Where it is large, fewer run at once.
+
+    Returns:
+        The outcomes, by index.
     """
     devices = mesh.own_devices()
-    room = max(1, _MOST_COPIED // max(bytes_per_job, 1))
-    lanes = min(count, len(devices), room) if jax.process_count() == 1 else 1
-    width, free = len(devices) // lanes, queue.SimpleQueue[list[int]]()
-    for lane in range(lanes):
-        free.put(devices[lane * width :][:width])
-    done, stop = [0.0] * count, threading.Event()
+    fit_in_memory = max(1, _MOST_BYTES // max(bytes_per_job, 1))
+    workers = min(count, len(devices), fit_in_memory) if jax.process_count() == 1 else 1
+    share = len(devices) // workers
+    free_devices = queue.SimpleQueue[list[int]]()
+    for worker in range(workers):
+        free_devices.put(devices[worker * share : (worker + 1) * share])
+    fractions_done = [0.0] * count
+    stop = threading.Event()
 
     def run(index: int) -> Outcome:
         def report(progress: float, metrics: dict[str, float]) -> None:
             if stop.is_set():
                 raise KeyboardInterrupt
-            done[index] = progress
+            fractions_done[index] = progress
             if on_progress:
-                on_progress(statistics.fmean(done), metrics)
+                on_progress(statistics.fmean(fractions_done), metrics)
 
-        with mesh.confined(lane := free.get()):
-            try:
+        taken = free_devices.get()
+        try:
+            with mesh.confined(taken):
                 return job(index, report)
-            finally:
-                free.put(lane)
+        finally:
+            free_devices.put(taken)
 
-    pool = ThreadPoolExecutor(lanes)
+    pool = ThreadPoolExecutor(workers)
     with warnings.catch_warnings():  # Jobs that each do this may restore each other's filters.
         try:
             futures = [pool.submit(run, index) for index in range(count)]

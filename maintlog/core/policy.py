@@ -17,10 +17,12 @@ Act: TypeAlias = Callable[[PyTree, PyTree, PyTree, PyTree, Array], tuple[Array, 
 
 
 def keep_params(weights: PyTree, params: PyTree) -> PyTree:
+    """The `prepare` of a policy whose context is the revealed `params`."""
     return params
 
 
 def no_memory(weights: PyTree, context: PyTree, observation: PyTree) -> PyTree:
+    """The `start` of a policy that remembers nothing."""
     return ()
 
 
@@ -30,9 +32,11 @@ class Policy:
 
     Attributes:
         name: The label in results.
-        act: Chooses an action.
-        prepare: Does the work needed once per instance. By default the context is `params`.
-        start: Gives the memory at the first observation. By default there is none.
+        act: `(weights, context, memory, observation, key) -> (int32[stages], memory)`.
+        prepare: `(weights, params) -> context`, the work needed once for an instance. By default
+            the context is `params`.
+        start: `(weights, context, observation) -> memory` at the first observation. By default
+            there is no memory.
         weights: Handed to all three functions.
         level: What `params` and observations show to this policy.
         batched: Whether the functions take a whole batch, on a leading axis, so that they
@@ -48,4 +52,5 @@ class Policy:
     batched: bool = False
 
     def with_weights(self, weights: PyTree) -> "Policy":
+        """The same policy with other weights, which may be traced."""
         return dataclasses.replace(self, weights=weights)

@@ -19,7 +19,7 @@ class Episodes(NamedTuple):
     """A batch of `B` episodes under way.
 
     The environment and the policy draw from separate keys, folded with the period, so all
-    policies meet the same luck.
+    policies meet common random numbers.
     """
 
     state: PyTree
@@ -41,13 +41,13 @@ Record: TypeAlias = Callable[[Transition], PyTree]
 
 
 def reset(env: Environment, instances: Instances, keys: Array) -> PyTree:
-    """First states, one for each of `keys`."""
+    """`[B, ...]` first states, one for each of `[B]` `keys`."""
     return instances.map(env.reset, ordinary(fold_each(keys, _RESET)))
 
 
 def observe(env: Environment, instances: Instances, state: PyTree, level: Level) -> PyTree:
     """Observations of a batch of states."""
-    return instances.map(lambda params, one: env.observe(params, one, level), state)
+    return instances.map(lambda params, state: env.observe(params, state, level), state)
 
 
 def prepare(env: Environment, policy: Policy, instances: Instances) -> Instances:
@@ -59,11 +59,9 @@ def prepare(env: Environment, policy: Policy, instances: Instances) -> Instances
 def prepare_revealed(policy: Policy, revealed: Instances) -> Instances:
     """Calls the policy's `prepare` on a batch."""
     bound = functools.partial(policy.prepare, policy.weights)
-    return (
-        Instances(bound(revealed.params), revealed.axis)
-        if policy.batched
-        else revealed.apply(bound)
-    )
+    if policy.batched:
+        return Instances(bound(revealed.params), revealed.axis)
+    return revealed.apply(bound)
 
 
 def begin(
@@ -75,7 +73,8 @@ def begin(
     keys: Array,
 ) -> Episodes:
     """Episodes that go on from `state`, with fresh memory."""
-    memory = call(policy, policy.start, context, observe(env, instances, state, policy.level))
+    observation = observe(env, instances, state, policy.level)
+    memory = call(policy, policy.start, context, observation)
     return Episodes(state, memory, fold_each(keys, _NOISE), fold_each(keys, _POLICY))
 
 
@@ -93,9 +92,8 @@ def advance(
     noise_keys = ordinary(fold_each(episodes.noise_keys, period))
     action, memory = call(policy, policy.act, context, episodes.memory, observation, policy_keys)
     step = instances.map(env.step, episodes.state, action, noise_keys)
-    return episodes._replace(state=step.state, memory=memory), Transition(
-        observation, action, memory, step
-    )
+    transition = Transition(observation, action, memory, step)
+    return episodes._replace(state=step.state, memory=memory), transition
 
 
 def rollout(
@@ -108,6 +106,15 @@ def rollout(
     record: Record = lambda transition: transition,
 ) -> tuple[PyTree, PyTree]:
     """Plays `steps` periods from a batch of states. Nothing is reset on the way.
+
+    Args:
+        env: The environment.
+        policy: It starts with fresh memory.
+        instances: The episodes' `params`.
+        state: `[B, ...]`, from `reset` or an earlier rollout.
+        keys: `[B]`, one for each episode.
+        steps: How many periods to play.
+        record: What to keep of each transition.
 
     Returns:
         The last states, and `record` of each transition, stacked to `[steps, B, ...]`.
@@ -133,7 +140,9 @@ def from_start(
 ) -> PyTree:
     """The records of a `rollout` of new episodes on one instance, one for each of `keys`."""
     instances = Instances.shared(params)
-    return rollout(env, policy, instances, reset(env, instances, keys), keys, steps, record)[1]
+    state = reset(env, instances, keys)
+    _, records = rollout(env, policy, instances, state, keys, steps, record)
+    return records
 
 
 def call(

@@ -21,11 +21,9 @@ def in_blocks(
 
     Inputs and outputs have a row for each of the block's. Blocks have one size, to compile once.
     """
-    grid = mesh.make_mesh(mesh.even_split(size, _LEAST_ROWS))
-    parts = [
-        function(
-            *mesh.place(inputs(np.resize(rows[start : start + size], size)), grid, mesh.SHARDED)
-        )
-        for start in range(0, len(rows), size)
-    ]
-    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *mesh.fetch(parts))
+    device_mesh = mesh.make_mesh(mesh.even_split(size, _LEAST_ROWS))
+    outputs = []
+    for start in range(0, len(rows), size):
+        block = np.resize(rows[start : start + size], size)
+        outputs.append(function(*mesh.place(inputs(block), device_mesh, mesh.SHARDED)))
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[: len(rows)], *mesh.fetch(outputs))

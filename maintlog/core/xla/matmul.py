@@ -21,7 +21,13 @@ def _product(inputs: Array, kernel: Array) -> Array:
     return inputs @ kernel
 
 
-_product.defvjp(
-    lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)),
-    lambda saved, grads: (grads @ saved[1].T, sum_outer(saved[0], grads)),
-)
+def _forward(inputs: Array, kernel: Array) -> tuple[Array, tuple[Array, Array]]:
+    return inputs @ kernel, (inputs, kernel)
+
+
+def _backward(saved: tuple[Array, Array], grads: Array) -> tuple[Array, Array]:
+    inputs, kernel = saved
+    return grads @ kernel.T, sum_outer(inputs, grads)
+
+
+_product.defvjp(_forward, _backward)

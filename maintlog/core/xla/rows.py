@@ -16,9 +16,9 @@ def select_rows(chosen: Array, new: PyTree, old: PyTree) -> PyTree:
 
 
 def resample_if(
-    wanted: Array, redraw: Callable[[Array, PyTree], PyTree], key: Array, old: PyTree
+    wanted: Array, resample: Callable[[Array, PyTree], PyTree], key: Array, old: PyTree
 ) -> PyTree:
-    """`redraw(key, old)` if that is `wanted`, else `old`.
+    """`resample(key, old)` if that is `wanted`, else `old`.
 
     It is a loop that runs once or never. Unlike a cond, that leaves large arrays in place, and
     under vmap is skipped unless some row wants it.
@@ -26,7 +26,8 @@ def resample_if(
 
     def once(carry: tuple[Array, PyTree]) -> tuple[Array, PyTree]:
         # Folding in the flag keeps XLA from hoisting the work out of the loop.
-        return jnp.bool_(False), redraw(jax.random.fold_in(key, carry[0].astype(int)), carry[1])
+        flag, tree = carry
+        return jnp.bool_(False), resample(jax.random.fold_in(key, flag.astype(int)), tree)
 
     return jax.lax.while_loop(lambda carry: carry[0], once, (wanted, old))[1]
 
