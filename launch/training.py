@@ -68,9 +68,8 @@ def run_directory(args: argparse.Namespace, *parts: str) -> str:
 
 def arguments(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments of a domain's `train`."""
-    from maintlog.io.runs.user_code import named
-
     from maintlog.io.config import parse_override
+    from maintlog.io.runs.user_code import named
 
     plain = ("config", "samples", "minutes", "seed", "start_from", "save_seconds", "cap")
     own = {name: named(given) for name in ("module", "env") if (given := vars(args).get(name))}

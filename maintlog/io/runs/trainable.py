@@ -32,7 +32,7 @@ class Trainable(Protocol[Restored_co]):
         """Fresh weights. It is jitted."""
 
     def phases(self, optimiser: "optax.GradientTransformation | None") -> Sequence[Phase]:
-        """What the training loop runs, with `optimiser` in place of the config's if one is given."""
+        """What the training loop runs. An `optimiser` takes the place of the config's."""
 
     def restored(self, name: str, weights: PyTree) -> Restored_co:
         """The policy or model of trained weights. `name` is its label in results."""

@@ -103,7 +103,7 @@ def describe(own: Any) -> str:
 
 
 def describe_optimiser(optimiser: Any, weights: PyTree) -> str:
-    """Tells optax optimisers apart by how far a few steps go down a bowl, as they have no fields."""
+    """Tells optax optimisers, which have no fields, apart by how far they go down a bowl."""
     if optimiser is None:
         return ""
     import optax  # Slow to import.

@@ -1,0 +1,8 @@
+"""Trains and evaluates the stock learners on an environment of your own.
+
+`__init__.pyi` lists the names, which load on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
