@@ -15,10 +15,11 @@ from absl.flags import argparse_flags
 
 import maintlog
 
-from . import dispatch, export, fleet, rail, reproduce, route, rul
+from . import custom, dispatch, export, fleet, rail, reproduce, route, rul
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
+    """The command and its flags, with those of any `--flagfile` in its place."""
     parser = argparse_flags.ArgumentParser(
         prog="maintlog",
         description="Predict when assets fail, decide whom to send where and when, and route them.",
@@ -26,9 +27,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(
         title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
     )
-    for group in (fleet, rul, dispatch, route, rail, reproduce, export):
+    for group in (fleet, rul, dispatch, route, rail, custom, reproduce, export):
         group.register(commands)
-    return parser.parse_args(argv[1:])
+    try:
+        return parser.parse_args(argv[1:])
+    except (flags.Error, UnicodeDecodeError) as error:  # absl reads flag files itself.
+        parser.exit(2, f"maintlog: --flagfile: {error}\n")
 
 
 def main(args: argparse.Namespace) -> int:
@@ -103,4 +107,5 @@ def _finish(args: argparse.Namespace) -> int:
 
 
 def run() -> None:
+    """The `maintlog` program."""
     app.run(_finish, flags_parser=parse)

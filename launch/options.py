@@ -68,9 +68,7 @@ def protect(args: argparse.Namespace, *inputs: str | None) -> None:
 
 
 def environment_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--env", metavar="NAME", help="your own variant of the environment, from --import"
-    )
+    parser.add_argument("--env", metavar="NAME", help="your own environment, from --import")
 
 
 def environment(args: argparse.Namespace) -> Any:

@@ -3,14 +3,18 @@
 import argparse
 import contextlib
 import dataclasses
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import maintlog
 
 from . import display, options
 
 _TOTALS = ("samples", "updates", "seconds", "compile_seconds")
+_PASSED_ON = ("config", "samples", "minutes", "seed", "start_from", "save_seconds", "cap")
 
 
 def config_flags(parser: argparse.ArgumentParser, presets: str, default: str) -> None:
@@ -50,6 +54,13 @@ def flags(parser: argparse.ArgumentParser, presets: str, default: str) -> None:
     parser.add_argument(
         "--seeds", type=int, default=1, metavar="N", help="train N, in WORKDIR/seed-K, and compare"
     )
+    parser.add_argument(
+        "--sweep",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="train every combination of these settings, and compare them; repeatable",
+    )
     parser.add_argument("--tensorboard", action="store_true", help="log to WORKDIR/tensorboard")
     options.processes(parser)
 
@@ -71,12 +82,10 @@ def arguments(args: argparse.Namespace) -> dict[str, Any]:
     from maintlog.io.config import parse_override
     from maintlog.io.runs.user_code import named
 
-    plain = ("config", "samples", "minutes", "seed", "start_from", "save_seconds", "cap")
-    own = {name: named(given) for name in ("module", "env") if (given := vars(args).get(name))}
-    return own | {
-        "overrides": dict(map(parse_override, args.set)),
-        **{name: value for name in plain if (value := getattr(args, name, None)) is not None},
-    }
+    given = {name: value for name, value in vars(args).items() if value is not None}
+    plain = {name: given[name] for name in _PASSED_ON if name in given}
+    own_code = {name: named(given[name]) for name in ("module", "env") if name in given}
+    return plain | own_code | {"overrides": dict(map(parse_override, args.set))}
 
 
 def run(
@@ -85,30 +94,94 @@ def run(
     names: list[str],
     score: Callable[[str], dict[str, float]] = lambda workdir: {},
 ) -> None:
-    """Calls `train(workdir, **arguments)`. `score` is for comparing seeds; `names` name the run."""
-    from maintlog.io.seeds import train_seeds
-    from maintlog.io.tensorboard import tensorboard
+    """Trains one run, several seeds or a sweep, and shows the outcome.
 
-    def one(folder: Any, seed: int, on_progress: Any) -> Any:
-        logging: Any = tensorboard(folder, on_progress) if args.tensorboard else None
-        with logging or contextlib.nullcontext(on_progress) as report:
-            return train(folder, **arguments(args) | {"seed": seed}, on_progress=report)
+    Args:
+        args: With the `flags`.
+        train: Is called as `train(workdir, **arguments(args))`.
+        names: With the config's, they name the default run directory.
+        score: Maps a run directory to the figures by which several runs are compared.
+    """
+
+    def train_one(folder: Any, on_progress: Any, **changes: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            if args.tensorboard:
+                on_progress = stack.enter_context(maintlog.tensorboard(folder, on_progress))
+            return train(folder, **arguments(args) | changes, on_progress=on_progress)
 
     workdir = run_directory(args, *names, args.config or args.default_config)
     with display.progress("training") as progress:
-        if args.seeds == 1:
-            result = dataclasses.asdict(one(workdir, args.seed, progress))
-            runs = rows = [result]
+        if args.sweep:
+            outcome = _sweep(args, train_one, args.workdir or f"{workdir}-sweep", score, progress)
+        elif args.seeds != 1:
+            outcome = _seeds(args, train_one, workdir, score, progress)
         else:
-            seeds = train_seeds(
-                one, workdir, args.seeds, seed=args.seed, score=score, on_progress=progress
-            )
-            pairs = zip(seeds.runs, seeds.figures, strict=True)
-            runs = [dataclasses.asdict(trained) | figures for trained, figures in pairs]
-            summaries = {"mean": seeds.mean, "spread": seeds.spread}
-            totals = {name: sum(row[name] for row in runs) for name in _TOTALS}
-            result = {"workdir": workdir, **totals, "runs": runs, **summaries}
-            blank = dict.fromkeys(runs[0])
-            rows = runs + [blank | {"workdir": name} | own for name, own in summaries.items()]
-    display.show(args, result, rows, [name for name in rows[0] if name != "notes"])
-    display.notes(runs[0].get("notes", ()))
+            totals = dataclasses.asdict(train_one(workdir, progress))
+            outcome = _Outcome(totals, [totals], totals.get("notes", ()))
+    columns = [name for name in outcome.rows[0] if name != "notes"]
+    display.show(args, outcome.result, outcome.rows, columns)
+    display.notes(outcome.notes)
+
+
+class _Outcome(NamedTuple):
+    """The JSON object, the rows of the table, and the notes for standard error."""
+
+    result: dict[str, Any]
+    rows: list[dict[str, Any]]
+    notes: Sequence[str] = ()
+
+
+def _seeds(
+    args: argparse.Namespace, train: Callable, workdir: str, score: Callable, progress: Callable
+) -> _Outcome:
+    seeds = maintlog.train_seeds(
+        train, workdir, args.seeds, seed=args.seed, score=score, on_progress=progress
+    )
+    runs = [
+        dataclasses.asdict(trained) | figures
+        for trained, figures in zip(seeds.runs, seeds.figures, strict=True)
+    ]
+    summaries = {"mean": seeds.mean, "spread": seeds.spread}
+    result = {"workdir": workdir, **_totals(seeds.runs), "runs": runs, **summaries}
+    blank = dict.fromkeys(runs[0])
+    summary_rows = [blank | {"workdir": name} | figures for name, figures in summaries.items()]
+    return _Outcome(result, runs + summary_rows, runs[0].get("notes", ()))
+
+
+def _sweep(
+    args: argparse.Namespace, train: Callable, workdir: str, score: Callable, progress: Callable
+) -> _Outcome:
+    from maintlog.io.config import parse_sweep
+
+    values = dict(map(parse_sweep, args.sweep))
+    if len(values) < len(args.sweep):
+        raise maintlog.InputError("--sweep: give each key once, with all its values")
+    trials = maintlog.train_sweep(
+        train,
+        workdir,
+        values,
+        overrides=arguments(args)["overrides"],
+        seeds=args.seeds,
+        seed=args.seed,
+        score=score,
+        on_progress=progress,
+    )
+    runs = [trained for trial in trials for trained in trial.runs]
+    if not runs:
+        raise maintlog.DivergedError(f"{workdir}: every run diverged. Try a lower learning rate")
+    figures = dict.fromkeys(name for trial in trials for name in trial.mean)
+    rows = []
+    for trial in trials:
+        row: dict[str, Any] = {
+            key: json.dumps(value, default=str) for key, value in trial.values.items()
+        }
+        for name in figures:
+            row[name] = trial.mean.get(name)
+            row[f"{name}_spread"] = trial.spread.get(name)
+        rows.append(row | {"diverged": trial.diverged or None, "workdir": trial.workdir})
+    described = [dataclasses.asdict(trial) for trial in trials]
+    return _Outcome({"workdir": workdir, **_totals(runs), "trials": described}, rows)
+
+
+def _totals(runs: Sequence[Any]) -> dict[str, float]:
+    return {name: sum(getattr(trained, name) for trained in runs) for name in _TOTALS}

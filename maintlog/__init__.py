@@ -1,19 +1,9 @@
 """Maintenance and logistics in JAX: predict failures, plan the work, and route it.
 
-Importing this package loads nothing heavy and changes no global setting. The domains, `rul`,
-`dispatch`, `routing`, `railway` and `fleet`, are imported on first use.
+Importing this package loads nothing heavy and changes no global setting. `__init__.pyi` lists the
+names, which load on first use.
 """
 
-import importlib
-from types import ModuleType
+import lazy_loader
 
-from maintlog.core.errors import DivergedError, InputError
-from maintlog.runtime import configure, join
-
-__all__ = ["DivergedError", "InputError", "configure", "join"]
-
-
-def __getattr__(name: str) -> ModuleType:
-    if name in ("dispatch", "fleet", "railway", "routing", "rul"):
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

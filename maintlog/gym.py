@@ -14,8 +14,8 @@ import numpy as np
 from jax import Array
 
 import maintlog
-from maintlog.core.environment import Environment, Level, PyTree
-from maintlog.core.keys import seed_key
+from maintlog.core.environment import Environment, Level, PyTree, flat_features
+from maintlog.core.keys import is_key, seed_key
 from maintlog.io.config import validate
 from maintlog.io.runs.checkpoint import flatten
 
@@ -44,40 +44,47 @@ class Adapter(gymnasium.Env):
         shown: Callable[[PyTree], PyTree] = lambda params: {},
         instead: tuple[int, ...] | None = None,
     ) -> None:
-        def view(params: PyTree, state: PyTree) -> PyTree:
-            seen = env.observe(params, state, level)
-            parts = flatten(seen) | flatten(shown(params))
-            mask = env.mask(params, seen, jnp.zeros(env.stages(params), int), 0)
-            return {name: jnp.ravel(part).astype(jnp.float32) for name, part in parts.items()}, mask
+        def view(params: PyTree, state: PyTree) -> tuple[dict[str, Array], Array]:
+            observation = env.observe(params, state, level)
+            parts = flatten(observation) | flatten(shown(params))
+            vectors = {
+                name: flat_features(part) for name, part in parts.items() if not is_key(part)
+            }
+            no_picks = jnp.zeros(env.stages(params), int)
+            return vectors, env.mask(params, observation, no_picks, 0)
 
         def reset(seed: Array) -> PyTree:
-            keys = jax.random.split(jax.random.fold_in(seed_key(0), seed), 3)
-            params = jax.tree.map(jnp.asarray, generate(keys[0]))
-            state = env.reset(params, keys[1])
-            return params, (state, keys[2]), view(params, state)
+            episode_key = jax.random.fold_in(seed_key(0), seed)
+            instance_key, reset_key, later_key = jax.random.split(episode_key, 3)
+            params = jax.tree.map(jnp.asarray, generate(instance_key))
+            state = env.reset(params, reset_key)
+            return params, (state, later_key), view(params, state)
+
+        def is_allowed(params: PyTree, state: PyTree, action: Array) -> Array:
+            observation = env.observe(params, state, level)
+            masks = [env.mask(params, observation, action, stage) for stage in range(len(action))]
+            return jnp.stack([mask[pick] for mask, pick in zip(masks, action, strict=True)]).all()
 
         def step(params: PyTree, carry: PyTree, action: Array) -> PyTree:
-            state, (key, later) = carry[0], jax.random.split(carry[1])
+            state, key = carry
+            step_key, later_key = jax.random.split(key)
             if instead is not None:
-                seen = env.observe(params, state, level)
-                picks = [
-                    env.mask(params, seen, action, at)[action[at]] for at in range(len(action))
-                ]
-                action = jnp.where(jnp.stack(picks).all(), action, jnp.array(instead))
-            outcome = env.step(params, state, action, key)
-            return (outcome.state, later), (view(params, outcome.state), *outcome[1:4])
+                action = jnp.where(is_allowed(params, state, action), action, jnp.array(instead))
+            outcome = env.step(params, state, action, step_key)
+            flags = outcome.terminated, outcome.truncated
+            return (outcome.state, later_key), (view(params, outcome.state), outcome.reward, *flags)
 
-        self._reset, self._step = jax.jit(reset), jax.jit(step)
+        self._reset = jax.jit(reset)
+        self._step = jax.jit(step)
         params, _, (parts, mask) = jax.eval_shape(self._reset, 0)
         self.observation_space = gymnasium.spaces.Dict(
             {name: gymnasium.spaces.Box(-_HUGE, _HUGE, part.shape) for name, part in parts.items()}
         )
-        choices = [len(mask)] * env.stages(params)
-        self.action_space = (
-            gymnasium.spaces.MultiDiscrete(choices)
-            if choices[1:]
-            else gymnasium.spaces.Discrete(len(mask))
-        )
+        stages, choices = env.stages(params), len(mask)
+        if stages == 1:
+            self.action_space = gymnasium.spaces.Discrete(choices)
+        else:
+            self.action_space = gymnasium.spaces.MultiDiscrete([choices] * stages)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
         super().reset(seed=seed)

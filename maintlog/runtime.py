@@ -55,6 +55,9 @@ def join(coordinator: str, processes: int | None = None, process_id: int | None 
         coordinator: `HOST:PORT` of process 0, which listens on that address alone.
         processes: Their number. JAX reads this and the next from SLURM or Open MPI.
         process_id: From 0.
+
+    Raises:
+        InputError: If the address or the numbers cannot be right.
     """
     import jax
 

@@ -6,6 +6,7 @@ LAYERS = {
     "core": set(),
     "agents": {"core"},
     "io": {"core"},
+    "custom": {"core", "agents", "io"},
     "dispatch": {"core", "agents", "io"},
     "fleet": {"core", "io", "dispatch", "rul"},
     "railway": {"core", "agents", "io"},

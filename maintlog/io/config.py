@@ -37,22 +37,13 @@ def read_config(
     Returns:
         The values, not yet validated, and what to call them in a message.
     """
-    if isinstance(source, Settings):
-        values, origin = as_dict(source), "the config"
-    elif (origin := str(source)) in presets(domain):
-        values = tomllib.loads(
-            (resources.files("maintlog.configs") / domain / f"{origin}.toml").read_text("utf-8")
-        )
-    elif Path(origin).exists():
-        values = read_toml(origin)
-    else:
-        raise InputError(
-            f"{origin}: no such file or preset; the presets are {', '.join(presets(domain))}"
-        )
-    if (base := values.pop("extends", None)) is not None:
+    values, origin = _read_source(domain, source)
+    base = values.pop("extends", None)
+    if base is not None:
         if base not in presets(domain):
             raise InputError(f"{origin}: extends: {base!r} is not a preset")
-        values = _merge(read_config(domain, base, None, case)[0], values)
+        inherited, _ = read_config(domain, base, None, case)
+        values = _merge(inherited, values)
     cases = validate(dict[str, dict[str, Any]], values.pop("cases", {}), f"{origin}: cases")
     values = _merge(values, cases.get(case, {}))
     for name, value in (overrides or {}).items():
@@ -66,6 +57,20 @@ def read_config(
     return values, origin
 
 
+def _read_source(domain: str, source: PathLike | Settings) -> tuple[dict[str, Any], str]:
+    if isinstance(source, Settings):
+        return as_dict(source), "the config"
+    name = str(source)
+    if name in presets(domain):
+        preset = resources.files("maintlog.configs") / domain / f"{name}.toml"
+        return tomllib.loads(preset.read_text("utf-8")), name
+    if Path(name).exists():
+        return read_toml(name), name
+    raise InputError(
+        f"{name}: no such file or preset; the presets are {', '.join(presets(domain))}"
+    )
+
+
 def _merge(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
@@ -73,6 +78,7 @@ def _merge(base: Any, changes: Any) -> Any:
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:
+    """A file's values, not yet validated."""
     try:
         return tomllib.loads(read_text(path, _MOST_MEGABYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -81,13 +87,31 @@ def read_toml(path: PathLike) -> dict[str, Any]:
 
 def parse_override(text: str) -> tuple[str, Any]:
     """Splits `a.b=value`. The value is TOML, where a bare word is a string."""
+    name, value = _split_assignment("--set", text)
+    return name, _parse_value(value)
+
+
+def parse_sweep(text: str) -> tuple[str, list[Any]]:
+    """Splits `a.b=1,2`, or `a.b=[8],[8,8]`, into the key and its values."""
+    name, listed = _split_assignment("--sweep", text)
+    values = _parse_value(f"[{listed}]")
+    if isinstance(values, str):  # Some are bare words.
+        values = [_parse_value(value.strip()) for value in listed.split(",")]
+    return name, values
+
+
+def _split_assignment(flag: str, text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
-        raise InputError(f"--set {text}: expected KEY=VALUE")
+        raise InputError(f"{flag} {text}: expected KEY=VALUE")
+    return name.strip(), value.strip()
+
+
+def _parse_value(text: str) -> Any:
     try:
-        return name.strip(), tomllib.loads(f"value = {value}")["value"]
+        return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return name.strip(), value.strip()
+        return text
 
 
 def validate(kind: type[Config], values: Any, origin: PathLike) -> Config:
@@ -103,7 +127,8 @@ def validate(kind: type[Config], values: Any, origin: PathLike) -> Config:
 def validate_method(kinds: Sequence[type[Config]], values: Any, origin: PathLike) -> Config:
     """Builds the one of `kinds` whose `method` the values name, or without one the first."""
     named = {kind.method: kind for kind in kinds if hasattr(kind, "method")}  # type: ignore[attr-defined]
-    if (method := values.get("method")) is not None and str(method) not in named:
+    method = values.get("method")
+    if method is not None and str(method) not in named:
         raise InputError(f"{origin}: method: should be {' or '.join(named)}, not {method!r}")
     return validate(named.get(method, kinds[0]), values, origin)
 
@@ -114,9 +139,8 @@ def as_dict(config: Any) -> dict[str, Any]:
 
 
 def _describe(fault: Any) -> str:
-    key = "".join(
-        f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]
-    ).lstrip(".")
+    parts = [f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"]]
+    key = "".join(parts).lstrip(".")
     cause = {"unexpected_keyword_argument": "unknown key", "missing": "missing"}.get(fault["type"])
     if cause is None:
         cause = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
@@ -137,7 +161,10 @@ def first_difference(old: Any, new: Any, key: str = "") -> str | None:
         ]
     else:
         return None if old == new else f"{key} was {_show(old)}, not {_show(new)}"
-    return next((first_difference(a, b, name) for name, a, b in pairs if a != b), None)
+    for name, old_part, new_part in pairs:
+        if old_part != new_part:
+            return first_difference(old_part, new_part, name)
+    return None
 
 
 def _show(value: Any) -> str:

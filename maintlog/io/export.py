@@ -12,8 +12,17 @@ from maintlog.io.runs.directory import Run
 
 
 def export(source: PathLike, target: PathLike) -> None:
-    """Copies a run's newest weights, in float16, into a new directory for inference only."""
-    run, folder = Run(source), Path(target)
+    """Copies a run's newest weights, in float16, into a new directory for inference only.
+
+    Args:
+        source: A run directory.
+        target: The directory to make. It appears only whole.
+
+    Raises:
+        InputError: If `target` exists, or `source` has no checkpoint.
+    """
+    run = Run(source)
+    folder = Path(target)
     if folder.exists():
         raise InputError(f"{target}: already exists")
     parts, clock = run.load("weights")
@@ -24,12 +33,12 @@ def export(source: PathLike, target: PathLike) -> None:
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        (draft := Path(scratch, "run")).mkdir()
+        draft = Path(scratch, "run")
+        draft.mkdir()
         for name in ("run.json", "config.toml"):
             shutil.copy(run.path / name, draft)
-        Run(draft).save(
-            {"weights": {name: halve(array) for name, array in parts["weights"].items()}}, clock
-        )
+        weights = {name: halve(array) for name, array in parts["weights"].items()}
+        Run(draft).save({"weights": weights}, clock)
         for marker in draft.glob("checkpoints/*/commit_success.txt"):
             marker.write_text("")  # Orbax puts the absolute path there, which is not for sharing.
         draft.rename(folder)

@@ -3,8 +3,9 @@
 import dataclasses
 import json
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress
@@ -13,15 +14,34 @@ from maintlog.core.parallel import parallel_map
 from maintlog.io.files import PathLike
 from maintlog.io.runs.training import Trained
 
+Figures: TypeAlias = dict[str, float]
+Score: TypeAlias = Callable[[str], Figures]
+"""Maps a finished run's directory to figures by name."""
+
+_MOST_SEEDS = 1000
+_SETTLED = 0.9  # Metrics are averaged over the part of the log that follows this share of it.
+
 
 @dataclasses.dataclass(frozen=True)
 class Seeds:
-    """Each run's `figures`, and their `mean` and standard deviation, `spread`, over the seeds."""
+    """The runs of one config.
+
+    Attributes:
+        runs: Each seed's totals.
+        figures: Each seed's metrics over the last tenth of its training, and its score.
+        mean: Of the figures, over the seeds.
+        spread: Their standard deviation.
+    """
 
     runs: list[Trained]
-    figures: list[dict[str, float]]
-    mean: dict[str, float]
-    spread: dict[str, float]
+    figures: list[Figures]
+    mean: Figures
+    spread: Figures
+
+
+def no_score(workdir: str) -> Figures:
+    """Adds nothing to a run's training metrics."""
+    return {}
 
 
 def train_seeds(
@@ -30,33 +50,55 @@ def train_seeds(
     seeds: int,
     *,
     seed: int = 0,
-    score: Callable[[str], dict[str, float]] = lambda workdir: {},
+    score: Score = no_score,
     on_progress: OnProgress | None = None,
 ) -> Seeds:
-    """Calls `train(workdir/seed-K, seed=K, on_progress=...)` for `seeds` seeds from `seed` on.
+    """Trains several seeds, in parallel on the devices. On a CPU, vmapping them does not pay.
 
-    The seeds train side by side. On a CPU, vmapping them does not pay (`benchmarks/seeds.py`).
-    A run's figures are its metrics over the last tenth of its training, and what `score` adds.
+    Args:
+        train: Is called as `train(workdir/seed-K, seed=K, on_progress=...)`. Bind the other
+            arguments of a domain's `train` with `functools.partial`.
+        workdir: The folder of all runs.
+        seeds: How many, from 2 to 1,000.
+        seed: The first of them.
+        score: Maps a finished run's directory to more figures, such as its policy's cost.
+        on_progress: Is told the fraction done.
+
+    Returns:
+        The runs, with their figures.
     """
-    check_range("seeds", seeds, 2, 1000)
+    check_range("seeds", seeds, 2, _MOST_SEEDS)
+    refuse_single_run(workdir, "several seeds need")
+
+    def train_one(index: int, on_progress: OnProgress) -> Trained:
+        folder = Path(workdir, f"seed-{seed + index}")
+        return train(folder, seed=seed + index, on_progress=on_progress)
+
+    runs = parallel_map(train_one, seeds, on_progress)
+    figures = [run_figures(run, score) for run in runs]
+    return Seeds(runs, figures, *summarise(figures))
+
+
+def refuse_single_run(workdir: PathLike, who_needs: str) -> None:
+    """A folder of runs must not be a run directory itself."""
     if Path(workdir, "run.json").exists():
-        raise InputError(f"{workdir}: holds a single run; several seeds need another --workdir")
-
-    def one(index: int, on_progress: OnProgress) -> Trained:
-        own = seed + index
-        return train(Path(workdir, f"seed-{own}"), seed=own, on_progress=on_progress)
-
-    trained = parallel_map(one, seeds, on_progress)
-    figures = [score(run.workdir) | _last_metrics(run.workdir) for run in trained]
-    mean, spread = (
-        {name: summary([own[name] for own in figures]) for name in figures[0]}
-        for summary in (statistics.fmean, statistics.stdev)
-    )
-    return Seeds(trained, figures, mean, spread)
+        raise InputError(f"{workdir}: holds a single run; {who_needs} another --workdir")
 
 
-def _last_metrics(workdir: str) -> dict[str, float]:
-    rows = list(map(json.loads, Path(workdir, "metrics.jsonl").read_bytes().splitlines()))
-    last = [row for row in rows[len(rows) * 9 // 10 :] if row["phase"] == rows[-1]["phase"]]
-    names = [name for name in last[0] if name not in dataclasses.asdict(Clock())]
-    return {f"train_{name}": statistics.fmean(row[name] for row in last) for name in names}
+def run_figures(run: Trained, score: Score) -> Figures:
+    """A run's score, and the means of its last metrics, as `train_NAME`."""
+    lines = Path(run.workdir, "metrics.jsonl").read_bytes().splitlines()
+    rows = [json.loads(line) for line in lines[int(_SETTLED * len(lines)) :]]
+    rows = [row for row in rows if row["phase"] == rows[-1]["phase"]]
+    names = [name for name in rows[0] if name not in dataclasses.asdict(Clock())]
+    metrics = {f"train_{name}": statistics.fmean(row[name] for row in rows) for name in names}
+    return score(run.workdir) | metrics
+
+
+def summarise(figures: Sequence[Figures]) -> tuple[Figures, Figures]:
+    """The means and the standard deviations of runs' figures. Without enough runs, none."""
+    columns = {name: [run[name] for run in figures] for name in (figures[0] if figures else ())}
+    means = {name: statistics.fmean(column) for name, column in columns.items()}
+    if len(figures) < 2:
+        return means, {}
+    return means, {name: statistics.stdev(column) for name, column in columns.items()}

@@ -12,7 +12,15 @@ from maintlog.io.files import PathLike
 
 @contextlib.contextmanager
 def tensorboard(workdir: PathLike, on_progress: OnProgress | None = None) -> Iterator[OnProgress]:
-    """An `on_progress` for training, which writes to `workdir/tensorboard` and calls yours."""
+    """Logs a run's metrics for TensorBoard, inside a `with` block.
+
+    Args:
+        workdir: The run directory. Events go to its folder `tensorboard`.
+        on_progress: Your own, which is called too.
+
+    Yields:
+        The `on_progress` to pass to `train`.
+    """
     try:
         from tensorboardX import SummaryWriter
     except ImportError as error:

@@ -24,7 +24,9 @@ def save(path: Path, parts: dict[str, PyTree], facts: dict[str, Any]) -> None:
     """
     from orbax.checkpoint import v1 as ocp
 
-    arrays = {name: flat for name, tree in parts.items() if (flat := flatten(_on_host(tree)))}
+    arrays = {
+        name: flatten(_on_host(tree)) for name, tree in parts.items() if jax.tree.leaves(tree)
+    }
     digests = {name: digest(flat, facts) for name, flat in arrays.items()}
     try:
         with _one_at_a_time:
@@ -58,9 +60,8 @@ def fill(template: PyTree, arrays: dict[str, np.ndarray], origin: Path) -> PyTre
     """`arrays` in the structure and types of `template`, whose shapes they must have."""
     wanted = flatten(jax.tree.map(_stored_shape, template))
     for name in sorted(wanted.keys() | arrays.keys()):
-        saved, needed = (
-            f"shape {side[name].shape}" if name in side else "nothing" for side in (arrays, wanted)
-        )
+        saved = f"shape {arrays[name].shape}" if name in arrays else "nothing"
+        needed = f"shape {wanted[name].shape}" if name in wanted else "nothing"
         if saved != needed:
             raise InputError(
                 f"{origin}: the checkpoint does not fit this model: "
@@ -81,6 +82,7 @@ def flatten(tree: PyTree) -> dict[str, Any]:
 
 
 def digest(arrays: dict[str, np.ndarray], facts: dict[str, Any]) -> str:
+    """The SHA-256 of arrays, with their names, types and shapes, and of JSON `facts`."""
     found = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
     for name in sorted(arrays):
         found.update(f"{name}{arrays[name].dtype}{arrays[name].shape}".encode())

@@ -38,7 +38,7 @@ class Identity:
     """With the config, what makes two runs the same run.
 
     Attributes:
-        domain: `rul`, `dispatch`, `routing` or `railway`.
+        domain: `rul`, `dispatch`, `routing`, `railway` or `custom`.
         problem: What the domain needs to tell this problem from another.
         module: A researcher's own module, as `user_code.describe` gives it; empty if built in.
         start_from: The run whose weights this one began with, if any.
@@ -90,6 +90,7 @@ class Run:
             )
 
     def config(self, kinds: Sequence[type[Config]]) -> Config:
+        """The run's config, as the one of `kinds` that it names."""
         file = self.path / "config.toml"
         return validate_method(kinds, read_toml(file), file)
 
@@ -132,19 +133,20 @@ class Run:
         return sorted(found, key=lambda path: int(path.name))
 
     def is_empty(self) -> bool:
+        """Whether it stopped before its first update."""
         log = self.path / "metrics.jsonl"
         return not self.checkpoints() and not (log.exists() and log.stat().st_size)
 
     def load(self, *names: str) -> tuple[dict[str, dict[str, np.ndarray]], Clock]:
         """Parts of the newest checkpoint."""
-        if not (found := self.checkpoints()):
+        found = self.checkpoints()
+        if not found:
             raise InputError(f"{self.path}: the run has no checkpoint")
         try:
             parts, facts = checkpoint.load(found[-1], names)
         except InputError as error:
-            raise InputError(
-                f"{error}{'; delete it to use the one before' * (len(found) > 1)}"
-            ) from error
+            way_out = "; delete it to use the one before" if len(found) > 1 else ""
+            raise InputError(f"{error}{way_out}") from error
         return parts, validate(Clock, facts, found[-1])
 
     def weights(self, template: PyTree) -> PyTree:
@@ -163,12 +165,14 @@ class Run:
             shutil.rmtree(path)
 
     def log(self, row: dict[str, Any]) -> None:
+        """Adds a line to `metrics.jsonl`."""
         with open(self.path / "metrics.jsonl", "a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
 
     def rewind_log(self, clock: Clock) -> None:
         """Drops the metrics of updates that the checkpoint does not hold, and a torn last line."""
-        file, kept = self.path / "metrics.jsonl", []
+        file = self.path / "metrics.jsonl"
+        kept = []
         for line in file.read_bytes().splitlines() if file.exists() else []:
             with contextlib.suppress(ValueError, KeyError, TypeError):
                 if json.loads(line)["updates"] <= clock.updates:

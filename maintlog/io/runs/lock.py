@@ -34,7 +34,8 @@ def lock_folder(folder: Path) -> contextlib.AbstractContextManager:
 def lock_run(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
     """Holds a directory for one run: a new or empty one, or one that this same run has used."""
     folder = Path(path)
-    manifest, settings = folder / "run.json", folder / "config.toml"
+    manifest = folder / "run.json"
+    settings = folder / "config.toml"
     if not manifest.exists() and any(folder.glob("[!.]*")):
         raise InputError(f"{path}: not empty, and not a run directory")
     with lock_folder(folder):
