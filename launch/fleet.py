@@ -70,7 +70,7 @@ def demo(args: argparse.Namespace) -> None:
         print("This wind farm and all its data are simulated.\n")
     _show_plan(args, made, simulated=True)
     if not args.json:
-        from maintlog.fleet.windfarm import SPEED
+        from maintlog.fleet.inputs.windfarm import SPEED
 
         names = ("history", "readings", "events", "sites", "crews", "status")
         files = [word for name in names for word in (f"--{name}", f"{name}.csv")]

@@ -1,12 +1,12 @@
 from .backtesting import Backtest as Backtest
 from .backtesting import backtest as backtest
 from .inputs.situation import Health as Health
-from .orders import Order as Order
+from .inputs.windfarm import demo as demo
+from .inputs.windfarm import simulate_wind_farm as simulate_wind_farm
+from .orders.issuing import Order as Order
 from .planning import Plan as Plan
 from .planning import plan as plan
 from .renewal import Due as Due
 from .renewal import Renewal as Renewal
 from .renewal import due as due
 from .validation.results import Result as Result
-from .windfarm import demo as demo
-from .windfarm import simulate_wind_farm as simulate_wind_farm

@@ -11,7 +11,8 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.parallel import parallel_map
 from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.records import find_grades, grade, record
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.history import (
     asset_numbers,
     check_history,
@@ -21,7 +22,6 @@ from maintlog.fleet.inputs.history import (
     split_period,
 )
 from maintlog.fleet.inputs.sites import load_sites, staffed
-from maintlog.fleet.validation.records import find_grades, grade, record
 from maintlog.fleet.validation.results import (
     Result,
     better_rule,

@@ -14,14 +14,14 @@ from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.problem.status import read_status
 from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.backtesting import speed_note
-from maintlog.fleet.curves import Timescale
-from maintlog.fleet.fitted import Fitted
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import load_crew
 from maintlog.fleet.inputs.history import check_history, check_period, split_period
 from maintlog.fleet.inputs.sites import load_sites, staffed
 from maintlog.fleet.inputs.situation import Health, assess, match
-from maintlog.fleet.orders import Down, Order, Strategy, make_orders
+from maintlog.fleet.orders.fitted import Fitted
+from maintlog.fleet.orders.issuing import Down, Order, Strategy, make_orders
 from maintlog.fleet.report.page import render
 from maintlog.fleet.validation.results import Result, better_rule, describe_defeat
 from maintlog.fleet.validation.simulator import planning_policy

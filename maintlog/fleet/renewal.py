@@ -12,13 +12,19 @@ from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.dispatch.problem.network_files import read_assets
 from maintlog.dispatch.timing import renewal as timing
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.records import Curves, find_grades, grade, record
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import STALE, Clock
 from maintlog.fleet.inputs.history import MOST_PERIODS, check_history, held_out, split_period
 from maintlog.fleet.inputs.situation import match
 from maintlog.fleet.validation.completion import WholeLives, complete
-from maintlog.fleet.validation.economics import Economics, Trials, cost_ratios, try_ages, try_alerts
-from maintlog.fleet.validation.records import Curves, find_grades, grade, record
+from maintlog.fleet.validation.renewal_reward import (
+    Economics,
+    Trials,
+    cost_ratios,
+    try_ages,
+    try_alerts,
+)
 from maintlog.fleet.validation.results import describe_completion, unseen_share, widened
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source

@@ -10,8 +10,8 @@ from maintlog import InputError, fleet, rul
 from maintlog.core import mesh
 from maintlog.fleet import backtesting
 from maintlog.fleet.inputs.clock import Clock
+from maintlog.fleet.inputs.windfarm import _SENSORS as SENSORS
 from maintlog.fleet.validation import simulator as replay
-from maintlog.fleet.windfarm import _SENSORS as SENSORS
 from maintlog.io.spreadsheets.output import write_table
 
 SAMPLES = 100_000

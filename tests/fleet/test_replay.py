@@ -11,10 +11,10 @@ from maintlog.core.environment import Instances
 from maintlog.core.keys import seed_key
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.wear.recorded import RecordedLives, Rule
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.records import GRADES, Curves, Records
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.sites import load_sites, staffed
 from maintlog.fleet.validation.completion import complete
-from maintlog.fleet.validation.records import GRADES, Curves, Records
 from maintlog.fleet.validation.simulator import Fold, Replay
 from maintlog.rul.survival.weibull import AgeModel
 

@@ -9,7 +9,7 @@ from maintlog import rul
 from maintlog.core.errors import InputError, listing
 from maintlog.dispatch import Network
 from maintlog.dispatch.problem.status import Status
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import STALE, Clock
 from maintlog.rul.data.present import at_present
 from maintlog.rul.prediction import describe, find_drivers

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.fleet.curves import Timescale
-from maintlog.fleet.validation.records import Curves, Records
+from maintlog.fleet.forecasts.records import Curves, Records
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.rul.survival.weibull import TAIL
 
 _LEAST_LIVES, _MOST_LIVES = 240, 400  # Where lives are pieced together, and in any case.

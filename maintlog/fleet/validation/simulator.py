@@ -19,10 +19,10 @@ from maintlog.dispatch import FAILED, Maintenance, Network, load_policy, make_pa
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.timing import renewal as timing
 from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.records import Curves, Records
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.validation.completion import WholeLives, complete
-from maintlog.fleet.validation.economics import Economics
-from maintlog.fleet.validation.records import Curves, Records
+from maintlog.fleet.validation.renewal_reward import Economics
 from maintlog.fleet.validation.results import Replayed, Result
 from maintlog.fleet.validation.rules import RULES, tune_rules
 from maintlog.io.files import PathLike

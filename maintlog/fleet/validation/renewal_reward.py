@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.dispatch.timing import renewal as timing
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.records import Curves
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.validation.completion import WholeLives
-from maintlog.fleet.validation.records import Curves
 
 _LEVELS = np.append(np.geomspace(0.01, 100, 97), 1e6)  # Of hazard times the mean life; and never.
 _AGES = np.append(np.linspace(0.05, 2.5, 99), np.inf)  # In mean lives.

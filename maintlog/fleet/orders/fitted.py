@@ -20,11 +20,11 @@ from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
 from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.backtesting import qualify
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.records import find_grades, grade, record
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.history import asset_numbers, held_out, split
 from maintlog.fleet.validation.completion import complete
-from maintlog.fleet.validation.economics import Economics
-from maintlog.fleet.validation.records import find_grades, grade, record
+from maintlog.fleet.validation.renewal_reward import Economics
 from maintlog.fleet.validation.results import Result
 from maintlog.fleet.validation.rules import RULES
 from maintlog.fleet.validation.simulator import Fold, Replay, planning_policy, site_costs

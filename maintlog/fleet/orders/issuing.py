@@ -15,7 +15,7 @@ from maintlog.core.policy import Policy
 from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
 from maintlog.dispatch.wear.recorded import NEVER, RecordedLives, Rule
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.crews import Crew
 from maintlog.fleet.inputs.situation import Health, Situation

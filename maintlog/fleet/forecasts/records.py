@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog import rul
-from maintlog.fleet.curves import Timescale
+from maintlog.fleet.forecasts.timescale import Timescale
 
 GRADES = 128
 

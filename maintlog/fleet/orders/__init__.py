@@ -1,0 +1,1 @@
+"""What `plan` makes: work orders, their reasons, and what it keeps between plans."""
