@@ -3,8 +3,8 @@ from .backtesting import backtest as backtest
 from .inputs.situation import Health as Health
 from .inputs.windfarm import demo as demo
 from .inputs.windfarm import simulate_wind_farm as simulate_wind_farm
-from .orders.issuing import Order as Order
-from .planning import Plan as Plan
+from .orders.results import Order as Order
+from .orders.results import Plan as Plan
 from .planning import plan as plan
 from .renewal import Due as Due
 from .renewal import Renewal as Renewal

@@ -19,11 +19,12 @@ from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import load_crew
 from maintlog.fleet.inputs.history import check_history, check_period, split_period
 from maintlog.fleet.inputs.sites import load_sites, staffed
-from maintlog.fleet.inputs.situation import Health, assess, match
+from maintlog.fleet.inputs.situation import assess, match
 from maintlog.fleet.orders.fitted import Fitted
-from maintlog.fleet.orders.issuing import Down, Order, Strategy, make_orders
+from maintlog.fleet.orders.issuing import Strategy, make_orders
+from maintlog.fleet.orders.results import Order, Plan
 from maintlog.fleet.report.page import render
-from maintlog.fleet.validation.results import Result, better_rule, describe_defeat
+from maintlog.fleet.validation.results import better_rule, describe_defeat
 from maintlog.fleet.validation.simulator import planning_policy
 from maintlog.io.files import PathLike, protect, write_text
 from maintlog.io.runs.lock import lock_folder
@@ -32,36 +33,6 @@ from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.survival.weibull import fit_age_model
 
 _MOST_AHEAD = 2000
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    """What to do, and why.
-
-    Attributes:
-        results: What the planner and simple rules are expected to cost.
-        as_of: Now, where the readings share a clock.
-        look_ahead: In periods.
-        refitted: Whether anything had to be learned anew.
-        report: The path of `report.html`; `orders.csv` is beside it.
-        policy: Which of the `results` made the orders: `planner`, or a rule that beat it.
-        down: The assets that have failed, the first to be repaired first.
-    """
-
-    orders: list[Order]
-    assets: list[Health]
-    results: list[Result]
-    as_of: str | float | None
-    time_unit: str
-    look_ahead: int
-    lives: int
-    failures: int
-    censored: int
-    refitted: bool
-    notes: list[str]
-    report: str
-    policy: str
-    down: list[Down]
 
 
 def plan(

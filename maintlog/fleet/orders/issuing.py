@@ -1,6 +1,5 @@
 """Work orders: what the planner does now, and next if nothing fails and nothing new is read."""
 
-import dataclasses
 import itertools
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.crews import Crew
 from maintlog.fleet.inputs.situation import Health, Situation
+from maintlog.fleet.orders.results import Down, Order
 
 _FEW_DECISIONS = 1000  # Weighted by the crew, as each one then takes longer.
 _EVERY_PERIOD, _LATER = (
@@ -26,34 +26,6 @@ _EVERY_PERIOD, _LATER = (
     64,
 )  # Forecasts are moved on period by period, and then in so many steps.
 _NEXT_LIFE = 16  # Steps of the forecast after a repair.
-
-
-@dataclasses.dataclass(frozen=True)
-class Order:
-    """`action` is `travel` to `asset`, `repair` it, or `wait` there.
-
-    Attributes:
-        start: A date or a time on the readings' clock; where they have none, the time from now.
-        period: The same, in periods from now.
-        periods: How long it takes.
-    """
-
-    engineer: int | str
-    asset: str
-    action: str
-    start: str | float
-    reason: str
-    period: int
-    periods: int
-
-
-@dataclasses.dataclass(frozen=True)
-class Down:
-    """An asset that has failed: when its repair starts, if within the look-ahead, and why then."""
-
-    asset: str
-    start: str | float | None
-    reason: str
 
 
 class Strategy(NamedTuple):

@@ -1,7 +1,7 @@
 """The plan as one self-contained page. This file does the geometry, and `page.html` the rest."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -10,9 +10,7 @@ from maintlog import rul
 from maintlog.dispatch import Network
 from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.crews import Crew
-
-if TYPE_CHECKING:
-    from maintlog.fleet.planning import Plan
+from maintlog.fleet.orders.results import Plan
 
 _POINTS = 60  # Of a life curve.
 _MAP, _CURVE = (480, 380), (240, 80)
@@ -20,7 +18,7 @@ _MOST_LABELS = 40
 
 
 def render(
-    plan: "Plan",
+    plan: Plan,
     title: str,
     network: Network,
     crew: Crew,
