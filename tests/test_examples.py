@@ -33,9 +33,10 @@ def test_own_heuristic_equals_greedy_without_a_delay_and_beats_it_with_one(root)
     assert delayed.difference < -delayed.difference_ci95
 
 
-def test_own_environment_is_learned_to_its_optimum(root):
-    # The best stock is two, of which one is left on average.
-    assert run(root, "own_environment") == pytest.approx(0.1, abs=0.003)
+def test_own_environment_is_learned_to_its_optimum(root, tmp_path):
+    learned, _ = runpy.run_path(str(root / "examples" / "own_environment.py"))["main"](tmp_path)
+    # The best stock is two, of which one is left on average in each of 20 steps.
+    assert learned.cost == pytest.approx(20 * 0.1, abs=0.03)
 
 
 def test_a_checkpoint_runs_inside_a_users_jit(root):

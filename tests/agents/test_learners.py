@@ -6,15 +6,19 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
+import scipy.stats
 
 from maintlog.agents.actor import Actor, sample_stages
 from maintlog.agents.actor_critic import ActorCritic, actor_critic
 from maintlog.agents.cloning import Cloning, cloning
+from maintlog.agents.evolution import Evolution, evolution
 from maintlog.agents.on_policy import Task
-from maintlog.agents.optimiser import Adam
+from maintlog.agents.optimiser import Adam, choose_optimiser
 from maintlog.agents.policy_gradient import PolicyGradient, policy_gradient
 from maintlog.agents.qrdqn import QRDQN, n_step_returns, qrdqn
+from maintlog.agents.supervised import supervised
 from maintlog.core.environment import Step
 from maintlog.core.keys import seed_key
 from maintlog.core.learner import Phase
@@ -141,3 +145,38 @@ def test_one_device_and_two_learn_the_same(method):
     ]
     chex.assert_trees_all_close(*results, atol=1e-4)
     assert np.abs(jax.tree.leaves(results[0])[0]).max() > 0.05
+
+
+def test_evolution_strategies_find_the_newsvendors_quantile_without_a_gradient():
+    def cost(weights, key):
+        stock = jnp.round(10 * weights["stock"])
+        demand = jax.random.poisson(key, 20.0, (16,))
+        return jnp.mean(jnp.maximum(stock - demand, 0) + 4 * jnp.maximum(demand - stock, 0))
+
+    learner = evolution(cost, 1, Evolution(adam=Adam(0.05, 0.05)))
+    weights = trained([Phase(learner)], {"stock": np.float32(0)}, 300 * learner.samples)
+    assert round(10 * float(weights["stock"])) == scipy.stats.poisson(20).ppf(4 / 5)
+
+
+OPTIMISERS = {
+    "with a schedule": optax.adamw(optax.cosine_decay_schedule(0.3, 200), weight_decay=0),
+    "that reads the loss": optax.polyak_sgd(),
+    "with a line search": optax.lbfgs(),
+    "that accumulates": optax.MultiSteps(optax.sgd(0.1), 2).gradient_transformation(),
+}
+
+
+@pytest.mark.parametrize("kind", OPTIMISERS)
+def test_any_optax_optimiser_solves_least_squares(kind):
+    inputs = np.random.default_rng(0).normal(size=(100, 3)).astype("f")
+    truth = np.float32([1, -2, 3])
+
+    def loss(weights, data, keys):
+        rows = jax.vmap(lambda key: jax.random.choice(key, data))(keys)
+        return jnp.mean((rows @ weights - rows @ truth) ** 2)
+
+    optimiser = choose_optimiser(OPTIMISERS[kind], default=Adam(1e-9))
+    learner = supervised(loss, inputs, optimiser, 64)
+    assert learner.devices == 2
+    weights = trained([Phase(learner)], np.zeros(3, "f"), 200 * 64)
+    np.testing.assert_allclose(weights, truth, atol=0.02)
