@@ -39,7 +39,7 @@ class Spares(Environment):
 
 
 def main(workdir):
-    custom.train(Spares(), workdir, samples=300_000)
+    custom.train(Spares(), workdir, samples=2_000_000)
     results = custom.evaluate(Spares(), [workdir, "always-1"])
     for result in results:
         print(f"{result.policy}: {result.cost:.2f} ± {result.ci95:.2f}")

@@ -145,7 +145,7 @@ def _seeds(
     result = {"workdir": workdir, **_totals(seeds.runs), "runs": runs, **summaries}
     blank = dict.fromkeys(runs[0])
     summary_rows = [blank | {"workdir": name} | figures for name, figures in summaries.items()]
-    return _Outcome(result, runs + summary_rows, runs[0].get("notes", ()))
+    return _Outcome(result, runs + summary_rows, getattr(seeds.runs[0], "notes", ()))
 
 
 def _sweep(

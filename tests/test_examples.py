@@ -33,6 +33,7 @@ def test_own_heuristic_equals_greedy_without_a_delay_and_beats_it_with_one(root)
     assert delayed.difference < -delayed.difference_ci95
 
 
+@pytest.mark.slow
 def test_own_environment_is_learned_to_its_optimum(root, tmp_path):
     learned, _ = runpy.run_path(str(root / "examples" / "own_environment.py"))["main"](tmp_path)
     # The best stock is two, of which one is left on average in each of 20 steps.

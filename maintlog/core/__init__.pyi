@@ -1,9 +1,13 @@
+from . import evaluator as evaluator
+from . import loop as loop
+from . import rollout as rollout
 from .environment import Environment as Environment
 from .environment import Instances as Instances
 from .environment import Level as Level
 from .environment import Step as Step
 from .environment import Wrapper as Wrapper
 from .environment import flat_features as flat_features
+from .keys import seed_key as seed_key
 from .keys import unrolled as unrolled
 from .learner import Learner as Learner
 from .learner import LearnerState as LearnerState

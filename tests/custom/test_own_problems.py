@@ -11,11 +11,11 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
+from scipy.stats import poisson
 
 from maintlog import InputError, custom
 from maintlog.core import Environment, Step
 
-SMALL = {"widths": [16]}
 WORN_OUT = 6
 
 
@@ -48,8 +48,6 @@ class Shocks(Environment):
 
 def exact_cost(choose):
     """By backward induction; `choose` maps the `[action, level]` costs to each level's."""
-    from scipy.stats import poisson
-
     levels = np.arange(WORN_OUT + 1)
     ageing = poisson.pmf(levels - levels[:, None], 1.0)
     ageing[:, -1] += 1 - ageing.sum(axis=1)
@@ -85,10 +83,10 @@ def test_constant_and_random_policies_cost_what_dynamic_programming_says():
 
 
 @pytest.mark.parametrize(
-    ("config", "samples", "unit"), [("actor-critic", 400_000, 1e4), ("qrdqn", 100_000, 1e-3)]
+    ("config", "samples", "unit"), [("actor-critic", 2 * 10**6, 1e4), ("qrdqn", 200_000, 1e-3)]
 )
 def test_each_learner_nears_the_optimum_in_any_units(tmp_path, config, samples, unit):
-    custom.train(Shocks(unit), tmp_path, config, SMALL, samples=samples)
+    custom.train(Shocks(unit), tmp_path, config, samples=samples)
     (result,) = custom.evaluate(Shocks(unit), [tmp_path], episodes=20_000)
     assert result.cost / unit == pytest.approx(OPTIMUM, rel=0.05)
 
@@ -159,7 +157,7 @@ def test_a_faulty_environment_is_refused_before_anything_is_written(tmp_path, ch
 
 def test_the_command_trains_and_restores_only_with_the_users_code(answer, command):
     code = "--import own_environment.py"
-    answer(f"custom train {code} --env Spares --samples 3e5 --workdir spares")
+    answer(f"custom train {code} --env Spares --samples 2e6 --workdir spares")
     (result,) = answer(f"custom evaluate {code} --policy spares")["results"]
     # The best stock is two, of which one is left on average.
     assert result["cost"] == pytest.approx(20 * 0.1, abs=0.03)
