@@ -10,7 +10,16 @@ from maintlog.io.files import PathLike
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One cell. `samples` is the training behind it; `command` trains a model that is missing."""
+    """One figure of a published table, beside its measurement.
+
+    Attributes:
+        case: Words that name the figure, such as a data set and a method.
+        published: The original, or None for a case that the table lacks.
+        measured: Ours, or None if its model is missing.
+        ci95: The half-width of the 95% interval of `measured`.
+        samples: The training behind `measured`.
+        command: Trains the model, if that is missing.
+    """
 
     case: str
     published: float | None
@@ -21,20 +30,24 @@ class Row:
 
 
 def data_folder(data: PathLike, name: str) -> Path:
-    """`data`, or its folder of that name."""
-    return inner if (inner := Path(data, name)).is_dir() else Path(data)
+    """The folder of that name in `data`, if there is one, and else `data` itself."""
+    inner = Path(data, name)
+    return inner if inner.is_dir() else Path(data)
 
 
 def chosen(cases: Sequence[str], only: Sequence[str] | None) -> list[str]:
-    """The cases that have all the words of one of `only`, each as the start of one of theirs."""
-    found = [
-        case
-        for case in cases
-        if any(
-            all(any(own.startswith(word) for own in case.split()) for word in wanted.split())
-            for wanted in only or [""]
-        )
-    ]
+    """The cases that match one of the patterns in `only`, or all if there are none."""
+    patterns = only or [""]
+    found = [case for case in cases if any(_matches(case, pattern) for pattern in patterns)]
     if not found:
-        raise InputError(f"no case matches {' or '.join(only or ())}; the first is {cases[0]!r}")
+        raise InputError(f"no case matches {' or '.join(patterns)}; the first is {cases[0]!r}")
     return found
+
+
+def _matches(case: str, pattern: str) -> bool:
+    """Whether each word of the pattern starts a word of the case."""
+
+    def starts_a_word(prefix: str) -> bool:
+        return any(word.startswith(prefix) for word in case.split())
+
+    return all(map(starts_a_word, pattern.split()))

@@ -6,6 +6,11 @@ import polars as pl
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
 """What programs write for a value that is absent, in lower case."""
 
+POINT, COMMA = DECIMAL_MARKS = (".", ",")
+
+_WITH_DECIMAL_POINTS = (",", "")  # The separators of a comma-separated file and of a workbook.
+_PROBED_ROWS = 100
+
 
 class CellError(ValueError):
     """The cell at `index`, counted along the rows, has no single reading."""
@@ -17,12 +22,17 @@ class CellError(ValueError):
 
 def read(cells: pl.Expr, mark: str) -> pl.Expr:
     """The numbers with that decimal mark, and null for other cells."""
-    group = "," if mark == "." else "."
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group}'\s][0-9]{{3}})+)"
-    pattern = rf"^[+-]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?$"
+    other_mark = COMMA if mark == POINT else POINT
+    thousands_separator = rf"[{other_mark}'\s]"
+    whole_part = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands_separator}[0-9]{{3}})+)"
+    mantissa = rf"(?:{whole_part}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
+    exponent = r"(?:[eE][+-]?[0-9]+)?"
+
     cells = cells.str.replace("\N{MINUS SIGN}", "-", literal=True)
-    digits = cells.str.replace_all(rf"[{group}'\s]", "").str.replace(mark, ".", literal=True)
-    return pl.when(cells.str.contains(pattern)).then(digits.cast(pl.Float64, strict=False))
+    is_number = cells.str.contains(rf"^[+-]?{mantissa}{exponent}$")
+    ungrouped = cells.str.replace_all(thousands_separator, "")
+    with_point = ungrouped.str.replace(mark, POINT, literal=True)
+    return pl.when(is_number).then(with_point.cast(pl.Float64, strict=False))
 
 
 def parse(cells: pl.DataFrame, separator: str, blank: float | None = None) -> np.ndarray:
@@ -32,52 +42,97 @@ def parse(cells: pl.DataFrame, separator: str, blank: float | None = None) -> np
     a point in a workbook or a comma-separated file is decimal, and so is a mark that every cell
     has. What is still in doubt is refused.
 
-    An empty cell is `blank`, or refused. Where `blank` is NaN, so is any of `MISSING`.
+    Args:
+        cells: Columns of text.
+        separator: That of the file's cells; empty for a workbook.
+        blank: The value of an empty cell, which by default is refused. If it is NaN, any of
+            `MISSING` counts as empty.
+
+    Returns:
+        `float64[rows, columns]`.
+
+    Raises:
+        CellError: For the first cell that has no single reading.
     """
-
-    def each(expression: pl.Expr) -> np.ndarray:
-        return cells.select(expression).to_numpy()
-
-    def cell(index: int) -> str:
-        return cells.item(*divmod(int(index), cells.width))
-
-    plain = each(pl.all().cast(pl.Float64, strict=False))
-    parsed, customary = np.isfinite(plain), separator in (",", "")
-    absent = np.zeros_like(parsed)
-    if not parsed.all():
-        loose = blank is not None and np.isnan(blank)
-        absent = each(pl.all().str.to_lowercase().is_in(MISSING) if loose else pl.all() == "")
-        if blank is None and absent.any():
-            raise CellError(int(absent.argmax()), "is empty")
-    if (parsed | absent).all() and (customary or _point_is_decimal(cells)):
-        return np.where(absent, blank, plain) if absent.any() else plain  # type: ignore[arg-type]
-    readings = {mark: each(read(pl.all(), mark)) for mark in ".,"}
-    unread = {mark: ~np.isfinite(values) & ~absent for mark, values in readings.items()}
-    if (neither := unread["."] & unread[","]).any():
-        raise CellError(index := int(neither.argmax()), f"is not a number: {cell(index)!r}")
-    if unread["."].any() and unread[","].any():
-        earlier, later = sorted(int(faults.argmax()) for faults in unread.values())
-        raise CellError(
-            later, f"is {cell(later)!r}, but {cell(earlier)!r} has another decimal mark"
-        )
-    mark = "," if unread["."].any() else "."
-    if (
-        not (unread["."].any() or unread[","].any())
-        and (doubtful := (readings["."] != readings[","]) & ~absent).any()
-    ):
-        index = int(doubtful.argmax())
-        mark = "." if "." in cell(index) else ","
-        fixed = (each(pl.all().str.contains(mark, literal=True)) | absent).all()
-        if not ((mark == "." and customary) or (fixed and separator != ",")):
-            raise CellError(
-                index,
-                f"is ambiguous: {cell(index)!r} may have decimals or a thousands separator; "
-                "save the file without thousands separators",
-            )
-    return np.where(absent, blank or 0.0, readings[mark])
+    # A plain cast reads most tables, and far faster than the patterns do.
+    values = _evaluate(cells, pl.all().cast(pl.Float64, strict=False))
+    is_plain = np.isfinite(values)
+    absent = np.zeros_like(is_plain) if is_plain.all() else _find_absent(cells, blank)
+    cast_is_right = (is_plain | absent).all() and (
+        separator in _WITH_DECIMAL_POINTS or _first_rows_have_decimal_point(cells)
+    )
+    if not cast_is_right:
+        readings = {mark: _evaluate(cells, read(pl.all(), mark)) for mark in DECIMAL_MARKS}
+        values = readings[_choose_mark(cells, readings, absent, separator)]
+        return np.where(absent, blank or 0.0, values)
+    return np.where(absent, blank or 0.0, values) if absent.any() else values
 
 
-def _point_is_decimal(cells: pl.DataFrame) -> bool:
+def _find_absent(cells: pl.DataFrame, blank: float | None) -> np.ndarray:
+    """Which cells have no value. Without a `blank` to stand for them, one is refused."""
+    if blank is not None and np.isnan(blank):
+        return _evaluate(cells, pl.all().str.to_lowercase().is_in(MISSING))
+    empty = _evaluate(cells, pl.all() == "")
+    if blank is None and empty.any():
+        raise CellError(_first(empty), "is empty")
+    return empty
+
+
+def _first_rows_have_decimal_point(cells: pl.DataFrame) -> bool:
     """Whether the first rows already settle it, which spares reading a long table twice."""
-    settles = read(pl.all(), ".").is_not_null() & read(pl.all(), ",").is_null()
-    return bool(cells.head(100).select(settles).to_numpy().any())
+    needs_point = read(pl.all(), POINT).is_not_null() & read(pl.all(), COMMA).is_null()
+    return bool(_evaluate(cells.head(_PROBED_ROWS), needs_point).any())
+
+
+def _choose_mark(
+    cells: pl.DataFrame, readings: dict[str, np.ndarray], absent: np.ndarray, separator: str
+) -> str:
+    """The decimal mark under which all cells can be read, given their `readings` under each."""
+    not_point = ~np.isfinite(readings[POINT]) & ~absent
+    not_comma = ~np.isfinite(readings[COMMA]) & ~absent
+    unreadable = not_point & not_comma
+    if unreadable.any():
+        index = _first(unreadable)
+        raise CellError(index, f"is not a number: {_cell(cells, index)!r}")
+    if not_point.any() and not_comma.any():
+        earlier, later = sorted([_first(not_point), _first(not_comma)])
+        raise CellError(
+            later,
+            f"is {_cell(cells, later)!r}, but {_cell(cells, earlier)!r} has another decimal mark",
+        )
+    if not_point.any():
+        return COMMA
+    ambiguous = (readings[POINT] != readings[COMMA]) & ~absent
+    if not_comma.any() or not ambiguous.any():
+        return POINT
+    return _customary_mark(cells, _first(ambiguous), absent, separator)
+
+
+def _customary_mark(cells: pl.DataFrame, index: int, absent: np.ndarray, separator: str) -> str:
+    """The mark in the ambiguous cell at `index`, if custom says that it is decimal."""
+    text = _cell(cells, index)
+    mark = POINT if POINT in text else COMMA
+    if mark == POINT and separator in _WITH_DECIMAL_POINTS:
+        return mark
+    has_mark = _evaluate(cells, pl.all().str.contains(mark, literal=True))
+    if (has_mark | absent).all() and separator != COMMA:
+        return mark
+    raise CellError(
+        index,
+        f"is ambiguous: {text!r} may have decimals or a thousands separator; "
+        "save the file without thousands separators",
+    )
+
+
+def _evaluate(cells: pl.DataFrame, expression: pl.Expr) -> np.ndarray:
+    return cells.select(expression).to_numpy()
+
+
+def _first(mask: np.ndarray) -> int:
+    """The index of the first true cell, counted along the rows."""
+    return int(mask.argmax())
+
+
+def _cell(cells: pl.DataFrame, index: int) -> str:
+    row, column = divmod(index, cells.width)
+    return cells.item(row, column)

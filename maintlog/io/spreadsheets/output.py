@@ -9,35 +9,49 @@ from typing import Any
 
 from maintlog.io.files import PathLike, replacing, write_text
 
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_SIGNED_NUMBER = r"[+-][\d.,]*"
+_BYTE_ORDER_MARK = "\ufeff"
+
 
 def write_table(path: PathLike, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
-    """Writes CSV, TSV or XLSX, by the suffix."""
+    """Writes XLSX or TSV if the suffix says so, and else CSV."""
     suffix = Path(path).suffix.lower()
     if suffix == ".xlsx":
-        import xlsxwriter
-
-        options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
-        with xlsxwriter.Workbook(content := io.BytesIO(), options) as book:
-            sheet = book.add_worksheet()
-            # `write_row` alone would still take `{=...}` for a formula.
-            sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
-            for number, row in enumerate([header, *rows]):
-                sheet.write_row(number, 0, row)
-        with replacing(path) as draft:
-            draft.write_bytes(content.getvalue())
+        _write_workbook(path, [header, *rows])
     else:
-        writer = csv.writer(buffer := io.StringIO(), delimiter="\t" if suffix == ".tsv" else ",")
-        writer.writerows([_inert(cell) for cell in row] for row in [header, *rows])
-        text = buffer.getvalue()
-        # Without a byte-order mark Excel takes UTF-8 for the local code page.
-        write_text(path, text if text.isascii() else f"\ufeff{text}")
+        _write_delimited(path, [header, *rows], "\t" if suffix == ".tsv" else ",")
 
 
-def _inert(cell: Any) -> Any:
+def _write_workbook(path: PathLike, rows: Sequence[Sequence[Any]]) -> None:
+    import xlsxwriter  # Slow to import.
+
+    content = io.BytesIO()
+    options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
+    with xlsxwriter.Workbook(content, options) as book:
+        sheet = book.add_worksheet()
+        # `write_row` alone would still take `{=...}` for a formula.
+        sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    with replacing(path) as draft:
+        draft.write_bytes(content.getvalue())
+
+
+def _write_delimited(path: PathLike, rows: Sequence[Sequence[Any]], separator: str) -> None:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer, delimiter=separator)
+    writer.writerows(map(_escape_formula, row) for row in rows)
+    text = buffer.getvalue()
+    # Without a byte-order mark Excel takes UTF-8 for the local code page.
+    write_text(path, text if text.isascii() else _BYTE_ORDER_MARK + text)
+
+
+def _escape_formula(cell: Any) -> Any:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    runs = (
+    is_formula = (
         isinstance(cell, str)
-        and cell.startswith(tuple("=+-@\t\r"))
-        and not re.fullmatch(r"[+-][\d.,]*", cell)
+        and cell.startswith(_FORMULA_STARTS)
+        and not re.fullmatch(_SIGNED_NUMBER, cell)
     )
-    return f"'{cell}" if runs else cell
+    return f"'{cell}" if is_formula else cell

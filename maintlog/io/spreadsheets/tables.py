@@ -22,12 +22,22 @@ Source: TypeAlias = PathLike | Mapping[str, Any]
 
 MOST_ROWS = 20_000_000
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-_FLAGS = {
-    **dict.fromkeys(("1", "true", "yes", "y", "x"), 1),
-    **dict.fromkeys(("0", "false", "no", "n", ""), 0),
-}
+_MOST_MEGABYTES = 200
+_MOST_WORKBOOK_MEGABYTES = 200  # A workbook is compressed, and is unpacked whole.
+_MOST_SQUARE_MEGABYTES = 400  # Enough for the largest matrix of distances that can be solved.
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _TOTALS = ("total", "totals", "grandtotal", "sum")
+_SAMPLED_CELLS = 500  # Enough to tell a column of numbers from one of text.
+_SNIFFED_CHARACTERS = 2000  # Enough to hold the first line of a table that has no header.
+_SORTED_DIGITS = 20  # Numbers in ids are padded to this length, so that they sort as text.
+
+_YES, _NO, _NOT_A_FLAG = 1, 0, -1
+_FLAGS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x"), _YES),
+    **dict.fromkeys(("0", "false", "no", "n", ""), _NO),
+}
+_ZERO_DECIMALS = r"(?<=\d)[.,]0{1,2}$|(?<=\d)\.0+$"  # Not `,000`, which may be thousands.
+_BRACKETED_UNIT = r"[(\[][^(\[]*[)\]]\s*$"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,9 +47,12 @@ class Table:
     A column is given by the name under which it was asked for, or by its position.
 
     Attributes:
+        path: What to call the table in a message.
+        header: The headings, as the file has them.
         columns: The position of each column that was asked for and found.
+        cells: The text, without spaces around it and without empty rows.
         lines: Each row's number in the file.
-        separator: Empty for a workbook.
+        separator: Between the file's cells; empty for a workbook.
     """
 
     path: str
@@ -66,12 +79,15 @@ class Table:
         return dataclasses.replace(self, columns=columns)
 
     def heading(self, name: str) -> str:
+        """What the file calls a column."""
         return self.header[self.columns[name]]
 
     def series(self, name: str | int) -> pl.Series:
+        """A column's text, for work on all its cells at once."""
         return self.cells.to_series(self._place(name))
 
     def text(self, name: str | int) -> list[str]:
+        """A column's text, as a list."""
         return self.series(name).to_list()
 
     def codes(self, name: str | int) -> tuple[list[str], np.ndarray]:
@@ -85,73 +101,91 @@ class Table:
         names, codes = self.codes(name)
         if not names[0]:
             raise self.refuse(codes.argmin(), f"{self.heading(name)} is empty")
-        order = np.array(sorted(range(len(names)), key=lambda place: natural(names[place])))
-        return np.array(names, object)[order], order.argsort()[codes]
+        order = np.array(sorted(range(len(names)), key=lambda code: natural(names[code])))
+        new_codes = order.argsort()
+        return np.array(names, object)[order], new_codes[codes]
 
     def ids(self, name: str) -> list[str]:
         """A column in which every row has its own value."""
-        seen: dict[str, int] = {}
+        row_of: dict[str, int] = {}
         for row, value in enumerate(self.text(name)):
             if not value:
                 raise self.refuse(row, f"{name} is empty")
-            if seen.setdefault(value, row) != row:
-                raise self.refuse(
-                    row, f"{name} {value!r} is also on line {self.lines[seen[value]]}"
-                )
-        return list(seen)
+            if value in row_of:
+                earlier_line = self.lines[row_of[value]]
+                raise self.refuse(row, f"{name} {value!r} is also on line {earlier_line}")
+            row_of[value] = row
+        return list(row_of)
 
     def numbers(
         self, *names: str | int, labels: Sequence[str] = (), blank: float | None = None
     ) -> np.ndarray:
-        """`float64[rows, names]`. An empty cell is `blank`, or refused; `labels` name the rows."""
+        """Reads columns that share one decimal mark.
+
+        Args:
+            *names: The columns.
+            labels: What to call each row in a message, besides its line.
+            blank: The value of an empty cell, as in `numerals.parse`. By default one is refused.
+
+        Returns:
+            `float64[rows, names]`.
+        """
         if not names:
             return np.zeros((len(self), 0))
-        with self._naming(names, labels):
-            return numerals.parse(
-                self.cells[:, list(map(self._place, names))], self.separator, blank
-            )
+        places = [self._place(name) for name in names]
+        with self._locating_errors(names, labels):
+            return numerals.parse(self.cells[:, places], self.separator, blank)
 
     def flags(self, name: str) -> np.ndarray:
         """A column of yes and no, in any usual form. An empty cell is no."""
         spellings, codes = self.codes(name)
-        flags = np.array(list(map(_flag, spellings)))[codes]
-        if flags[row := flags.argmin()] < 0:
+        flags = np.array([_read_flag(spelling) for spelling in spellings])[codes]
+        unreadable = flags == _NOT_A_FLAG
+        if unreadable.any():
+            row = unreadable.argmax()
             raise self.refuse(row, f"{self.heading(name)} is {spellings[codes[row]]!r}, not 0 or 1")
-        return flags.astype(bool)
+        return flags == _YES
 
     def has_flags(self, name: str) -> bool:
         """Whether `flags` can read the column."""
-        return all(_flag(text) >= 0 for text in self.series(name).unique())
+        return all(_read_flag(text) != _NOT_A_FLAG for text in self.series(name).unique())
 
     def is_numeric(self, name: str | int) -> bool:
         """Whether most of a column's cells are numbers, not counting those without a value."""
         column = self.series(name)
-        for sample in (column.gather_every(len(column) // 500 + 1), column):
-            given = sample.filter(~sample.str.to_lowercase().is_in(numerals.MISSING)).to_frame()
+        sample = column.gather_every(len(column) // _SAMPLED_CELLS + 1)
+        # The sample of a sparse column may have no value at all.
+        for texts in (sample, column):
+            given = texts.filter(~texts.str.to_lowercase().is_in(numerals.MISSING)).to_frame()
             if given.height:
-                read = pl.coalesce(numerals.read(pl.first(), mark) for mark in ".,")
-                return given.select(read.is_not_null().mean()).item() >= 0.5
+                readings = [numerals.read(pl.first(), mark) for mark in numerals.DECIMAL_MARKS]
+                share_of_numbers = given.select(pl.coalesce(readings).is_not_null().mean()).item()
+                return share_of_numbers >= 0.5
         return True
 
     def times(self, name: str) -> tuple[np.ndarray, bool]:
         """A column of numbers, or of dates as seconds since 1970; and whether it is of dates."""
-        if self.is_numeric(name):
-            return self.numbers(self._place(name))[:, 0], False
-        with self._naming([self._place(name)], ()):
-            return dates.parse(self.series(name)), True
+        place = self._place(name)
+        if self.is_numeric(place):
+            return self.numbers(place)[:, 0], False
+        with self._locating_errors([place], labels=()):
+            return dates.parse(self.series(place)), True
 
     def _place(self, name: str | int) -> int:
         return name if isinstance(name, int) else self.columns[name]
 
     @contextlib.contextmanager
-    def _naming(self, names: Sequence[str | int], labels: Sequence[str]) -> Iterator[None]:
+    def _locating_errors(self, names: Sequence[str | int], labels: Sequence[str]) -> Iterator[None]:
+        """Turns a `CellError` in these columns into a refusal with its line, column and label."""
         try:
             yield
         except numerals.CellError as error:
             row, column = divmod(error.index, len(names))
-            name = self.header[place] if isinstance(place := names[column], int) else place
-            owner = f" of {labels[row]!r}" if len(labels) else ""
-            raise self.refuse(row, f"{name}{owner} {error}") from None
+            name = names[column]
+            subject = self.header[name] if isinstance(name, int) else name
+            if len(labels):
+                subject += f" of {labels[row]!r}"
+            raise self.refuse(row, f"{subject} {error}") from None
 
 
 def read_table(
@@ -160,7 +194,7 @@ def read_table(
     required: Sequence[str],
     most_rows: int,
     *,
-    most_megabytes: int = 200,
+    most_megabytes: int = _MOST_MEGABYTES,
     headless: Sequence[str] = (),
     instead: Sequence[Sequence[str]] = (),
     advice: str = "",
@@ -169,48 +203,52 @@ def read_table(
 
     Args:
         source: A text table, or a workbook, whose first sheet with such a row is read.
-        columns: Letter case, spacing and a unit in brackets do not matter.
+        columns: Those of interest, with their possible headings. Letter case, spacing and a unit
+            in brackets do not matter.
         required: Those that must be there.
         most_rows: A longer table is refused.
-        most_megabytes: And so is a larger file.
+        most_megabytes: A larger file is refused.
         headless: The header to assume where the file starts with as many numbers, between spaces.
         instead: Other sets of columns that will do in place of the required ones.
         advice: What to do if a required column is missing.
+
+    Returns:
+        A table with at least one row.
+
+    Raises:
+        InputError: If the file cannot be read, has no such header, or is over a limit.
     """
     path = describe(source)
+    sufficient_sets = [set(names) for names in (required, *instead) if names]
     closest: dict[str, int] = {}
-    for candidate in _candidates(source, most_megabytes, headless):
-        found = _match(candidate.header, columns)
-        if any(found.keys() >= set(names) for names in (required, *instead) if names):
-            return _table(path, candidate, found, most_rows)
+    for candidate in _header_candidates(source, most_megabytes, headless):
+        found = _find_columns(candidate.header, columns)
+        if any(names <= found.keys() for names in sufficient_sets):
+            return _read_body(path, candidate, found, most_rows)
         closest = max(closest, found, key=len)
-    wanted = {name: columns[name][0] for name in required}
-    missing = ", ".join(heading for name, heading in wanted.items() if name not in closest)
-    raise InputError(
-        f"{path}: no header row with the columns {', '.join(wanted.values())}; missing: {missing}"
-        + f"; {advice}" * bool(advice)
-    )
+
+    wanted = ", ".join(columns[name][0] for name in required)
+    missing = ", ".join(columns[name][0] for name in required if name not in closest)
+    message = f"{path}: no header row with the columns {wanted}; missing: {missing}"
+    raise InputError(f"{message}; {advice}" if advice else message)
 
 
 def read_square(path: PathLike, most_rows: int) -> Table:
     """Reads a table with the same ids along its top and, as the column `id`, down its side."""
-    for candidate in _candidates(path, 400, ()):
+    for candidate in _header_candidates(path, _MOST_SQUARE_MEGABYTES, headless=()):
         header = [heading.strip() for heading in candidate.header]
+        # A header may also have a corner, and an empty cell after its last separator.
         if len(header) > most_rows + 2 and sum(map(bool, header)) > most_rows + 1:
             raise InputError(f"{path}: more than the limit of {most_rows:,} rows and columns")
-        if len(given := [place for place, heading in enumerate(header) if heading and place]) > 1:
-            below = next(iter(candidate.body(len(header))), pl.DataFrame())
-            for corner in (given[0] - 1, given[0]) if below.height else ():
-                side = set(below[str(corner)].str.strip_chars()) - {"", None}
-                top = set(header[corner + 1 :]) - {""}
-                if 2 * len(side & top) > min(len(side), len(top)):
-                    table = _table(str(path), candidate, {}, most_rows)
-                    return dataclasses.replace(table, columns={"id": corner})
+        id_column = _find_id_column(candidate, header)
+        if id_column is not None:
+            table = _read_body(str(path), candidate, {}, most_rows)
+            return dataclasses.replace(table, columns={"id": id_column})
     raise InputError(f"{path}: no square table with the same ids along its top and down its side")
 
 
 def describe(source: Source) -> str:
-    """What to call it in a message."""
+    """What to call a source in a message."""
     return str(source) if isinstance(source, str | os.PathLike) else "the data"
 
 
@@ -221,65 +259,115 @@ def named(*headings: str) -> dict[str, Sequence[str]]:
 
 def natural(name: str) -> tuple[str, str]:
     """A key by which ids sort, with the numbers in them as numbers."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(_SORTED_DIGITS), name), name
 
 
 def plain(heading: str) -> str:
     """A heading without what may differ between files: case, spacing and a unit in brackets."""
-    return re.sub(r"[\W_]+", "", re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", heading)).casefold()
+    without_unit = re.sub(_BRACKETED_UNIT, "", heading)
+    return re.sub(r"[\W_]+", "", without_unit).casefold()
 
 
-def _flag(text: str) -> int:
-    """1 for yes, 0 for no, and -1 for anything else. Zeros after the decimal mark do not count."""
-    return _FLAGS.get(re.sub(r"(?<=\d)[.,]0{1,2}$|(?<=\d)\.0+$", "", text.casefold()), -1)
+def _read_flag(text: str) -> int:
+    return _FLAGS.get(re.sub(_ZERO_DECIMALS, "", text.casefold()), _NOT_A_FLAG)
 
 
-def _candidates(
-    path: Source, most_megabytes: int, headless: Sequence[str]
+def _header_candidates(
+    source: Source, most_megabytes: int, headless: Sequence[str]
 ) -> Iterator[cells.Candidate]:
-    if not isinstance(path, str | os.PathLike):
-        return iter([cells.in_memory(path)])
-    if Path(path).suffix.lower() in _WORKBOOKS:
-        return cells.in_workbook(read_bytes(path, min(most_megabytes, 200)), path)
-    text = decode(read_bytes(path, most_megabytes, MOST_ROWS), path)
-    first = text[:2000].lstrip().replace("\r", "\n").partition("\n")[0].split()
-    if first and len(first) == len(headless) and first[0][0].isdecimal():
+    """The rows that may be the header, in the order in which to try them."""
+    if not isinstance(source, str | os.PathLike):
+        return iter([cells.in_memory(source)])
+    if Path(source).suffix.lower() in _WORKBOOK_SUFFIXES:
+        data = read_bytes(source, min(most_megabytes, _MOST_WORKBOOK_MEGABYTES))
+        return cells.in_workbook(data, source)
+    text = decode(read_bytes(source, most_megabytes, MOST_ROWS), source)
+    if headless and _starts_with_numbers(text, len(headless)):
         return iter([cells.in_plain_text(text, list(headless))])
-    return cells.in_text(text, path)
+    return cells.in_text(text, source)
 
 
-def _match(header: list[str], columns: Columns) -> dict[str, int]:
-    headings, found = [plain(heading) for heading in header], dict[str, int]()
-    for name, others in columns.items():
-        places = (headings.index(known) for known in map(plain, others) if known in headings)
-        if matches := [place for place in places if place not in found.values()]:
-            found[name] = matches[0]
+def _starts_with_numbers(text: str, count: int) -> bool:
+    """Whether the first line has `count` words and begins with a digit."""
+    start = text[:_SNIFFED_CHARACTERS].lstrip().replace("\r", "\n")
+    words = start.partition("\n")[0].split()
+    return len(words) == count and words[0][0].isdecimal()
+
+
+def _find_columns(header: list[str], columns: Columns) -> dict[str, int]:
+    """The position of each column's most preferred heading that no earlier column has taken."""
+    headings = [plain(heading) for heading in header]
+    found: dict[str, int] = {}
+    for name, spellings in columns.items():
+        for spelling in map(plain, spellings):
+            if spelling in headings and headings.index(spelling) not in found.values():
+                found[name] = headings.index(spelling)
+                break
     return found
 
 
-def _table(path: str, head: cells.Candidate, columns: dict[str, int], most_rows: int) -> Table:
-    header = [heading.strip() for heading in head.header]
+def _find_id_column(candidate: cells.Candidate, header: list[str]) -> int | None:
+    """The column, if any, whose cells are mostly the headings to its right."""
+    filled = [place for place, heading in enumerate(header) if heading and place > 0]
+    if len(filled) < 2:
+        return None
+    first_block = next(iter(candidate.body(len(header))), pl.DataFrame())
+    if not first_block.height:
+        return None
+    # The corner above the ids may be empty, or have a heading of its own.
+    for place in (filled[0] - 1, filled[0]):
+        side = set(first_block[str(place)].str.strip_chars()) - {"", None}
+        top = set(header[place + 1 :]) - {""}
+        if 2 * len(side & top) > min(len(side), len(top)):
+            return place
+    return None
+
+
+def _read_body(
+    path: str, candidate: cells.Candidate, columns: dict[str, int], most_rows: int
+) -> Table:
+    """The table under the candidate that has been chosen as its header."""
+    header = _check_header(path, candidate, columns)
+    all_text = pl.exclude(cells.LINE)
+    blocks = []
+    row_count = 0
+    for block in candidate.body(len(header)):
+        block = block.with_columns(all_text.str.strip_chars().fill_null(""))
+        long_lines = block[cells.LINE].filter(block[cells.EXCESS] != "")
+        if len(long_lines):
+            raise InputError(
+                f"{path}: line {long_lines[0]}: more cells than the header's {len(header)}"
+            )
+        block = block.drop(cells.EXCESS).filter(pl.any_horizontal(all_text != ""))
+        blocks.append(block)
+        row_count += block.height
+        if row_count > most_rows:
+            raise InputError(f"{path}: more than the limit of {most_rows:,} rows")
+    if not row_count:
+        raise InputError(f"{path}: no rows under the header on line {candidate.line}")
+    rows = pl.concat(blocks)
+    _refuse_totals(path, rows)
+    lines = rows[cells.LINE].to_numpy()
+    return Table(path, header, columns, rows.select(all_text), lines, candidate.separator)
+
+
+def _check_header(path: str, candidate: cells.Candidate, columns: dict[str, int]) -> list[str]:
+    """The headings up to the last that is not empty. No column of interest may be there twice."""
+    header = [heading.strip() for heading in candidate.header]
     while not header[-1]:
         header.pop()
-    for position in columns.values():
-        if [plain(heading) for heading in header].count(plain(header[position])) > 1:
+    plain_header = [plain(heading) for heading in header]
+    for place in columns.values():
+        if plain_header.count(plain_header[place]) > 1:
             raise InputError(
-                f"{path}: line {head.line}: two columns are named {header[position]!r}"
+                f"{path}: line {candidate.line}: two columns are named {header[place]!r}"
             )
-    text, blocks, count = pl.exclude(cells.LINE), [], 0
-    for block in head.body(len(header)):
-        block = block.with_columns(text.str.strip_chars().fill_null(""))
-        if len(long := block[cells.LINE].filter(block[cells.EXCESS] != "")):
-            raise InputError(f"{path}: line {long[0]}: more cells than the header's {len(header)}")
-        blocks.append(block.drop(cells.EXCESS).filter(pl.any_horizontal(text != "")))
-        if (count := count + blocks[-1].height) > most_rows:
-            raise InputError(f"{path}: more than the limit of {most_rows:,} rows")
-    if not count:
-        raise InputError(f"{path}: no rows under the header on line {head.line}")
-    rows = pl.concat(blocks)
-    line, *last = rows.row(-1)
-    if plain(label := next(filter(None, last))) in _TOTALS:
+    return header
+
+
+def _refuse_totals(path: str, rows: pl.DataFrame) -> None:
+    """A last row of totals would otherwise be read as one more asset or stop."""
+    line, *last_cells = rows.row(-1)
+    label = next(cell for cell in last_cells if cell)
+    if plain(label) in _TOTALS:
         raise InputError(f"{path}: line {line}: {label!r} looks like a row of totals; remove it")
-    return Table(
-        path, header, columns, rows.select(text), rows[cells.LINE].to_numpy(), head.separator
-    )
