@@ -3,48 +3,58 @@
 import argparse
 import dataclasses
 import os
+from typing import NamedTuple
 
 import maintlog
 
 from . import display, options
 
-# Each table's domain, subject and estimated time on two cores.
+
+class _Table(NamedTuple):
+    """A published table. `run_time` is an estimate for two cores."""
+
+    domain: str
+    title: str
+    run_time: str
+
+
 _TABLES = {
-    "3.3": ("rul", "RMSE of the LSTM, with and without attention", "15 minutes with --train"),
-    "3.4": ("rul", "Their scores", "the same models"),
-    "4.4": ("rul", "RMSE of LSTM-DANN, source-only and target-only", "3 hours with --train"),
-    "4.5": ("rul", "Their scores", "the same models"),
-    "4.6": ("rul", "DANN with other feature extractors", "hours with --train"),
-    "4.7": ("rul", "TCA and CORAL", "15 minutes more with --train"),
-    "4.8": ("rul", "A bidirectional LSTM, fine-tuned on the target", "an hour more with --train"),
-    "4.9": ("rul", "Standardised inputs", "half an hour more with --train"),
-    "5.1": ("routing", "Insertion and learned 2-opt on the TSP", "half an hour"),
-    "5.2": (
-        "routing",
-        "Policies for 50 and 100 stops, on 100",
-        "3 minutes, and hours for each model",
+    "3.3": _Table("rul", "RMSE of the LSTM, with and without attention", "15 minutes with --train"),
+    "3.4": _Table("rul", "Their scores", "the same models"),
+    "4.4": _Table("rul", "RMSE of LSTM-DANN, source-only and target-only", "3 hours with --train"),
+    "4.5": _Table("rul", "Their scores", "the same models"),
+    "4.6": _Table("rul", "DANN with other feature extractors", "hours with --train"),
+    "4.7": _Table("rul", "TCA and CORAL", "15 minutes more with --train"),
+    "4.8": _Table(
+        "rul", "A bidirectional LSTM, fine-tuned on the target", "an hour more with --train"
     ),
-    "5.4": ("routing", "Ablations of the network", "a minute for each model"),
-    "5.5": ("routing", "The mTSP, on 1,000 instances", "10 minutes"),
-    "5.6": ("routing", "The mTSP, on 10,000 instances", "an hour"),
-    "5.7": ("routing", "The CVRP", "an hour"),
-    "5.8": ("routing", "TSPLIB", "2 minutes"),
-    "figure-5.5": ("routing", "Learned 2-opt beside first and best improvement", "a minute"),
-    "6.1": (
-        "routing",
-        "Policy gradient, with and without cloning",
-        "5 to 40 minutes for each model",
+    "4.9": _Table("rul", "Standardised inputs", "half an hour more with --train"),
+    "5.1": _Table("routing", "Insertion and learned 2-opt on the TSP", "half an hour"),
+    "5.2": _Table(
+        "routing", "Policies for 50 and 100 stops, on 100", "3 minutes, and hours for each model"
     ),
-    "7.2": ("dispatch", "Costs of the dispatch policies on the 16 networks", "a few minutes"),
-    "rail": ("railway", "Arcieri et al.'s Table 1: the MDP, QMDP and SAC", "a minute"),
+    "5.4": _Table("routing", "Ablations of the network", "a minute for each model"),
+    "5.5": _Table("routing", "The mTSP, on 1,000 instances", "10 minutes"),
+    "5.6": _Table("routing", "The mTSP, on 10,000 instances", "an hour"),
+    "5.7": _Table("routing", "The CVRP", "an hour"),
+    "5.8": _Table("routing", "TSPLIB", "2 minutes"),
+    "figure-5.5": _Table("routing", "Learned 2-opt beside first and best improvement", "a minute"),
+    "6.1": _Table(
+        "routing", "Policy gradient, with and without cloning", "5 to 40 minutes for each model"
+    ),
+    "7.2": _Table("dispatch", "Costs of the dispatch policies on the 16 networks", "a few minutes"),
+    "rail": _Table("railway", "Arcieri et al.'s Table 1: the MDP, QMDP and SAC", "a minute"),
 }
-# The flags that each domain's `reproduce_table` takes, besides --runs, --only and --seed.
-_FLAGS = {
+# The flags that every domain's `reproduce_table` takes, and those that only some do.
+_SHARED_FLAGS = ("runs", "only", "seed")
+_DOMAIN_FLAGS = {
     "rul": ("data", "seeds", "train", "samples"),
     "routing": ("data", "episodes", "policy"),
     "railway": ("data", "episodes", "seeds", "problem"),
     "dispatch": ("episodes",),
 }
+# These are refused where they do not apply. `--data` is not, as it has a default.
+_FLAGS_WITHOUT_DEFAULT = ("seeds", "train", "samples", "episodes", "policy", "problem")
 
 
 def register(commands: options.Commands) -> None:
@@ -90,17 +100,19 @@ def reproduce(args: argparse.Namespace) -> None:
     """Measure a published table again, and show it beside the original."""
     if args.list:
         tables = [
-            {"table": name, "title": title, "run_time": time}
-            for name, (_, title, time) in _TABLES.items()
+            {"table": name, "title": table.title, "run_time": table.run_time}
+            for name, table in _TABLES.items()
         ]
         display.report(args, "tables", tables)
         return
-    domain = _TABLES[args.table][0]
-    for name in ("seeds", "train", "samples", "episodes", "policy", "problem"):
-        if getattr(args, name) and name not in _FLAGS[domain]:
+    domain = _TABLES[args.table].domain
+    flags = vars(args)
+    accepted = (*_DOMAIN_FLAGS[domain], *_SHARED_FLAGS)
+    for name in _FLAGS_WITHOUT_DEFAULT:
+        if flags[name] and name not in accepted:
             raise maintlog.InputError(f"--{name} does not apply to table {args.table}")
-    names = (*_FLAGS[domain], "runs", "only", "seed")
-    given = {name: value for name in names if (value := getattr(args, name)) is not None}
+    given = {name: flags[name] for name in accepted if flags[name] is not None}
+    reproduce_table = getattr(maintlog, domain).reproduce_table
     with display.progress("reproducing") as progress:
-        rows = getattr(maintlog, domain).reproduce_table(args.table, **given, on_progress=progress)
+        rows = reproduce_table(args.table, **given, on_progress=progress)
     display.report(args, "rows", [dataclasses.asdict(row) for row in rows])
