@@ -9,34 +9,42 @@ import maintlog
 from . import display, options, training
 
 _POLICIES = "qmdp, threshold, threshold:-0.1,-1.5, always-ACTION, or a problem file for its QMDP"
+_DEFAULT_COMPARISON = ("mdp", "qmdp", "threshold")
+_LOG_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_EPISODES_PER_SEED = 10_000  # Enough to tell the runs of `--seeds` apart.
 
 
 def register(commands: options.Commands) -> None:
     group = options.group(commands, "rail", "Maintenance of track whose condition is hidden.")
-    parsers = {
-        one.__name__: options.command(group, one.__name__, one)
-        for one in (train, evaluate, advise, simulate, fit)
-    }
-    for name in ("train", "evaluate", "advise", "simulate"):
-        parsers[name].add_argument(
-            "--problem", metavar="FILE", help="default: a run directory's own, or an invented one"
-        )
-    for name in ("advise", "fit"):
-        parsers[name].add_argument(
-            "log", metavar="LOG", help="a table of section, time, measurement, action"
-        )
-    for name in ("advise", "simulate"):
-        parsers[name].add_argument(
-            "--policy", default="qmdp", help=f"a run directory, or {_POLICIES}; default: qmdp"
-        )
-        parsers[name].add_argument(
-            "--plot-sections", nargs="+", metavar="ID", help="default: the worst"
-        )
+    _train_flags(options.command(group, "train", train))
+    _evaluate_flags(options.command(group, "evaluate", evaluate))
+    _advise_flags(options.command(group, "advise", advise))
+    _simulate_flags(options.command(group, "simulate", simulate))
+    _fit_flags(options.command(group, "fit", fit))
 
-    training.flags(parsers["train"], "recurrent or sac-paper", "recurrent")
 
-    parser = parsers["evaluate"]
-    options.evaluating(parser, f"mdp, {_POLICIES}", "mdp qmdp threshold")
+def _train_flags(parser: argparse.ArgumentParser) -> None:
+    _problem_flag(parser)
+    training.flags(parser, "recurrent or sac-paper", "recurrent")
+    options.environment_flag(parser)
+
+
+def train(args: argparse.Namespace) -> None:
+    """Learn a policy from measurements and costs alone, or resume its training."""
+    railway = maintlog.railway
+
+    def score(workdir: str) -> dict[str, float]:
+        env = options.environment(args)
+        (result,) = railway.evaluate(args.problem, [workdir], episodes=_EPISODES_PER_SEED, env=env)
+        return {"reward": result.reward}
+
+    train_on_problem = functools.partial(railway.train, args.problem)
+    training.run(args, train_on_problem, [args.problem or "rail"], score)
+
+
+def _evaluate_flags(parser: argparse.ArgumentParser) -> None:
+    _problem_flag(parser)
+    options.evaluating(parser, f"mdp, {_POLICIES}", " ".join(_DEFAULT_COMPARISON))
     parser.add_argument(
         "--episodes",
         type=options.whole_number,
@@ -46,7 +54,29 @@ def register(commands: options.Commands) -> None:
     )
     options.outputs(parser)
 
-    parser = parsers["advise"]
+
+def evaluate(args: argparse.Namespace) -> None:
+    """Compare policies on the same random numbers. Higher reward is better."""
+    policies = args.policy or _DEFAULT_COMPARISON
+    options.protect(args, args.problem, *policies)
+    with display.progress("evaluating") as progress:
+        results = maintlog.railway.evaluate(
+            args.problem,
+            policies,
+            episodes=args.episodes,
+            seed=args.seed,
+            env=options.environment(args),
+            on_progress=progress,
+        )
+    if args.plot:
+        maintlog.railway.plot_results(args.plot, results)
+    display.report(args, "results", [dataclasses.asdict(result) for result in results])
+
+
+def _advise_flags(parser: argparse.ArgumentParser) -> None:
+    _problem_flag(parser)
+    _log_argument(parser)
+    _policy_and_plot_flags(parser)
     parser.add_argument(
         "--remaining",
         type=int,
@@ -54,54 +84,6 @@ def register(commands: options.Commands) -> None:
         help="decisions left; default: the track stays in service",
     )
     options.outputs(parser)
-
-    parser = parsers["simulate"]
-    parser.add_argument(
-        "--sections",
-        "--episodes",
-        type=options.whole_number,
-        default=500,
-        metavar="N",
-        help="default: 500",
-    )
-    parser.add_argument(
-        "--explore", type=float, default=0.0, metavar="P", help="the chance of a random action"
-    )
-    options.outputs(parser, options.TABLES[:3], required=True)
-
-    parser = parsers["fit"]
-    parser.add_argument(
-        "--costs",
-        "--problem",
-        metavar="FILE",
-        help="a table of action and a cost for each state, or a problem file",
-    )
-    options.outputs(parser, (".json",), required=True)
-    parser.set_defaults(plot_sections=None)
-
-
-def train(args: argparse.Namespace) -> None:
-    """Learn a policy from measurements and costs alone, or resume its training."""
-    railway = maintlog.railway
-
-    def score(workdir: str) -> dict[str, float]:
-        return {"reward": railway.evaluate(args.problem, [workdir], episodes=10_000)[0].reward}
-
-    train = functools.partial(railway.train, args.problem)
-    training.run(args, train, [args.problem or "rail"], score)
-
-
-def evaluate(args: argparse.Namespace) -> None:
-    """Compare policies on the same random numbers. Higher reward is better."""
-    policies = args.policy or ["mdp", "qmdp", "threshold"]
-    options.protect(args, args.problem, *policies)
-    with display.progress("evaluating") as progress:
-        results = maintlog.railway.evaluate(
-            args.problem, policies, episodes=args.episodes, seed=args.seed, on_progress=progress
-        )
-    if args.plot:
-        maintlog.railway.plot_results(args.plot, results)
-    display.report(args, "results", [dataclasses.asdict(result) for result in results])
 
 
 def advise(args: argparse.Namespace) -> None:
@@ -113,12 +95,29 @@ def advise(args: argparse.Namespace) -> None:
     advice = railway.advise(log, problem, args.policy, remaining=args.remaining)
     if args.plot:
         railway.plot_log(args.plot, log, problem, args.plot_sections)
-    rows = [vars(one) for one in advice]
+    rows = [vars(section) for section in advice]
     display.report(args, "advice", rows, ["section", "time", "belief", "action", "costs", "taken"])
     if problem == railway.load_problem(None):
         display.notes(
             ["this advice rests on an invented model; `rail fit` estimates yours, for --problem"]
         )
+
+
+def _simulate_flags(parser: argparse.ArgumentParser) -> None:
+    _problem_flag(parser)
+    _policy_and_plot_flags(parser)
+    parser.add_argument(
+        "--sections",
+        "--episodes",
+        type=options.whole_number,
+        default=500,
+        metavar="N",
+        help="default: 500",
+    )
+    parser.add_argument(
+        "--explore", type=float, default=0.0, metavar="P", help="the chance of a random action"
+    )
+    options.outputs(parser, _LOG_SUFFIXES, required=True)
 
 
 def simulate(args: argparse.Namespace) -> None:
@@ -135,21 +134,47 @@ def simulate(args: argparse.Namespace) -> None:
     display.show(args, {"log": args.out, "sections": len(log.sections), "rows": len(log.time)})
 
 
+def _fit_flags(parser: argparse.ArgumentParser) -> None:
+    _log_argument(parser)
+    parser.add_argument(
+        "--costs",
+        "--problem",
+        metavar="FILE",
+        help="a table of action and a cost for each state, or a problem file",
+    )
+    options.outputs(parser, (".json",), required=True)
+
+
 def fit(args: argparse.Namespace) -> None:
     """Estimate a problem file from a log."""
     options.protect(args, args.log, args.costs)
     railway = maintlog.railway
     with display.progress("fitting") as progress:
-        found = railway.fit(args.log, args.costs, seed=args.seed, on_progress=progress)
-    found.problem.write(args.out)
+        fitted = railway.fit(args.log, args.costs, seed=args.seed, on_progress=progress)
+    fitted.problem.write(args.out)
     if args.plot:
-        railway.plot_log(
-            args.plot, railway.read_log(args.log, found.problem.actions), found.problem
-        )
-    result = vars(found) | {"problem": args.out}
-    display.show(
-        args, result, [result], [name for name in result if name not in ("cases", "notes")]
+        log = railway.read_log(args.log, fitted.problem.actions)
+        railway.plot_log(args.plot, log, fitted.problem)
+    result = vars(fitted) | {"problem": args.out}
+    columns = [name for name in result if name not in ("cases", "notes")]
+    display.show(args, result, [result], columns)
+    display.notes(fitted.notes)
+    if not args.costs:
+        display.notes(["the costs are the paper's; give yours with --costs"])
+
+
+def _problem_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--problem", metavar="FILE", help="default: a run directory's own, or an invented one"
     )
-    display.notes(
-        [*found.notes, *["the costs are the paper's; give yours with --costs"] * (not args.costs)]
+
+
+def _log_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("log", metavar="LOG", help="a table of section, time, measurement, action")
+
+
+def _policy_and_plot_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy", default="qmdp", help=f"a run directory, or {_POLICIES}; default: qmdp"
     )
+    parser.add_argument("--plot-sections", nargs="+", metavar="ID", help="default: the worst")

@@ -5,8 +5,10 @@ from .evaluation import Result as Result
 from .evaluation import evaluate as evaluate
 from .fitting import Fit as Fit
 from .fitting import fit as fit
+from .learners.networks import Memory as Memory
+from .learners.networks import Stack as Stack
 from .learners.recurrent import RecurrentConfig as RecurrentConfig
-from .learners.soft import SacConfig as SacConfig
+from .learners.sac import SacConfig as SacConfig
 from .logs import Log as Log
 from .logs import read_log as read_log
 from .plots import plot_log as plot_log

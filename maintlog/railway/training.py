@@ -1,28 +1,20 @@
-"""Trains a model-free policy for a track."""
+"""Trains a model-free policy for a track, and restores it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
-import flax.linen as nn
-import jax
-
+from maintlog.core.environment import Environment
 from maintlog.core.errors import InputError
-from maintlog.core.evaluator import OnProgress
-from maintlog.core.keys import seed_key
-from maintlog.core.learner import Phase
+from maintlog.core.modules import OwnModule, as_linen
 from maintlog.core.policy import Policy
-from maintlog.io.config import as_dict, read_config, validate, validate_method
+from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.runs.directory import Identity, Run
-from maintlog.io.runs.old_training import (
-    SAVE_SECONDS,
-    Trained,
-    choose_budget,
-    starting_weights,
-    train_in,
-)
-from maintlog.railway.learners.recurrent import RecurrentConfig
-from maintlog.railway.learners.soft import SacConfig
+from maintlog.io.runs.directory import Run
+from maintlog.io.runs.trainable import Experiment, Trainable, TrainOptions
+from maintlog.io.runs.training import Trained, restore_run, train_run
+from maintlog.railway.learners.recurrent import RecurrentConfig, RecurrentTrainable
+from maintlog.railway.learners.sac import SacConfig, SacTrainable
+from maintlog.railway.learners.scenario import Scenario
 from maintlog.railway.pomdp.environment import Track
 from maintlog.railway.pomdp.problem import Problem, load_problem
 
@@ -35,43 +27,91 @@ def train(
     config: RecurrentConfig | SacConfig | PathLike = "recurrent",
     overrides: Mapping[str, Any] | None = None,
     *,
-    samples: int | None = None,
-    minutes: float | None = None,
-    seed: int = 0,
-    module: nn.Module | None = None,
-    start_from: PathLike | None = None,
-    save_seconds: float = SAVE_SECONDS,
-    on_progress: OnProgress | None = None,
+    module: OwnModule | None = None,
+    env: Environment | None = None,
+    **options: Unpack[TrainOptions],
 ) -> Trained:
-    """Trains in `workdir`, or resumes the same run there. A sample is one decision.
+    """Learns a policy from measurements and rewards, or resumes the same run.
 
-    `problem` is by default the built-in one. A `module` stands in for `recurrent.Memory`, or with
-    SAC for `soft.Stack`. The other arguments are as in `routing.train`.
+    The methods are a recurrent actor-critic (`RecurrentConfig`) and Arcieri et al.'s soft
+    actor-critic (`SacConfig`). A sample is one decision.
+
+    Args:
+        problem: A problem or its file; None for the built-in one.
+        workdir: The run directory.
+        config: The preset `recurrent` or `sac-paper`, a TOML file, or a config.
+        overrides: Changes to the config, such as `{"learner.batch": 64}`.
+        module: Your own network, Linen or NNX, in place of `Memory`, or with SAC of `Stack`. Their
+            docstrings say how it is called.
+        env: Your own variant of `Track.of(problem)`, as `Track` describes. The learner maximises
+            its reward, which is in the problem's units, and reads all that it observes.
+        **options: `samples` or `minutes`, `seed`, `optimiser`, `start_from`, `save_seconds` and
+            `on_progress`, as `TrainOptions` describes them.
+
+    Returns:
+        The run's totals of samples, updates and seconds.
+
+    Raises:
+        InputError: If an argument cannot be used, or `workdir` holds another run.
+        DivergedError: If the loss or a weight stops being finite.
     """
     problem = load_problem(problem)
-    settings = validate_method(METHODS, *read_config("railway", config, overrides))
-    budget = choose_budget(samples, minutes, settings.samples)
-    identity = Identity.of("railway", as_dict(problem), seed, budget, module, start_from)
-    network = module or settings.network(Track.of(problem))
-    weights = starting_weights(
-        lambda key: settings.initial_weights(problem, network, key), seed, start_from
+    values, origin = read_config("railway", config, overrides)
+    settings = validate_method(METHODS, values, origin)
+    scenario = Scenario.of(problem, env)
+    experiment = Experiment(
+        domain="railway",
+        problem=scenario.record(),
+        config=settings,
+        trainable=_trainable(settings, scenario, module),
+        samples=settings.samples,
+        module=module,
+        env=env,
     )
-    phases = [Phase(settings.build(problem, network))]
-    return train_in(workdir, identity, settings, phases, weights, save_seconds, on_progress)
+    return train_run(workdir, experiment, **options)
 
 
 def restore(
-    workdir: PathLike, problem: Problem | PathLike | None = None, module: nn.Module | None = None
+    workdir: PathLike,
+    problem: Problem | PathLike | None = None,
+    module: OwnModule | None = None,
+    *,
+    env: Environment | None = None,
 ) -> Policy:
-    """The policy of a run directory. It may face a `problem` with the same actions and horizon."""
+    """The trained policy of a run directory.
+
+    Args:
+        workdir: A run directory of `train`.
+        problem: One that the policy is to face, which is checked to have the same number of
+            actions and the same horizon as the run's own.
+        module: The one that `train` was given, if any.
+        env: A variant that the policy is to face, which is checked to observe all that the policy
+            reads. A policy that was trained without extra features ignores any.
+
+    Returns:
+        A batched policy that takes the likeliest action, named after `workdir`.
+
+    Raises:
+        InputError: If the run cannot be read, or `problem`, `module` or `env` does not fit it.
+    """
     run = Run(workdir, "railway")
-    run.check_module(module)
-    own = validate(Problem, run.identity.problem, run.path / "run.json")
-    if problem is not None and Track.of(load_problem(problem)) != Track.of(own):
+    module = run.own_module(module)
+    trained_on = Scenario.of_run(run)
+    track = Track.of(trained_on.problem)
+    if problem is not None and Track.of(load_problem(problem)) != track:
         raise InputError(
-            f"{workdir}: was trained for {len(own.actions)} actions and a horizon of {own.horizon}"
+            f"{workdir}: was trained for {track.actions} actions and a horizon of {track.horizon}"
         )
-    config = run.config(METHODS)
-    network = module or config.network(Track.of(own))
-    shapes = jax.eval_shape(lambda: config.initial_weights(own, network, seed_key(0)))
-    return config.policy(str(workdir), own, network, run.weights(shapes))
+    if env is not None:
+        trained_on.check_extra_features(Scenario.of(trained_on.problem, env).extra_features)
+    trainable = _trainable(run.config(METHODS), trained_on, module)
+    return restore_run(run, trainable, str(workdir))
+
+
+def _trainable(
+    config: RecurrentConfig | SacConfig, scenario: Scenario, module: OwnModule | None
+) -> Trainable[Policy]:
+    network = None if module is None else as_linen(module)
+    if isinstance(config, SacConfig):
+        return SacTrainable(config, scenario, network)
+    return RecurrentTrainable(config, scenario, network)

@@ -32,7 +32,7 @@ def test_the_exact_values_are_the_references(paper):
 
 def test_the_mdps_optimum_is_the_best_of_all_policies():
     problem, best = dataclasses.replace(BUILT_IN, horizon=2), -np.inf
-    reward, (initial, moves) = np.array(problem.reward), problem.chances()
+    reward, (initial, moves) = np.array(problem.reward), problem.probabilities()
     rules, states = list(itertools.product(range(3), repeat=4)), np.arange(4)
     for first, second in itertools.product(rules, rules):
         total = reward[first, states] + moves[first, states] @ reward[second, states]

@@ -3,49 +3,48 @@
 import dataclasses
 from typing import Literal
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from maintlog.agents.actor import Actor, Decision, sample_stages
 from maintlog.agents.actor_critic import ActorCritic, actor_critic
-from maintlog.agents.layers import Dense
 from maintlog.agents.on_policy import Task
 from maintlog.agents.optimiser import Adam
 from maintlog.core.environment import PyTree
-from maintlog.core.learner import Learner
+from maintlog.core.learner import Phase
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Settings, Width
-from maintlog.core.xla.lstm import cell_step
-from maintlog.railway.learners.units import Units
-from maintlog.railway.pomdp.belief import FIRST, Seen
-from maintlog.railway.pomdp.environment import Track, make_params
-from maintlog.railway.pomdp.problem import Problem
+from maintlog.io.runs.trainable import Trainable
+from maintlog.railway.learners.networks import Memory
+from maintlog.railway.learners.scenario import Scenario
+from maintlog.railway.learners.units import ScaledReward, Units
+from maintlog.railway.pomdp.belief import NO_ACTION, Seen
+from maintlog.railway.pomdp.environment import make_params
 
-
-class Memory(nn.Module):
-    """An LSTM cell. Maps `[B, F]` inputs and its state to logits, a value and the next state."""
-
-    width: int
-    actions: int
-
-    @nn.compact
-    def __call__(self, inputs: Array, state: PyTree) -> tuple[Array, Array, PyTree]:
-        if state is None:
-            state = (jnp.zeros((len(inputs), self.width)),) * 2
-        seen = nn.relu(Dense(self.width)(inputs))
-        state = cell_step(Dense(4 * self.width)(jnp.concatenate([seen, state[0]], -1)), state[1])
-        hidden = nn.relu(Dense(self.width)(jnp.concatenate([seen, state[0]], -1)))
-        outputs = Dense(self.actions + 1, kernel_init=nn.initializers.zeros)(hidden)
-        return outputs[:, 1:], outputs[:, 0], state
+_SCALAR_INPUTS = 5
+# One input is this to the power of the periods left. It tells the last few apart, in which repairs
+# stop paying.
+_ENDING_DECAY = 0.7
+# A whole episode's return is about this many units of reward, so the network's output stays near 1.
+_VALUE_SCALE = 10
 
 
 @dataclasses.dataclass(frozen=True)
 class RecurrentConfig(Settings):
-    """The default learner. It sees measurements, its own actions and the time.
+    """The default learner: advantage actor-critic with an LSTM, trained on whole episodes.
 
-    An update plays whole episodes, so `learner.window` is not used.
+    It sees measurements, its own actions and the time, and is given no model.
+
+    Attributes:
+        method: Names this learner in a config file.
+        samples: The default budget, in decisions.
+        width: Of each layer of `Memory`.
+        learner: The actor-critic's settings. Its `discount` multiplies the problem's, and its
+            `window` is not used, as an update plays whole episodes.
     """
 
     method: Literal["recurrent"] = "recurrent"
@@ -61,60 +60,89 @@ class RecurrentConfig(Settings):
         adam=Adam(0.01, 0.03, max_norm=1.0),
     )
 
-    def network(self, track: Track) -> nn.Module:
-        return Memory(self.width, track.actions)
 
-    def initial_weights(self, problem: Problem, network: nn.Module, key: Array) -> PyTree:
-        return network.init(key, jnp.zeros((1, 5 + len(problem.actions))), None)
+class RecurrentTrainable(Trainable[Policy]):
+    """The recurrent actor-critic, set up for one scenario."""
 
-    def policy(self, name: str, problem: Problem, network: nn.Module, weights: PyTree) -> Policy:
-        """It takes its likeliest action."""
-        actor = _actor(problem, network, greedy=True)
-        return actor.policy(name, weights)
+    def __init__(
+        self, config: RecurrentConfig, scenario: Scenario, network: nn.Module | None
+    ) -> None:
+        self._config = config
+        self._scenario = scenario
+        self._problem = scenario.problem
+        self._actions = len(self._problem.actions)
+        self._units = Units.of(self._problem)
+        self._network = Memory(config.width, self._actions) if network is None else network
 
-    def build(self, problem: Problem, network: nn.Module) -> Learner:
-        params = make_params(problem, Units.of(problem).reward)
-        task = Task(_actor(problem, network, greedy=False), Track.of(problem), params=params)
-        discount = self.learner.discount * problem.discount
-        return actor_critic(
-            task, dataclasses.replace(self.learner, window=problem.horizon + 1, discount=discount)
+    def initial_weights(self, key: Array) -> PyTree:
+        features = _SCALAR_INPUTS + self._actions + self._scenario.extra_features
+        return self._network.init(key, jnp.zeros((1, features)), None)
+
+    def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
+        env = ScaledReward(self._scenario.env, self._units.reward)
+        task = Task(self._actor(greedy=False), env, params=make_params(self._problem))
+        settings = dataclasses.replace(
+            self._config.learner,
+            window=self._problem.horizon + 1,  # A window's last step only bootstraps.
+            discount=self._config.learner.discount * self._problem.discount,
         )
+        return [Phase(actor_critic(task, settings, optimiser))]
 
+    def restored(self, name: str, weights: PyTree) -> Policy:
+        """The policy that takes the actor's likeliest action."""
+        return self._actor(greedy=True).policy(name, weights)
 
-def _actor(problem: Problem, network: nn.Module, greedy: bool) -> Actor:
-    unit, actions = Units.of(problem).measurement, len(problem.actions)
+    def _actor(self, greedy: bool) -> Actor:
+        """Its memory is the network's state."""
 
-    def think(weights: PyTree, state: PyTree, seen: Seen) -> PyTree:
-        change = (seen.measurement - seen.previous) * (seen.last_action != FIRST)
-        left = 1 - seen.time / problem.horizon
-        sizes = [jnp.arcsinh(one / (10 * unit)) for one in (seen.measurement, seen.previous)]
-        columns = [
-            *sizes,
-            jnp.arcsinh(change / unit) / 2,
-            left,
-            0.7 ** (problem.horizon - seen.time),
+        def start(weights: PyTree, params: PyTree, observations: Seen) -> PyTree:
+            _, _, state_shapes = jax.eval_shape(self._forward, weights, None, observations)
+            return jax.tree.map(jnp.zeros_like, state_shapes)
+
+        def decide(
+            weights: PyTree,
+            params: PyTree,
+            state: PyTree,
+            observations: Seen,
+            keys: Array,
+            forced: Array | None,
+        ) -> tuple[Decision, PyTree]:
+            logits, value, state = self._forward(weights, state, observations)
+            if greedy:
+                forced = logits.argmax(axis=-1)[:, None]
+            allowed = jnp.ones(logits.shape, bool)
+            decision = sample_stages(1, lambda *_: logits, lambda *_: allowed, keys, forced, value)
+            return decision, state
+
+        return Actor(decide, start=start)
+
+    def _forward(
+        self, weights: PyTree, state: PyTree, observations: Seen
+    ) -> tuple[Array, Array, PyTree]:
+        """`[B, A]` logits, `[B]` values and the network's next state."""
+        share_left = 1 - observations.time / self._problem.horizon
+        inputs = self._inputs(observations, share_left)
+        outputs: PyTree = self._network.apply(weights, inputs, state)
+        logits, raw_value, state = outputs
+        chex.assert_shape(logits, (len(inputs), self._actions))
+        chex.assert_shape(raw_value, (len(inputs),))
+        chex.assert_tree_shape_prefix(state, (len(inputs),))
+        # The value shrinks with the time left, and is exactly 0 at the horizon.
+        value = _VALUE_SCALE * raw_value * jnp.sqrt(jnp.maximum(share_left, 0))
+        return logits, value, state
+
+    def _inputs(self, observations: Seen, share_left: Array) -> Array:
+        """`[B, F]`, as `Memory` lists them."""
+        has_previous = observations.last_action != NO_ACTION
+        change = (observations.measurement - observations.previous) * has_previous
+        periods_left = self._problem.horizon - observations.time
+        scalars = [
+            self._units.squash(observations.measurement),
+            self._units.squash(observations.previous),
+            jnp.arcsinh(change / self._units.wear) / 2,
+            share_left,
+            _ENDING_DECAY**periods_left,
         ]
-        inputs = jnp.concatenate(
-            [jnp.stack(columns, -1), jax.nn.one_hot(seen.last_action, actions)], -1
-        )
-        outputs: PyTree = network.apply(weights, inputs, state)
-        return outputs[0], 10 * outputs[1] * jnp.sqrt(jnp.maximum(left, 0)), outputs[2]
-
-    def start(weights: PyTree, params: PyTree, seen: Seen) -> PyTree:
-        return jax.tree.map(jnp.zeros_like, jax.eval_shape(think, weights, None, seen)[2])
-
-    def decide(
-        weights: PyTree,
-        params: PyTree,
-        state: PyTree,
-        seen: Seen,
-        keys: Array,
-        forced: Array | None,
-    ) -> tuple[Decision, PyTree]:
-        logits, value, state = think(weights, state, seen)
-        forced = logits.argmax(axis=-1)[:, None] if greedy else forced
-        return sample_stages(
-            1, lambda *_: logits, lambda *_: jnp.ones(logits.shape, bool), keys, forced, value
-        ), state
-
-    return Actor(decide, start=start)
+        last_action = jax.nn.one_hot(observations.last_action, self._actions)
+        extra = jax.vmap(self._scenario.extra_inputs)(observations)
+        return jnp.concatenate([jnp.stack(scalars, axis=-1), last_action, extra], axis=-1)

@@ -2,37 +2,60 @@
 
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from maintlog.core.environment import PyTree
 from maintlog.railway.pomdp import student
 from maintlog.railway.pomdp.problem import Problem
 
-FIRST = -1
+NO_ACTION = -1
 """Stands for the last action at a section's first measurement."""
+
+INITIAL, DETERIORATION, REPAIR = range(3)
+"""The regimes of a measurement: the first, one after doing nothing, and one after a repair."""
+
+_LEAST_PROBABILITY = 1e-30  # Keeps the logarithm of an impossible state, and its gradient, finite.
 
 
 class Seen(NamedTuple):
-    """What a track's owner knows. `condition` is for `Level.FULL` alone."""
+    """The observation of one section of track, and with its `condition` the state.
+
+    Attributes:
+        measurement: The latest, at most 0.
+        previous: The measurement before it, or 0 at the first.
+        last_action: The number of the action between the two, or -1 at the first.
+        time: The decisions made so far.
+        condition: The hidden state, from 0 for the best. None below `Level.FULL`.
+        extra: Any arrays that a variant of the environment adds. The built-in learners append
+            them to their inputs, unscaled, and the other built-in policies ignore them.
+    """
 
     measurement: Array
     previous: Array
     last_action: Array
     time: Array
     condition: Array | None = None
+    extra: PyTree = None
 
 
 class Model(NamedTuple):
-    """A problem's chances as arrays, for `S` states and `A` actions.
+    """A problem's probabilities as arrays, for `S` states and `A` actions, and its Bayes filter.
+
+    The filter is `b'(s') ∝ p(z' | s', z, a) Σ_s b(s) T(s' | s, a)`. Its methods take one section.
 
     Attributes:
-        moves: `[1 + A, S, S]`, by the last action plus one. In the first, each row is the
-            initial distribution.
-        carry: `[1 + A]`, likewise: the share of the previous measurement in the centre.
-        loc, scale, df: `[3, S]`, at first, after doing nothing, and after a repair.
-        masses: The `student.mass_table` of `df`.
+        moves: `[1 + A, S, S]` transition matrices, indexed by the last action plus one. In the
+            first, each row is the initial distribution.
+        carry: `[1 + A]`, indexed in the same way: the autoregressive coefficient, which is the
+            share of the previous measurement in the centre of the next.
+        loc: `[3, S]` locations of a measurement: at first, after doing nothing, and after a repair.
+        scale: `[3, S]` scales, in the same order.
+        df: `[3, S]` degrees of freedom, in the same order.
+        masses: A table of those distributions' CDFs, for the truncation at 0.
     """
 
     moves: Array
@@ -47,53 +70,131 @@ class Model(NamedTuple):
     def build(
         initial: Array, transition: Array, k: Array, loc: Array, scale: Array, df: Array
     ) -> "Model":
-        moves = jnp.concatenate([jnp.broadcast_to(initial, transition[:1].shape), transition])
-        return Model(moves, jnp.append(jnp.arange(2.0), k), loc, scale, df, student.mass_table(df))
+        """The model of given parameters, in which it is differentiable.
+
+        Args:
+            initial: `[S]`, the distribution of the first state.
+            transition: `[A, S, S]`, by action, from and to.
+            k: `[A - 1]`, the share of the previous measurement that each repair leaves.
+            loc: `[3, S]`, as in the attributes.
+            scale: `[3, S]`, as in the attributes.
+            df: `[3, S]`, as in the attributes.
+
+        Returns:
+            A model of JAX arrays.
+        """
+        states = len(initial)
+        chex.assert_shape(transition, (len(k) + 1, states, states))
+        chex.assert_shape([loc, scale, df], (3, states))
+        first_moves = jnp.broadcast_to(initial, (1, states, states))
+        moves = jnp.concatenate([first_moves, transition])
+        # Nothing carries into the first measurement, and everything through doing nothing.
+        carry = jnp.append(jnp.arange(2.0), k)
+        return Model(moves, carry, loc, scale, df, student.mass_table(df))
 
     @staticmethod
     def of(problem: Problem) -> "Model":
-        cases = vars(problem.observation).values()
-        shapes = (
-            np.array([getattr(case, name) for case in cases], float)
-            for name in ("loc", "scale", "df")
-        )
-        return jax.device_get(
-            Model.build(*problem.chances(), np.array(problem.observation.repair.k, float), *shapes)
-        )
+        """The model of a problem.
 
-    def shape(
+        Args:
+            problem: Gives the transitions and the measurements' distributions.
+
+        Returns:
+            A model of NumPy arrays.
+        """
+        measurements = problem.observation
+        regimes = (measurements.initial, measurements.deterioration, measurements.repair)
+        initial, transition = problem.probabilities()
+        model = Model.build(
+            initial,
+            transition,
+            np.array(measurements.repair.k, float),
+            np.array([regime.loc for regime in regimes], float),
+            np.array([regime.scale for regime in regimes], float),
+            np.array([regime.df for regime in regimes], float),
+        )
+        return jax.device_get(model)
+
+    def measurement_distribution(
         self, last_action: Array, previous: Array, state: Array
     ) -> tuple[Array, Array, Array]:
-        """Of the next measurement in `state`: its distribution's number, its centre and scale."""
-        which = jnp.minimum(last_action + 1, 2) * self.loc.shape[1] + state
-        centre = jnp.asarray(self.carry)[last_action + 1] * previous + jnp.ravel(self.loc)[which]
-        return which, centre, jnp.ravel(self.scale)[which]
+        """The Student t of the next measurement, before its truncation at 0.
+
+        Args:
+            last_action: The action just taken, or -1 before the first measurement.
+            previous: The measurement before that action.
+            state: The state after it, or an array of states.
+
+        Returns:
+            Its index into the flattened `[3, S]` arrays, its centre and its scale, each shaped
+            like `state`.
+        """
+        regime = jnp.minimum(last_action + 1, REPAIR)
+        distribution = regime * self.loc.shape[1] + state
+        carried = jnp.asarray(self.carry)[last_action + 1] * previous
+        centre = carried + jnp.ravel(self.loc)[distribution]
+        return distribution, centre, jnp.ravel(self.scale)[distribution]
 
     def log_likelihood(self, seen: Seen) -> Array:
-        """`[S]`. The truncation's normaliser depends on the state, and so is part of it."""
-        which, centre, scale = self.shape(
-            seen.last_action, seen.previous, jnp.arange(self.loc.shape[1])
+        """The log-density of a measurement in each state.
+
+        The truncation's normaliser depends on the state, and so is part of it.
+
+        Args:
+            seen: One observation, of scalars.
+
+        Returns:
+            `[S]` log-densities.
+        """
+        chex.assert_rank([seen.measurement, seen.previous, seen.last_action], 0)
+        states = jnp.arange(self.loc.shape[1])
+        distribution, centre, scale = self.measurement_distribution(
+            seen.last_action, seen.previous, states
         )
-        kernel = student.log_kernel((seen.measurement - centre) / scale, jnp.ravel(self.df)[which])
-        return (
-            kernel
-            - jnp.log(scale)
-            - student.log_mass(jnp.asarray(self.masses), which, -centre / scale)
-        )
+        standardised = (seen.measurement - centre) / scale
+        log_kernel = student.log_kernel(standardised, jnp.ravel(self.df)[distribution])
+        unnormalised = log_kernel - jnp.log(scale)
+        log_normaliser = student.log_mass(jnp.asarray(self.masses), distribution, -centre / scale)
+        return unnormalised - log_normaliser
 
     def start(self) -> Array:
-        """Any belief will do before the first measurement."""
+        """A belief from which to `update` with a section's first measurement.
+
+        Returns:
+            `[S]`, the initial distribution.
+        """
         return jnp.asarray(self.moves)[0, 0]
 
-    def weigh(
+    def filter_step(
         self, belief: Array, last_action: Array, log_likelihood: Array
     ) -> tuple[Array, Array]:
-        """The belief after a measurement, and that measurement's log-density."""
-        moves = jnp.asarray(self.moves)[last_action + 1]
-        prior = sum(chance * row for chance, row in zip(belief, moves, strict=True))
-        joint = jnp.log(prior + 1e-30) + log_likelihood
-        evidence = jax.nn.logsumexp(joint)
-        return jax.nn.softmax(joint), evidence
+        """Predicts the state after an action, and corrects that by a measurement.
+
+        Args:
+            belief: `[S]` probabilities, before the action.
+            last_action: The action, or -1 at a first measurement, which discards `belief`.
+            log_likelihood: `[S]`, of the measurement.
+
+        Returns:
+            The `[S]` posterior, and the log-density of the measurement given all before it.
+        """
+        chex.assert_shape([belief, log_likelihood], (self.loc.shape[1],))
+        transition = jnp.asarray(self.moves)[last_action + 1]
+        # Under vmap this sum fuses with its neighbours, which so small a matrix product does not.
+        prior = sum(probability * row for probability, row in zip(belief, transition, strict=True))
+        log_joint = jnp.log(prior + _LEAST_PROBABILITY) + log_likelihood
+        log_evidence = jax.nn.logsumexp(log_joint)
+        return jax.nn.softmax(log_joint), log_evidence
 
     def update(self, belief: Array, seen: Seen) -> Array:
-        return self.weigh(belief, seen.last_action, self.log_likelihood(seen))[0]
+        """The belief after an observation.
+
+        Args:
+            belief: `[S]` probabilities, from `start` or the last `update`.
+            seen: One observation, of scalars.
+
+        Returns:
+            `[S]` probabilities.
+        """
+        posterior, _ = self.filter_step(belief, seen.last_action, self.log_likelihood(seen))
+        return posterior

@@ -3,37 +3,63 @@
 import dataclasses
 from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from maintlog.core.environment import Level, Step
+from maintlog.core.environment import Environment, Level, Step
+from maintlog.core.errors import InputError
 from maintlog.core.keys import unrolled
 from maintlog.railway.pomdp import student
-from maintlog.railway.pomdp.belief import FIRST, Model, Seen
+from maintlog.railway.pomdp.belief import NO_ACTION, Model, Seen
 from maintlog.railway.pomdp.problem import Problem
 
 
 class Params(NamedTuple):
-    """`reward` is `[A, S]`; `quantiles` is the `student.quantile_table` of the model's `df`."""
+    """A problem as the arrays that `Track` reads.
+
+    Attributes:
+        model: The transitions and the measurements' distributions.
+        reward: `[A, S]`, by action and state.
+        quantiles: The `student.quantile_table` of the model's `df`.
+    """
 
     model: Model
-    reward: Array
-    quantiles: Array
+    reward: Array | np.ndarray
+    quantiles: Array | np.ndarray
 
 
 def make_params(problem: Problem, reward_scale: float = 1.0) -> Params:
+    """The `params` that `Track` takes.
+
+    Args:
+        problem: The model and the rewards.
+        reward_scale: The problem's rewards are divided by this.
+
+    Returns:
+        NumPy arrays: the `model`, the `[A, S]` `reward`, and a table for drawing measurements.
+    """
     model = Model.of(problem)
     reward = np.array(problem.reward, np.float32) / np.float32(reward_scale)
-    return Params(model, reward, student.quantile_table(np.array(model.df, float)))  # type: ignore[arg-type]
+    return Params(model, reward, student.quantile_table(np.array(model.df, float)))
 
 
 @dataclasses.dataclass(frozen=True)
-class Track:
-    """The state is `Seen` with its `condition`. A step's `info` is the condition that it began in.
+class Track(Environment):
+    """One section of track, whose condition is hidden (Arcieri et al.).
 
-    The reward gives the condition away, so no policy is shown it.
+    A step collects the reward of the action in the present condition, draws the next condition,
+    and then draws its measurement. The reward gives the condition away, so no policy is shown it.
+
+    A variant is a `core.Wrapper` of it. It may change the reward or the dynamics, keep a state of
+    its own type, and observe more: in `Seen.extra`, or as a NamedTuple with `Seen`'s fields and
+    others. Its episodes must last the horizon, and allow every action.
+
+    Attributes:
+        horizon: The decisions in an episode.
+        actions: How many actions there are.
     """
 
     horizon: int
@@ -41,37 +67,104 @@ class Track:
 
     @staticmethod
     def of(problem: Problem) -> "Track":
+        """The environment of a problem.
+
+        Args:
+            problem: Gives the horizon and the number of actions.
+
+        Returns:
+            The environment, to use with `make_params(problem)`.
+        """
         return Track(problem.horizon, len(problem.actions))
 
     def reset(self, params: Params, key: Array) -> Seen:
-        before = Seen(jnp.float32(0), jnp.float32(0), jnp.int32(FIRST), jnp.int32(-1), jnp.int32(0))
-        return _advance(params, before, jnp.int32(FIRST), key)
+        """Draws the first condition and its measurement.
+
+        Args:
+            params: From `make_params`.
+            key: For both draws.
+
+        Returns:
+            The state at time 0: a `Seen` with its `condition`.
+        """
+        before_start = Seen(
+            measurement=jnp.float32(0),
+            previous=jnp.float32(0),
+            last_action=jnp.int32(NO_ACTION),
+            time=jnp.int32(-1),
+            condition=jnp.int32(0),
+        )
+        return _next_state(params, before_start, jnp.int32(NO_ACTION), key)
 
     def step(self, params: Params, state: Seen, action: Array, key: Array) -> Step:
-        after = _advance(params, state, action[0], key)
+        """Takes an action and lets one period pass.
+
+        Args:
+            params: From `make_params`.
+            state: A `Seen` with its `condition`. Any `extra` is carried over as it is.
+            action: `int32[1]`, the action's number.
+            key: For the next condition and its measurement.
+
+        Returns:
+            A step that terminates at the horizon. Its `info` is the condition that it began in.
+        """
+        chex.assert_shape(action, (1,))
+        next_state = _next_state(params, state, action[0], key)
         reward = jnp.asarray(params.reward)[action[0], state.condition]
-        return Step(after, reward, after.time >= self.horizon, jnp.bool_(False), state.condition)
+        terminated = next_state.time >= self.horizon
+        return Step(next_state, reward, terminated, jnp.bool_(False), info=state.condition)
 
     def observe(self, params: Params, state: Seen, level: Level) -> Seen:
+        """The state, without its `condition` below `Level.FULL`."""
         return state if level == Level.FULL else state._replace(condition=None)
 
     def reveal(self, params: Params, level: Level) -> Params | None:
+        """All of `params` from `Level.MODEL` up, and None below."""
         return params if level >= Level.MODEL else None
 
-    def stages(self, params: Params) -> int:
-        return 1
-
     def mask(self, params: Params, observation: Seen, picks: Array, stage: int | Array) -> Array:
+        """`bool[actions]`, all true: any action may be taken at any time."""
         return jnp.ones(self.actions, bool)
 
 
-def _advance(params: Params, state: Seen, action: Array, key: Array) -> Seen:
-    model, luck = params.model, jax.random.uniform(unrolled(key), (2,))
-    edges = jnp.cumsum(jnp.asarray(model.moves), axis=-1)[action + 1, state.condition]
-    condition = sum((jnp.int32(luck[0] >= edge) for edge in edges[:-1]), jnp.int32(0))
-    which, centre, scale = model.shape(action, state.measurement, condition)
-    tables = jnp.asarray(model.masses), jnp.asarray(params.quantiles)
-    noise = student.draw_below(*tables, which, -centre / scale, luck[1])
-    return Seen(
-        jnp.minimum(centre + scale * noise, 0), state.measurement, action, state.time + 1, condition
+def choose_environment(problem: Problem, env: Environment | None) -> Environment:
+    """A researcher's variant, which must fit the problem, or else the problem's own `Track`."""
+    track = Track.of(problem)
+    if env is None:
+        return track
+    if isinstance(env, type) or not hasattr(env, "step"):
+        raise InputError(f"env: expected an instance of an environment, not {env!r}")
+    for name, expected in vars(track).items():
+        found = getattr(env, name, expected)
+        if found != expected:
+            raise InputError(f"env: has {name} {found}, but the problem has {expected}")
+    return env
+
+
+def _next_state(params: Params, state: Seen, action: Array, key: Array) -> Seen:
+    """Draws the next condition and then its measurement, each by inverting its CDF."""
+    model = params.model
+    uniforms = jax.random.uniform(unrolled(key), (2,))
+
+    condition_cdf = jnp.cumsum(jnp.asarray(model.moves), axis=-1)[action + 1, state.condition]
+    # Comparisons one by one fuse with the rest of the step, which a reduction does not.
+    passed = (jnp.int32(uniforms[0] >= edge) for edge in condition_cdf[:-1])
+    condition = sum(passed, jnp.int32(0))
+
+    distribution, centre, scale = model.measurement_distribution(
+        action, state.measurement, condition
+    )
+    noise = student.sample_truncated(
+        jnp.asarray(model.masses),
+        jnp.asarray(params.quantiles),
+        distribution,
+        bound=-centre / scale,
+        uniform=uniforms[1],
+    )
+    return state._replace(
+        measurement=jnp.minimum(centre + scale * noise, 0),
+        previous=state.measurement,
+        last_action=action,
+        time=state.time + 1,
+        condition=condition,
     )

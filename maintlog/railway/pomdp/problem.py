@@ -3,7 +3,8 @@
 import dataclasses
 import json
 import re
-from typing import Annotated, Any, TypeAlias
+from collections.abc import Sequence
+from typing import Annotated, TypeAlias
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, MaxLen, MinLen
@@ -14,13 +15,26 @@ from maintlog.io.config import as_dict, validate
 from maintlog.io.files import PathLike, read_text, write_text
 
 MOST_STATES = 64
+MOST_ACTIONS = 64
 
-_Number: TypeAlias = Annotated[float, Ge(-1e12), Le(1e12)]
+_MOST_MEGABYTES = 20
+_SUM_TOLERANCE = 2e-3  # Lets through probabilities that were rounded to three decimals.
+_LEAST_PREFIX = 3  # Letters; a shorter start of a word could name an action by accident.
+_WORDS_FOR_NOTHING = ("none", "nothing", "do nothing")
+_LIST_OF_NUMBERS = r"\[[-+\d\s.,e]+\]"
+
+_Reward: TypeAlias = Annotated[float, Ge(-1e12), Le(1e12)]
 
 
 @dataclasses.dataclass(frozen=True)
 class StudentT(Settings):
-    """For each state, a Student t that is conditioned on being at most 0."""
+    """For each state, a Student t that is conditioned on being at most 0.
+
+    Attributes:
+        loc: The locations.
+        scale: The scales.
+        df: The degrees of freedom.
+    """
 
     loc: tuple[Annotated[float, Ge(-1e6), Le(1e6)], ...]
     scale: tuple[Annotated[float, Ge(1e-6), Le(1e6)], ...]
@@ -29,14 +43,24 @@ class StudentT(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class Repair(StudentT):
-    """`k[a - 1]` is the share of the last measurement that is left after action `a`."""
+    """The measurement after a repair.
+
+    Attributes:
+        k: `k[a - 1]` is the share of the last measurement that is left after action `a`.
+    """
 
     k: tuple[Annotated[float, Ge(-10), Le(10)], ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Measurements(Settings):
-    """The first is centred on `loc`; one after doing nothing on the last one plus `loc`."""
+    """The distribution of a measurement in each of three regimes.
+
+    Attributes:
+        initial: Of a section's first, centred on `loc`.
+        deterioration: After doing nothing, centred on the last measurement plus `loc`.
+        repair: After any other action, centred on `k` times the last measurement plus `loc`.
+    """
 
     initial: StudentT
     deterioration: StudentT
@@ -45,16 +69,20 @@ class Measurements(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class Problem(Settings):
-    """States run from best to worst, and the first action is to do nothing.
+    """The POMDP of a section of track (Arcieri et al.). States run from best to worst.
 
     Attributes:
+        actions: Their names. The first is to do nothing.
         reward: `[action][state]`; a cost is negative.
-        transition: `[action][from][to]`.
+        initial_distribution: `[state]`, the probabilities of the first state.
+        transition: `[action][from][to]` probabilities.
+        observation: The distribution of a measurement in each state.
         horizon: The decisions in an episode.
+        discount: Per period.
     """
 
-    actions: Annotated[tuple[str, ...], MinLen(2), MaxLen(MOST_STATES)]
-    reward: tuple[tuple[_Number, ...], ...]
+    actions: Annotated[tuple[str, ...], MinLen(2), MaxLen(MOST_ACTIONS)]
+    reward: tuple[tuple[_Reward, ...], ...]
     initial_distribution: Annotated[tuple[Fraction, ...], MinLen(1), MaxLen(MOST_STATES)]
     transition: tuple[tuple[tuple[Fraction, ...], ...], ...]
     observation: Measurements
@@ -62,46 +90,53 @@ class Problem(Settings):
     discount: Annotated[float, Gt(0), Le(1)] = 1.0
 
     def __post_init__(self) -> None:
-        actions, states = len(self.actions), self.states
+        actions = len(self.actions)
+        states = self.states
         if len({name.casefold() for name in self.actions}) < actions:
             raise ValueError("actions: a name is given twice")
-        shapes: dict[str, Any] = {
-            "reward": (self.reward, actions, states),
-            "transition": (self.transition, actions, states, states),
-        }
-        for case, parts in vars(self.observation).items():
-            for name, values in vars(parts).items():
-                shapes[f"observation.{case}.{name}"] = (
-                    values,
-                    actions - 1 if name == "k" else states,
-                )
-        for name, (values, *shape) in shapes.items():
-            _check_shape(name, values, shape)
-        rows = {
-            f"transition[{a}][{s}]": self.transition[a][s] for a, s in np.ndindex(actions, states)
-        }
-        for name, row in ({"initial_distribution": self.initial_distribution} | rows).items():
-            if abs(sum(row) - 1) > 2e-3:
-                raise ValueError(f"{name} sums to {sum(row):.4g}, not 1")
+
+        _check_shape("reward", self.reward, [actions, states])
+        _check_shape("transition", self.transition, [actions, states, states])
+        for regime, distribution in vars(self.observation).items():
+            for name, values in vars(distribution).items():
+                length = actions - 1 if name == "k" else states
+                _check_shape(f"observation.{regime}.{name}", values, [length])
+
+        _check_sum("initial_distribution", self.initial_distribution)
+        for action, state in np.ndindex(actions, states):
+            _check_sum(f"transition[{action}][{state}]", self.transition[action][state])
 
     @property
     def states(self) -> int:
+        """The number of hidden states."""
         return len(self.initial_distribution)
 
-    def chances(self) -> tuple[np.ndarray, np.ndarray]:
-        """The initial distribution and the transitions, with each row's rounding taken out."""
-        initial, transition = np.array(self.initial_distribution), np.array(self.transition)
+    def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+        """The problem's distributions as arrays, with each normalised to sum to exactly 1.
+
+        Returns:
+            The `[S]` initial distribution and the `[A, S, S]` transitions.
+        """
+        initial = np.array(self.initial_distribution)
+        transition = np.array(self.transition)
         return initial / initial.sum(), transition / transition.sum(axis=-1, keepdims=True)
 
     def write(self, path: PathLike) -> None:
+        """Saves the problem as JSON, with each list of numbers on one line.
+
+        Args:
+            path: The file, which `load_problem` reads back.
+        """
+
+        def on_one_line(numbers: re.Match[str]) -> str:
+            return json.dumps(json.loads(numbers[0]))
+
         text = json.dumps(as_dict(self), indent=1)
-        write_text(
-            path,
-            re.sub(r"\[[-+\d\s.,e]+\]", lambda row: json.dumps(json.loads(row[0])), text) + "\n",
-        )
+        write_text(path, re.sub(_LIST_OF_NUMBERS, on_one_line, text) + "\n")
 
 
 def _check_shape(name: str, values: object, shape: list[int]) -> None:
+    """Refuses nested sequences of another shape, and names the first that is wrong."""
     if isinstance(values, tuple | list):
         if len(values) != shape[0]:
             raise ValueError(f"{name} has {len(values)} entries, not {shape[0]}")
@@ -109,21 +144,29 @@ def _check_shape(name: str, values: object, shape: list[int]) -> None:
             _check_shape(f"{name}[{index}]", part, shape[1:])
 
 
+def _check_sum(name: str, probabilities: Sequence[float]) -> None:
+    total = sum(probabilities)
+    if abs(total - 1) > _SUM_TOLERANCE:
+        raise ValueError(f"{name} sums to {total:.4g}, not 1")
+
+
 def find_action(actions: tuple[str, ...], text: str) -> int | None:
-    """The action with that number or name, or the only one with a word that starts so."""
-    names, text = [name.casefold() for name in actions], text.casefold().removesuffix(".0")
+    """The action with that name or number, or the only one with a word that starts so."""
+    names = [name.casefold() for name in actions]
+    text = text.casefold().removesuffix(".0")
     if text in names:
         return names.index(text)
-    if (aside := re.fullmatch(r".+\((.+)\)", text)) and aside[1] in names:
-        return names.index(aside[1])  # As in "minor repair (tamping)".
+    bracketed = re.fullmatch(r".+\((.+)\)", text)  # As in "minor repair (tamping)".
+    if bracketed and bracketed[1] in names:
+        return names.index(bracketed[1])
     if text.isdecimal():
         return int(text) if int(text) < len(names) else None
-    found = [
-        index
-        for index, name in enumerate(names)
-        if len(text) > 2 and re.search(rf"\b{re.escape(text)}", name)
-    ]
-    return found[0] if len(found) == 1 else 0 if text in ("none", "nothing", "do nothing") else None
+    if len(text) >= _LEAST_PREFIX:
+        word_start = re.compile(rf"\b{re.escape(text)}")
+        matches = [index for index, name in enumerate(names) if word_start.search(name)]
+        if len(matches) == 1:
+            return matches[0]
+    return 0 if text in _WORDS_FOR_NOTHING else None
 
 
 BUILT_IN = Problem(
@@ -150,10 +193,24 @@ BUILT_IN = Problem(
 
 
 def load_problem(source: Problem | PathLike | None) -> Problem:
-    """A problem as it is, from a JSON file, or the built-in one."""
-    if source is None or isinstance(source, Problem):
-        return source or BUILT_IN
+    """Reads and checks a problem.
+
+    Args:
+        source: A JSON file, a problem to return as it is, or None for the built-in one. That has
+            the form and the costs of Arcieri et al.'s model, and invented probabilities.
+
+    Returns:
+        The problem.
+
+    Raises:
+        InputError: If the file cannot be read, or a key in it is missing or wrong.
+    """
+    if source is None:
+        return BUILT_IN
+    if isinstance(source, Problem):
+        return source
     try:
-        return validate(Problem, json.loads(read_text(source, 20)), source)
+        values = json.loads(read_text(source, _MOST_MEGABYTES))
+        return validate(Problem, values, source)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{source}: not valid JSON: {error}") from error

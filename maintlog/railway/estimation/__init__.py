@@ -1,0 +1,1 @@
+"""The parts of fitting a model to a log: its parameters, their prior and their likelihood."""
