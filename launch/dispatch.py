@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import maintlog
@@ -24,17 +25,12 @@ _COMPARISON = (
     "cost_p95",
     "steps_per_second",
 )
-_BREAKDOWN = (
-    "policy",
-    "engineers",
-    "preventive",
-    "corrective",
-    "downtime",
-    "travel",
-    "availability",
-    "utilisation",
-)
+_COST_KINDS = ("policy", "engineers", "preventive", "corrective", "downtime", "travel")
+_SHARES = ("availability", "utilisation")
 _BOUND = ("policy", "engineers", "lower_bound", "refined_cost", "refined_ci95")
+_SOLVED = ("workdir", "information", "cost", "states", "seconds")
+
+_SEED_EPISODES = 1024  # For the cost by which the runs of `--seeds` are compared.
 
 
 def register(commands: options.Commands) -> None:
@@ -51,6 +47,7 @@ def register(commands: options.Commands) -> None:
 
     parser = _command(group, "train", train)
     training.flags(parser, "planner, planner-general, qrdqn or qrdqn-paper", "planner")
+    options.environment_flag(parser)
 
     parser = _command(group, "evaluate", evaluate, crews=True)
     options.evaluating(parser, _POLICIES, "planner tmh greedy reactive")
@@ -85,17 +82,13 @@ def register(commands: options.Commands) -> None:
 
 def solve(args: argparse.Namespace) -> None:
     """Compute the optimal policy of a small network with one engineer, and save it."""
-    network, workdir = _network(args), training.run_directory(args, args.network, args.information)
+    network = _network(args)
+    workdir = training.run_directory(args, args.network, args.information)
     with display.progress("solving") as progress:
         solved = maintlog.dispatch.solve(
             network, workdir, information=args.information, on_progress=progress
         )
-    display.show(
-        args,
-        dataclasses.asdict(solved),
-        (),
-        ("workdir", "information", "cost", "states", "seconds"),
-    )
+    display.show(args, dataclasses.asdict(solved), (), _SOLVED)
 
 
 def train(args: argparse.Namespace) -> None:
@@ -105,19 +98,25 @@ def train(args: argparse.Namespace) -> None:
     def score(workdir: str) -> dict[str, float]:
         if network is None:
             return {}
-        return {"cost": maintlog.dispatch.evaluate(network, [workdir], episodes=1024)[0].cost}
+        (result,) = maintlog.dispatch.evaluate(
+            network, [workdir], env=options.environment(args), episodes=_SEED_EPISODES
+        )
+        return {"cost": result.cost}
 
     training.run(args, functools.partial(maintlog.dispatch.train, network), [args.network], score)
 
 
 def evaluate(args: argparse.Namespace) -> None:
-    """Compare policies, or crew sizes, on the same simulated luck."""
+    """Compare policies, or crew sizes, on common random numbers."""
     options.protect(args, args.network)
-    network, policies = _network(args), args.policy or maintlog.dispatch.DEFAULT_POLICIES
+    network = _network(args)
+    policies = args.policy or maintlog.dispatch.DEFAULT_POLICIES
+    env = options.environment(args)
     with display.progress("evaluating") as progress:
         results = maintlog.dispatch.evaluate(
             network,
             policies,
+            env=env,
             episodes=args.episodes,
             engineers=args.crews,
             bound=args.bound,
@@ -125,9 +124,15 @@ def evaluate(args: argparse.Namespace) -> None:
             on_progress=progress,
         )
         if args.plot:
-            maintlog.dispatch.plot_results(args.plot, network, policies, results, seed=args.seed)
+            maintlog.dispatch.plot_results(
+                args.plot, network, policies, results, seed=args.seed, env=env
+            )
     rows = [dataclasses.asdict(result) for result in results]
-    display.report(args, "results", rows, _COMPARISON, _BREAKDOWN, *[_BOUND] * args.bound)
+    cost_kinds = _COST_KINDS if env is None else (*_COST_KINDS, "other")
+    tables = [_COMPARISON, (*cost_kinds, *_SHARES)]
+    if args.bound:
+        tables.append(_BOUND)
+    display.report(args, "results", rows, *tables)
 
 
 def next_orders(args: argparse.Namespace) -> None:
@@ -140,13 +145,18 @@ def next_orders(args: argparse.Namespace) -> None:
 
 
 def engineer_periods(text: str) -> tuple[int, int]:
+    """Parses `ENGINEER=PERIODS`. An engineer alone is busy for one period."""
     engineer, equals, periods = text.partition("=")
     return int(engineer), int(periods) if equals else 1
 
 
 def _command(
-    group: options.Commands, name: str, function: Any, crews: bool = False
+    group: options.Commands,
+    name: str,
+    function: Callable[[argparse.Namespace], None],
+    crews: bool = False,
 ) -> argparse.ArgumentParser:
+    """A command on a network. With `crews`, its `--engineers` takes several sizes."""
     parser = options.command(group, name, function)
     parser.add_argument(
         "network",
@@ -182,6 +192,7 @@ def _command(
 
 
 def _network(args: argparse.Namespace) -> Any:
+    """The network that the command names, as its flags change it."""
     changes = {
         name: getattr(args, name) for name in ("engineers", "speed", "discount", "travel_cost")
     }

@@ -6,7 +6,7 @@ from pathlib import Path
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.dispatch.evaluation import evaluate
-from maintlog.dispatch.exact.policy import choose_chains
+from maintlog.dispatch.exact.chains import choose_chains
 from maintlog.dispatch.exact.value_iteration import value_iteration
 from maintlog.dispatch.problem.presets import PRESETS, preset
 from maintlog.io.files import PathLike

@@ -1,28 +1,25 @@
 """Trains a dispatch policy."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-import flax.linen as nn
-
+from maintlog.core.environment import Environment
 from maintlog.core.errors import InputError
-from maintlog.core.evaluator import OnProgress
-from maintlog.dispatch.exact.policy import Exact
-from maintlog.dispatch.planner.training import SHIPPED, Planning
+from maintlog.dispatch.exact.policy import NOT_TRAINED, Exact
+from maintlog.dispatch.planner.config import Planning
+from maintlog.dispatch.planner.training import PlannerMethod
 from maintlog.dispatch.policies import METHODS, describe_problem
 from maintlog.dispatch.problem.network import Network
 from maintlog.dispatch.problem.network_files import load_network
-from maintlog.dispatch.qrdqn.training import QLearning
+from maintlog.dispatch.qrdqn.config import QLearning
+from maintlog.dispatch.qrdqn.training import QLearningMethod
 from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.runs.directory import Identity
-from maintlog.io.runs.old_training import (
-    SAVE_SECONDS,
-    Trained,
-    choose_budget,
-    starting_weights,
-    train_in,
-)
+from maintlog.io.runs.trainable import Experiment, Trainable, TrainOptions
+from maintlog.io.runs.training import Trained, train_run
+
+if TYPE_CHECKING:
+    from maintlog.core.modules import OwnModule
 
 
 def train(
@@ -31,43 +28,56 @@ def train(
     config: Planning | QLearning | PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
-    samples: int | None = None,
-    minutes: float | None = None,
-    seed: int = 0,
-    module: nn.Module | None = None,
-    start_from: PathLike | None = None,
-    save_seconds: float = SAVE_SECONDS,
-    on_progress: OnProgress | None = None,
+    module: "OwnModule | None" = None,
+    env: Environment | None = None,
+    **options: Unpack[TrainOptions],
 ) -> Trained:
-    """Trains in `workdir`, or resumes the same run there.
+    """Trains a policy in `workdir`, or resumes the same run there.
+
+    The planner learns by actor-critic on regret, by default from the shipped weights. `qrdqn` is
+    nQR-DDQN (thesis Algorithm 3), which knows no model and learns for one engineer.
 
     Args:
-        network: None trains a planner on varied generated networks.
+        network: A network, a preset's name or a file. None trains a planner on varied generated
+            networks.
         workdir: The run directory.
         config: A preset's name, a TOML file or a config. By default `planner`, or with a
             `module`, `qrdqn`.
         overrides: Changes to it, such as `{"learner.batch": 128}`.
-        samples: A budget of periods, over all episodes. By default the config's.
-        minutes: A budget of training time instead.
-        seed: Decides the first weights and the luck.
-        module: Your own network. For `qrdqn` it maps an `Observation` to `[quantiles, M + 1]`
-            returns; for `planner` it stands in for `PlannerNetwork`.
-        start_from: A run directory whose weights training starts from.
-        save_seconds: Training time between checkpoints.
-        on_progress: Is called after each chunk of updates.
+        module: Your own Flax module, Linen or NNX. For `qrdqn` it maps one observation to
+            `[quantiles, M + 1]` returns. For `planner` it maps a batch of `Inputs` to `[B, M + 1]`
+            logits and `[B]` values, as `PlannerNetwork` does.
+        env: Your own variant of `Maintenance`, usually a `Wrapper` of it. `qrdqn` learns from its
+            reward, and the planner adds its extra cost to the regret. The config's `horizon`
+            replaces its own.
+        **options: `samples` (periods, over all episodes) or `minutes`, `seed`, `optimiser`,
+            `start_from`, `save_seconds` and `on_progress`; see `TrainOptions`.
+
+    Returns:
+        The run's totals. `restore` gives its policy, and `evaluate` accepts `workdir`.
+
+    Raises:
+        InputError: If a setting cannot be used, or `workdir` holds another run.
+        DivergedError: If the loss or a weight stops being finite.
     """
     network = None if network is None else load_network(network)
-    preset = config or ("qrdqn" if module else "planner")
-    settings = validate_method(METHODS, *read_config("dispatch", preset, overrides))
+    default_config = "planner" if module is None else "qrdqn"
+    values, origin = read_config("dispatch", config or default_config, overrides)
+    settings = validate_method(METHODS, values, origin)
     if isinstance(settings, Exact):
-        raise InputError("an exact policy is not trained; use dispatch solve")
-    budget = choose_budget(samples, minutes, settings.samples)
-    identity = Identity.of("dispatch", describe_problem(network), seed, budget, module, start_from)
-    if isinstance(settings, Planning) and not (settings.fresh or module or start_from):
-        start_from = SHIPPED
-    module = module or settings.module()
-    phases = settings.phases(network, module)
-    weights = starting_weights(
-        lambda key: settings.initial_weights(network, module, key), seed, start_from
+        raise InputError(NOT_TRAINED)
+    method: Trainable
+    if isinstance(settings, Planning):
+        method = PlannerMethod(settings, network, module, env)
+    else:
+        method = QLearningMethod(settings, network, module, env)
+    experiment = Experiment(
+        domain="dispatch",
+        problem=describe_problem(network),
+        config=settings,
+        trainable=method,
+        samples=settings.samples,
+        module=module,
+        env=env,
     )
-    return train_in(workdir, identity, settings, phases, weights, save_seconds, on_progress)
+    return train_run(workdir, experiment, **options)

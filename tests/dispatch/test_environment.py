@@ -8,16 +8,8 @@ from hypothesis import strategies as st
 from maintlog import dispatch
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
-from maintlog.dispatch import (
-    ALERT,
-    FAILED,
-    HEALTHY,
-    REPAIRING,
-    Asset,
-    Distribution,
-    Network,
-    sojourns,
-)
+from maintlog.dispatch import ALERT, FAILED, HEALTHY, REPAIRING, Asset, Distribution, Network
+from maintlog.dispatch.wear import sojourns
 
 # Both assets alert after one period and fail after one more.
 CLOCKWORK = (

@@ -8,7 +8,7 @@ import pytest
 from maintlog import InputError, dispatch
 from maintlog.core.keys import seed_key
 from maintlog.dispatch import Asset, Distribution, Network
-from maintlog.dispatch.exact.policy import choose_chains
+from maintlog.dispatch.exact.chains import choose_chains
 from maintlog.dispatch.exact.value_iteration import value_iteration
 from maintlog.dispatch.reproduce import PUBLISHED
 

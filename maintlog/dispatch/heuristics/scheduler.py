@@ -24,7 +24,7 @@ from maintlog.dispatch.problem.environment import Observation, Params
 from maintlog.dispatch.problem.network import Network
 from maintlog.dispatch.timing import renewal as timing
 from maintlog.dispatch.timing.repair_costs import RepairCosts
-from maintlog.dispatch.timing.timing_costs import at
+from maintlog.dispatch.timing.timing_costs import look_up
 from maintlog.dispatch.wear import sojourns
 from maintlog.dispatch.wear.degradation import FAILED
 
@@ -189,7 +189,7 @@ def _timetable(
     wanted = jax.lax.scan(back, never, (due, gap), reverse=True)[1]
     start = jax.lax.scan(forth, never, (wanted, gap))[1]
     strides = jax.lax.div(start + context.stride - 1, context.stride)
-    cost = at(context.cost, place, conditions, strides)
+    cost = look_up(context.cost, place, conditions, strides)
     # A visit that is not due costs nothing, unless it stands in the way of one that is.
     made = (work > 0) & ((due < _NOT_DUE) | (start < _NOT_DUE // 2))
     in_the_way = made & (due == _NOT_DUE)

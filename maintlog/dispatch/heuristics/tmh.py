@@ -1,11 +1,9 @@
 """The travelling maintainer heuristic (thesis section 7.4.2)."""
 
 import functools
-import itertools
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from maintlog.core.environment import Level, PyTree
@@ -15,12 +13,16 @@ from maintlog.dispatch.heuristics.ranking import unclaimed
 from maintlog.dispatch.problem.environment import Observation, Params, in_turn
 from maintlog.dispatch.problem.network import Network
 from maintlog.dispatch.timing.repair_costs import RepairCosts
-from maintlog.dispatch.timing.timing_costs import TimingCosts, at, make_outlook
+from maintlog.dispatch.timing.timing_costs import TimingCosts, look_up, timing_costs
+from maintlog.dispatch.timing.visit_orders import all_orders, likely_repair_time, timetable
 from maintlog.dispatch.wear.degradation import ALERT, FAILED
 
 _LEVELS = {"tmh": Level.MODEL, "tmh:l2": Level.MODEL, "tmh:l1": Level.MOMENTS}
-_MOST_PERMUTED = 5
-_URGENCY_PERIODS = 8
+_MOST_ORDERED = 5  # Assets whose every order is tried. The work is its factorial.
+_URGENCY_PERIODS = 8  # An asset's urgency is the cost of putting it off by so long.
+_LEAST_URGENCY = 1e-9  # Ranks by distance the assets whose delay costs nothing.
+_LEAST_LOOK_AHEAD = 32  # Periods.
+_MOST_LOOK_AHEAD = 256  # The tables at L1 grow with its square.
 
 
 def tmh_policy(name: str, network: Network) -> Policy:
@@ -30,19 +32,22 @@ def tmh_policy(name: str, network: Network) -> Policy:
     repair that asset alone, and passing it costs what it is expected to. A repair is put off for
     as long as waiting a period is cheaper for the whole schedule.
     """
-    if (level := _LEVELS.get(name.lower())) is None:
+    level = _LEVELS.get(name.lower())
+    if level is None:
         raise InputError(f"{name}: the heuristic's forms are tmh:L1 and tmh:L2")
-    horizon = _look_ahead(network)
+    look_ahead = _look_ahead(network)
 
     def prepare(weights: PyTree, params: Params) -> tuple[Params, TimingCosts]:
-        stakes = RepairCosts.of(params)
+        costs = RepairCosts.of(params)
         if level == Level.MODEL:
-            return params, make_outlook(
-                stakes, params.degradation.forecasts(horizon), params.degradation.new_value(stakes)
-            )
-        # Condition c is a certain failure c periods from now.
-        certain = jnp.triu(jnp.ones((len(params.travel), horizon + 1, horizon + 1)))
-        return params, make_outlook(stakes, certain, jnp.zeros(len(params.travel)))
+            failure_cdf = params.degradation.forecasts(look_ahead)
+            new_asset_value = params.degradation.new_value(costs)
+        else:
+            # Condition c is a certain failure c periods from now.
+            assets = len(params.travel)
+            failure_cdf = jnp.triu(jnp.ones((assets, look_ahead + 1, look_ahead + 1)))
+            new_asset_value = jnp.zeros(assets)
+        return params, timing_costs(costs, failure_cdf, new_asset_value)
 
     def act(
         weights: PyTree,
@@ -51,55 +56,76 @@ def tmh_policy(name: str, network: Network) -> Policy:
         observation: Observation,
         key: Array,
     ) -> tuple[Array, PyTree]:
-        params, outlook = context
+        params, timing = context
         if level == Level.MODEL:
             conditions = params.degradation.conditions(observation)
         else:
-            left = jnp.clip(
-                jnp.round(params.degradation.mean) - observation.periods + 1, 1, horizon
-            )
-            conditions = jnp.where(observation.status == FAILED, 0, left.astype(jnp.int32))
-        choose = functools.partial(_choose, params, outlook, conditions)
-        return in_turn(params, observation, choose)[0], memory
+            conditions = _periods_to_expected_failure(params, observation, look_ahead)
+        choose = functools.partial(_choose, params, timing, conditions)
+        action, _ = in_turn(params, observation, choose)
+        return action, memory
 
     return Policy(name, act, prepare, level=level)
 
 
-def _choose(
-    params: Params, outlook: TimingCosts, conditions: Array, seen: Observation, engineer: Array
+def _periods_to_expected_failure(
+    params: Params, observation: Observation, look_ahead: int
 ) -> Array:
-    assets, here = jnp.arange(len(seen.status)), seen.location[engineer]
-    away = params.travel[here]
-    loss = at(outlook.late, assets, conditions, away + _URGENCY_PERIODS) - at(
-        outlook.late, assets, conditions, away
-    )
-    due = ((seen.status == ALERT) | (seen.status == FAILED)) & unclaimed(seen, engineer)
-    size = min(_MOST_PERMUTED, len(assets))
-    _, urgent = jax.lax.top_k(jnp.where(due, (jnp.maximum(loss, 0) + 1e-9) / (1 + away), -1), size)
-    visits = urgent[np.array(list(itertools.permutations(range(size)))).T]
+    """`int32[M]`: 0 for a failed asset, and at least 1 for any other, even if it is overdue."""
+    periods_left = jnp.round(params.degradation.mean) - observation.periods + 1
+    clipped = jnp.clip(periods_left, 1, look_ahead).astype(jnp.int32)
+    return jnp.where(observation.status == FAILED, 0, clipped)
 
-    # `tight` is the lateness of each order without a pause, and `paused` with one period's.
-    place, time, tight, paused = here, jnp.int32(0), jnp.float32(0), jnp.float32(0)
-    for asset in visits:
-        time += due[asset] * params.travel[place, asset]
-        tight += due[asset] * at(outlook.late, asset, conditions[asset], time)
-        paused += due[asset] * at(outlook.late, asset, conditions[asset], time + 1)
-        failed = at(outlook.risk, asset, conditions[asset], time) > 0.5
-        time += due[asset] * jnp.where(failed, params.cm_time[asset], params.pm_time[asset])
-        place = jnp.where(due[asset], asset, place)
-    first = visits[0]
-    now = tight + at(outlook.early, here, conditions[here], 0)
-    # Of equal orders the first wins, and that starts with the most urgent asset.
-    best = jnp.argmin(
-        jnp.where(due[first], jnp.where(first == here, jnp.minimum(now, paused), tight), jnp.inf)
+
+def _choose(
+    params: Params,
+    timing: TimingCosts,
+    conditions: Array,
+    observation: Observation,
+    engineer: Array,
+) -> Array:
+    """One engineer's pick: the start of the cheapest order of visits."""
+    here = observation.location[engineer]
+    repair = len(observation.status)
+    needs_visit = (observation.status == ALERT) | (observation.status == FAILED)
+    due = needs_visit & unclaimed(observation, engineer)
+    orders = all_orders(_most_urgent(timing, conditions, due, params.travel[here]))
+
+    def repair_time(asset: Array, arrival: Array) -> Array:
+        risk = look_up(timing.risk, asset, conditions[asset], arrival)
+        return likely_repair_time(risk, params.pm_time[asset], params.cm_time[asset])
+
+    visits = timetable(
+        params.travel, orders, here, jnp.int32(0), lambda asset: due[asset], repair_time
     )
-    repair = (first == here) & (now <= paused)
-    return jnp.where(due.any(), jnp.where(repair, len(assets), first)[best], here)
+    lateness = jnp.float32(0)
+    lateness_after_wait = jnp.float32(0)
+    for asset, made, arrival in visits:
+        lateness += made * look_up(timing.late, asset, conditions[asset], arrival)
+        lateness_after_wait += made * look_up(timing.late, asset, conditions[asset], arrival + 1)
+
+    first = orders[0]
+    starts_here = first == here
+    repair_now = lateness + look_up(timing.early, here, conditions[here], 0)
+    costs = jnp.where(starts_here, jnp.minimum(repair_now, lateness_after_wait), lateness)
+    # Of equal orders the first wins, and that starts with the most urgent asset.
+    best = jnp.argmin(jnp.where(due[first], costs, jnp.inf))
+    picks = jnp.where(starts_here & (repair_now <= lateness_after_wait), repair, first)
+    return jnp.where(due.any(), picks[best], here)
+
+
+def _most_urgent(timing: TimingCosts, conditions: Array, due: Array, journey: Array) -> Array:
+    """The few assets with the highest cost of delay over distance, with those `due` first."""
+    assets = jnp.arange(len(due))
+    put_off = look_up(timing.late, assets, conditions, journey + _URGENCY_PERIODS)
+    urgency = put_off - look_up(timing.late, assets, conditions, journey)
+    priority = (jnp.maximum(urgency, 0) + _LEAST_URGENCY) / (1 + journey)
+    return jax.lax.top_k(jnp.where(due, priority, -1), min(_MOST_ORDERED, len(due)))[1]
 
 
 def _look_ahead(network: Network) -> int:
     """`H`: periods enough for two journeys and two repairs, within limits."""
-    longest = int(network.travel_times.max()) + max(
-        max(asset.pm_time, asset.cm_time) for asset in network.assets
-    )
-    return min(max(32, 2 * longest), 256)
+    longest_journey = int(network.travel_times.max())
+    longest_repair = max(max(asset.pm_time, asset.cm_time) for asset in network.assets)
+    wanted = 2 * (longest_journey + longest_repair)
+    return min(max(_LEAST_LOOK_AHEAD, wanted), _MOST_LOOK_AHEAD)

@@ -1,99 +1,111 @@
-"""The planner: a learned policy whose weights serve any network and any crew."""
+"""Trains and restores the planner: a learned policy whose weights serve any network and crew."""
 
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING
 
-import flax.linen as nn
 import jax
-from annotated_types import Ge, Le, MinLen
+import optax
 from jax import Array
 
-from maintlog.agents.actor_critic import ActorCritic, actor_critic
-from maintlog.core.environment import PyTree
-from maintlog.core.learner import Phase, interleave
+from maintlog.agents.actor_critic import actor_critic
+from maintlog.core.environment import Environment, PyTree
+from maintlog.core.learner import Learner, Phase, interleave
 from maintlog.core.policy import Policy
-from maintlog.core.settings import Count, Settings, Size
-from maintlog.dispatch.planner.actor import planner_actor
-from maintlog.dispatch.planner.inputs import Briefing, blank_inputs, brief, choose_stride
+from maintlog.dispatch.own_modules import choose_module
+from maintlog.dispatch.planner.actor import check_outputs, planner_actor
+from maintlog.dispatch.planner.config import Planning
+from maintlog.dispatch.planner.inputs import blank_inputs
 from maintlog.dispatch.planner.network import PlannerNetwork
-from maintlog.dispatch.planner.task import general_task, network_task
+from maintlog.dispatch.planner.static_features import StaticFeatures, choose_stride, static_features
+from maintlog.dispatch.planner.task import generated_task, network_task
 from maintlog.dispatch.problem.environment import Params, make_params
 from maintlog.dispatch.problem.network import Network
+from maintlog.io.files import PathLike
+from maintlog.io.runs.trainable import Trainable
+
+if TYPE_CHECKING:
+    from maintlog.core.modules import OwnModule
 
 SHIPPED = Path(__file__).parents[1] / "weights" / "planner"
 
-_MOST_STRETCH = 8
-
-_Assets = Annotated[int, Ge(3), Le(200)]
-_Crew = Annotated[int, Ge(1), Le(20)]
+_MOST_WINDOW_STRETCH = 8  # An update's time and memory grow with its window.
 
 
-@dataclasses.dataclass(frozen=True)
-class Planning(Settings):
-    """The config of `method = "planner"`.
+class PlannerMethod(Trainable[Policy]):
+    """The planner, set up for a network.
 
-    Where the planner takes several periods for one, the horizon and the learner's window, discount
-    and trace are stretched to match.
-
-    Attributes:
-        samples: The budget where none is given. A sample is one period of one episode.
-        horizon: Periods in a training episode.
-        fresh: Whether to start from random weights, in place of the shipped ones.
-        width: Of the network's layers. Any but the shipped width needs `fresh`.
-        generated: For training on generated networks, groups that take turns, each as its most
-            assets, its most engineers and its batch. Small networks teach the most per second.
-        networks: How many are generated for each group.
+    Args:
+        config: Its settings.
+        network: None trains on generated networks.
+        module: A researcher's own network, in place of `PlannerNetwork`.
+        env: A variant of the environment to train on.
     """
 
-    method: Literal["planner"] = "planner"
-    samples: Count = 5_000_000
-    horizon: Count = 320
-    fresh: bool = False
-    width: Annotated[int, Ge(2), Le(1024)] = 48
-    generated: Annotated[tuple[tuple[_Assets, _Crew, Size], ...], MinLen(1)] = (
-        (7, 1, 48),
-        (16, 1, 80),
-        (32, 3, 16),
-    )
-    networks: Size = 1024
-    learner: ActorCritic = ActorCritic()
+    def __init__(
+        self,
+        config: Planning,
+        network: Network | None,
+        module: "OwnModule | None",
+        env: Environment | None,
+    ) -> None:
+        self.config = config
+        self.network = network
+        self.env = env
+        self.module = choose_module(module, PlannerNetwork(config.width))
+        self.has_own_module = module is not None
 
-    def module(self) -> nn.Module:
-        return PlannerNetwork(self.width)
+    def initial_weights(self, key: Array) -> PyTree:
+        inputs = blank_inputs()
+        outputs, weights = self.module.init_with_output(key, inputs)
+        if self.has_own_module:
+            check_outputs(inputs, outputs)
+        return weights
 
-    def initial_weights(self, network: Network | None, module: nn.Module, key: Array) -> PyTree:
-        return module.init(key, blank_inputs())
+    def starting_run(self, start_from: PathLike | None) -> PathLike | None:
+        if start_from or self.config.fresh or self.has_own_module:
+            return start_from
+        return SHIPPED
 
-    def policy(self, name: str, network: Network, module: nn.Module, weights: PyTree) -> Policy:
-        stride = choose_stride(make_params(network))
+    def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
+        if self.network is None:
+            return [Phase(self._generated_learner(optimiser))]
+        return [Phase(self._network_learner(make_params(self.network), optimiser))]
 
-        def prepare(weights: PyTree, params: Params) -> Briefing:
-            one = functools.partial(brief, stride=stride)
-            return (jax.vmap(one) if params.discount.ndim else one)(params)
+    def restored(self, name: str, weights: PyTree) -> Policy:
+        assert self.network is not None
+        stride = choose_stride(make_params(self.network))
+        of_one_network = functools.partial(static_features, stride=stride)
 
-        return dataclasses.replace(planner_actor(module, learning=False), prepare=prepare).policy(
-            name, weights
+        def prepare(weights: PyTree, params: Params) -> StaticFeatures:
+            is_batch = params.discount.ndim > 0
+            return jax.vmap(of_one_network)(params) if is_batch else of_one_network(params)
+
+        actor = planner_actor(self.module, learning=False)
+        return dataclasses.replace(actor, prepare=prepare).policy(name, weights)
+
+    def _network_learner(
+        self, params: Params, optimiser: optax.GradientTransformation | None
+    ) -> Learner:
+        stride = choose_stride(params)
+        settings = self.config.learner
+        stretched = dataclasses.replace(
+            settings,
+            window=settings.window * min(stride, _MOST_WINDOW_STRETCH),
+            discount=settings.discount ** (1 / stride),
+            trace=settings.trace ** (1 / stride),
         )
+        task = network_task(self.module, self.env, self.config.horizon * stride, params, stride)
+        return actor_critic(task, stretched, optimiser=optimiser)
 
-    def phases(self, network: Network | None, module: nn.Module) -> list[Phase]:
-        if network is not None:
-            params, plain = make_params(network), self.learner
-            stride = choose_stride(params)
-            learner = dataclasses.replace(
-                plain,
-                window=plain.window * min(stride, _MOST_STRETCH),
-                discount=plain.discount ** (1 / stride),
-                trace=plain.trace ** (1 / stride),
+    def _generated_learner(self, optimiser: optax.GradientTransformation | None) -> Learner:
+        config = self.config
+        learners = []
+        for assets, engineers, batch in config.generated:
+            task = generated_task(
+                self.module, self.env, config.horizon, config.networks, assets, engineers
             )
-            task = network_task(module, self.horizon * stride, params, stride)
-            return [Phase(actor_critic(task, learner))]
-        learners = [
-            actor_critic(
-                general_task(module, self.horizon, self.networks, assets, engineers),
-                dataclasses.replace(self.learner, batch=batch),
-            )
-            for assets, engineers, batch in self.generated
-        ]
-        return [Phase(interleave(learners))]
+            settings = dataclasses.replace(config.learner, batch=batch)
+            learners.append(actor_critic(task, settings, optimiser=optimiser))
+        return interleave(learners)

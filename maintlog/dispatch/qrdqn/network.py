@@ -1,34 +1,65 @@
-"""The quantile network that nQR-DDQN trains (thesis section 7.4.3)."""
+"""The quantile network that nQR-DDQN trains (thesis section 7.4.3), and its inputs."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from maintlog.core.environment import flat_features
 from maintlog.dispatch.problem.environment import Observation
+from maintlog.dispatch.problem.variants import added_fields
 from maintlog.dispatch.wear.degradation import ALERT, FAILED, HEALTHY
 
-
-def paper_features(seen: Observation, horizon: int) -> Array:
-    """The thesis's `3M + 2` inputs: statuses, times over the horizon, the location, ι and δ."""
-    timed = jnp.minimum(seen.periods, horizon) * (seen.status < FAILED)
-    here = jax.nn.one_hot(seen.location[0], len(seen.status))
-    return jnp.concatenate(
-        [jnp.minimum(seen.status, FAILED), timed / horizon, here, seen.repairing, seen.busy]
-    )
+# A time `t` enters as `t / (t + scale)`, which tells apart the times that are near `scale` periods.
+_ALERT_AGE_SCALES = (2, 8, 32)
+_HEALTHY_AGE_SCALE = 64
+_BUSY_SCALE = 2
 
 
 def features(seen: Observation) -> Array:
-    """A vector of inputs between 0 and 1, with ages on several scales, for one engineer."""
-    alert, failed, healthy = (seen.status == status for status in (ALERT, FAILED, HEALTHY))
+    """Encodes an observation as a vector, for a network that directs one engineer.
+
+    There are nine blocks of `M` numbers: alert, failed, the engineer's location, an alert there, a
+    failure there, an alert's age on three scales, and a healthy asset's age. Whether the engineer
+    is repairing, and for how long they are busy, follow. All of these lie between 0 and 1. Last
+    come the numbers of `extra`, and of any field that a variant has added, as they are.
+
+    Args:
+        seen: The observation of one episode, with no batch axis.
+
+    Returns:
+        `float32[9 M + 2 K + E]`, for `K` engineers and `E` numbers that a variant adds.
+    """
+    import chex  # Slow to import, and the other policies do not need it.
+
+    chex.assert_rank([seen.status, seen.location], 1)
+    chex.assert_equal_shape([seen.status, seen.periods])
+    chex.assert_equal_shape([seen.location, seen.busy, seen.repairing])
+    alert = seen.status == ALERT
+    failed = seen.status == FAILED
+    healthy = seen.status == HEALTHY
     here = jnp.arange(len(seen.status)) == seen.location[0]
-    ages = [alert * seen.periods / (seen.periods + scale) for scale in (2, 8, 32)]
-    others = [
-        healthy * seen.periods / (seen.periods + 64),
-        seen.repairing,
-        seen.busy / (seen.busy + 2),
-    ]
-    return jnp.concatenate([alert, failed, here, here & alert, here & failed, *ages, *others])
+    flags = [alert, failed, here, here & alert, here & failed]
+    alert_ages = [alert * seen.periods / (seen.periods + scale) for scale in _ALERT_AGE_SCALES]
+    healthy_age = healthy * seen.periods / (seen.periods + _HEALTHY_AGE_SCALE)
+    engineer = [seen.repairing, seen.busy / (seen.busy + _BUSY_SCALE)]
+    return jnp.concatenate([*flags, *alert_ages, healthy_age, *engineer, _added_features(seen)])
+
+
+def paper_features(observation: Observation, horizon: int) -> Array:
+    """The thesis's `3M + 2` inputs: statuses, times over the horizon, the location, ι and δ.
+
+    What a variant has added to the observation follows them.
+    """
+    status = jnp.minimum(observation.status, FAILED)
+    age = jnp.minimum(observation.periods, horizon) * (observation.status < FAILED)
+    here = jax.nn.one_hot(observation.location[0], len(status))
+    engineer = [observation.repairing, observation.busy]
+    return jnp.concatenate([status, age / horizon, here, *engineer, _added_features(observation)])
+
+
+def _added_features(observation: Observation) -> Array:
+    return flat_features(added_fields(observation))
 
 
 class QuantileNetwork(nn.Module):
@@ -38,7 +69,7 @@ class QuantileNetwork(nn.Module):
         widths: Of the hidden layers.
         quantiles: Of each action's return.
         paper_horizon: If not 0, the thesis's form: its inputs, with times divided by this, and a
-            linear first layer. Otherwise `features`, and a state value apart from advantages.
+            linear first layer. Otherwise `features`, and a duelling head.
     """
 
     widths: tuple[int, ...]
@@ -46,13 +77,20 @@ class QuantileNetwork(nn.Module):
     paper_horizon: int = 0
 
     @nn.compact
-    def __call__(self, seen: Observation) -> Array:
-        actions = len(seen.status) + 1
-        hidden = paper_features(seen, self.paper_horizon) if self.paper_horizon else features(seen)
+    def __call__(self, observation: Observation) -> Array:
+        actions = len(observation.status) + 1
+        is_paper = self.paper_horizon > 0
+        if is_paper:
+            hidden = paper_features(observation, self.paper_horizon)
+        else:
+            hidden = features(observation)
         for layer, width in enumerate(self.widths):
             hidden = nn.Dense(width)(hidden)
-            hidden = hidden if self.paper_horizon and layer == 0 else nn.relu(hidden)
-        if self.paper_horizon:
-            return nn.Dense(actions * self.quantiles)(hidden).reshape(actions, self.quantiles).T
-        spread, advantages = jnp.split(nn.Dense(self.quantiles + actions)(hidden), [self.quantiles])
-        return spread[:, None] + advantages - advantages.mean()
+            if layer > 0 or not is_paper:
+                hidden = nn.relu(hidden)
+        if is_paper:
+            returns = nn.Dense(actions * self.quantiles)(hidden)
+            return returns.reshape(actions, self.quantiles).T
+        outputs = nn.Dense(self.quantiles + actions)(hidden)
+        state_quantiles, advantages = jnp.split(outputs, [self.quantiles])
+        return state_quantiles[:, None] + advantages - advantages.mean()

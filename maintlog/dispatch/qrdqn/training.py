@@ -1,90 +1,115 @@
-"""nQR-DDQN on one network: its config, its learner and its policy."""
+"""nQR-DDQN on one network: its learner and its policy."""
 
-import dataclasses
-from typing import Literal
+from typing import TYPE_CHECKING
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
-from maintlog.agents.qrdqn import QRDQN, Quantiles, q_policy, qrdqn
-from maintlog.core.environment import PyTree
+from maintlog.agents.qrdqn import q_policy, qrdqn
+from maintlog.core.environment import Environment, PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.learner import Phase
 from maintlog.core.policy import Policy
-from maintlog.core.settings import Count, NonNegative, Settings, Size
+from maintlog.dispatch.own_modules import choose_module
 from maintlog.dispatch.problem.environment import Maintenance, Observation, make_params
 from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.variants import (
+    added_fields,
+    blank_observation,
+    with_horizon,
+    without_added_fields,
+)
+from maintlog.dispatch.qrdqn.config import QLearning
 from maintlog.dispatch.qrdqn.network import QuantileNetwork
+from maintlog.io.runs.trainable import Trainable
+
+if TYPE_CHECKING:
+    from maintlog.core.modules import OwnModule
 
 _MOST_REPLAY_BYTES = 4 * 10**9
+_BYTES_PER_NUMBER = 8  # A transition holds two observations, in 32-bit words.
 
 
-@dataclasses.dataclass(frozen=True)
-class QModel(Settings):
-    """The fields of `QuantileNetwork`. `paper` chooses the thesis's inputs and layers."""
+class QLearningMethod(Trainable[Policy]):
+    """nQR-DDQN, set up for a network with one engineer.
 
-    widths: tuple[Size, ...] = (64, 64, 64)
-    quantiles: Size = 51
-    paper: bool = True
-
-
-@dataclasses.dataclass(frozen=True)
-class QLearning(Settings):
-    """The config of `method = "qrdqn"`. The defaults are the thesis's.
-
-    Attributes:
-        samples: The budget where none is given. A sample is one period of one episode.
-        horizon: Periods in a training episode.
-        failure_reward: Rewards are scaled so that a typical corrective repair costs this much,
-            which makes learning the same in any currency. 0 leaves them as they are.
+    Args:
+        config: Its settings.
+        network: None, which stands for generated networks, is refused.
+        module: A researcher's own network, in place of `QuantileNetwork`.
+        env: A variant of the environment.
+        sees_added_fields: Whether the network is shown what the variant adds to observations.
     """
 
-    method: Literal["qrdqn"] = "qrdqn"
-    samples: Count = 1_000_000
-    horizon: Count = 500
-    failure_reward: NonNegative = 0.0
-    model: QModel = QModel()
-    learner: QRDQN = QRDQN()
-
-    def module(self) -> nn.Module:
-        return QuantileNetwork(
-            self.model.widths, self.model.quantiles, self.horizon * self.model.paper
-        )
-
-    def initial_weights(self, network: Network | None, module: nn.Module, key: Array) -> PyTree:
-        assert network is not None  # `phases` has refused that.
-        assets, crew = jnp.zeros(len(network.assets), jnp.int32), jnp.zeros(1, jnp.int32)
-        return module.init(key, Observation(assets, assets, crew, crew, crew > 0))
-
-    def policy(self, name: str, network: Network, module: nn.Module, weights: PyTree) -> Policy:
-        return q_policy(name, Maintenance(), _quantiles(module), weights)
-
-    def phases(self, network: Network | None, module: nn.Module) -> list[Phase]:
+    def __init__(
+        self,
+        config: QLearning,
+        network: Network | None,
+        module: "OwnModule | None",
+        env: Environment | None,
+        sees_added_fields: bool = True,
+    ) -> None:
         if network is None:
             raise InputError("qrdqn learns one network, not generated ones")
         if network.engineers > 1:
             raise InputError(
                 f"qrdqn learns for one engineer, not {network.engineers}; use --config planner"
             )
-        if 16 * len(network.assets) * self.learner.memory > _MOST_REPLAY_BYTES:
+        paper_horizon = config.horizon if config.model.paper else 0
+        built_in = QuantileNetwork(config.model.widths, config.model.quantiles, paper_horizon)
+        self.config = config
+        self.env = env
+        self.module = choose_module(module, built_in)
+        self.module_name = type(built_in if module is None else module).__name__
+        self.params = make_params(network)
+        self.discount = network.discount
+        self.blank = blank_observation(env, self.params)
+        self.added_numbers = sum(leaf.size for leaf in jax.tree.leaves(added_fields(self.blank)))
+        self.sees_added_fields = sees_added_fields and self.added_numbers > 0
+
+    def initial_weights(self, key: Array) -> PyTree:
+        return self.module.init(key, self._shown(self.blank))
+
+    def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
+        numbers = self.blank.status.size + self.blank.periods.size + self.added_numbers
+        if _BYTES_PER_NUMBER * numbers * self.config.learner.memory > _MOST_REPLAY_BYTES:
             raise InputError("learner.memory: the replay would pass the limit of 4 GB")
-        params = make_params(network)
-        failure = float(np.mean(params.cm_cost + params.cm_time * params.downtime_cost))
-        scale = self.failure_reward / failure if self.failure_reward and failure else 1.0
-        env, quantiles = Maintenance(self.horizon), _quantiles(module)
-        return [Phase(qrdqn(env, params, quantiles, self.learner, network.discount, scale))]
+        learner = qrdqn(
+            with_horizon(self.env, self.config.horizon),
+            self.params,
+            self._quantiles,
+            self.config.learner,
+            self.discount,
+            self._reward_scale(),
+            optimiser=optimiser,
+        )
+        return [Phase(learner)]
 
+    def restored(self, name: str, weights: PyTree) -> Policy:
+        env = Maintenance() if self.env is None else self.env
+        return q_policy(name, env, self._quantiles, weights)
 
-def _quantiles(module: nn.Module) -> Quantiles:
-    def apply(weights: PyTree, seen: Observation) -> Array:
-        returns, actions = module.apply(weights, seen), len(seen.status) + 1
-        if not isinstance(returns, jax.Array) or returns.shape[1:] != (actions,):
+    def _shown(self, observation: Observation) -> Observation:
+        """A network that was made for stock observations also serves a variant that adds more."""
+        return observation if self.sees_added_fields else without_added_fields(observation)
+
+    def _quantiles(self, weights: PyTree, observation: Observation) -> Array:
+        if self.sees_added_fields and not jax.tree.leaves(added_fields(observation)):
             raise InputError(
-                f"{type(module).__name__} must return an array of [quantiles, {actions}]"
+                f"this policy needs the observations of {type(self.env).__name__}; "
+                "give that as env=, or with --import and --env"
             )
+        returns = self.module.apply(weights, self._shown(observation))
+        actions = len(observation.status) + 1
+        if not isinstance(returns, jax.Array) or returns.shape[1:] != (actions,):
+            raise InputError(f"{self.module_name} must return an array of [quantiles, {actions}]")
         return returns
 
-    return apply
+    def _reward_scale(self) -> float:
+        params = self.params
+        failure_cost = float(np.mean(params.cm_cost + params.cm_time * params.downtime_cost))
+        if self.config.failure_reward and failure_cost:
+            return self.config.failure_reward / failure_cost
+        return 1.0

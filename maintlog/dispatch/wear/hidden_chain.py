@@ -133,7 +133,7 @@ class HiddenChain(NamedTuple):
         """`[M, C]`: each asset's least expected cost, with an engineer of its own."""
 
         def given(new: Array) -> Array:
-            renew, failed = stakes.renewals(new)
+            renew, failed = stakes.stopping_values(new)
 
             def stay(hazards: Array, following: Array) -> Array:
                 def younger(older: Array, hazard: Array) -> tuple[Array, Array]:
@@ -142,7 +142,7 @@ class HiddenChain(NamedTuple):
                     )
                     return value, value
 
-                oldest = jnp.minimum(renew, stakes.run_out(hazards[:, -1], following))
+                oldest = jnp.minimum(renew, stakes.waiting_value(hazards[:, -1], following))
                 return jax.lax.scan(younger, oldest, hazards.T, reverse=True)[1].T
 
             alerted = stay(self.alert_hazards, failed)
