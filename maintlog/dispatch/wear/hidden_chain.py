@@ -20,6 +20,8 @@ from maintlog.dispatch.wear.degradation import ALERT, FAILED, REPAIRING, Moments
 _TOLERANCE = 1e-5
 _IMPROVEMENTS = 12
 _MOST_FORECASTS = 10**8
+_TIE = 1 - 1e-5  # Waiting must cost at most this share of renewing, to be cheaper past rounding.
+_NOT_DUE_WORTH = 1e3  # Failures' costs. No hazard outweighs a period of running worth so many.
 
 
 class Wear(NamedTuple):
@@ -127,7 +129,17 @@ class HiddenChain(NamedTuple):
         return self.values(stakes)[:, 0]
 
     def running_worth(self, stakes: RepairCosts) -> Array:
-        return self.new_value(stakes)[:, None] * (1 - stakes.discount)
+        """`[M, C]`. Where it is best to wait for the alert, no renewal is due before it.
+
+        A forecast knows nothing of that alert. By it alone, an asset as good as new would always
+        be due in a few periods, and would be renewed over and over.
+        """
+        values, healthy_ages = self.values(stakes), self.healthy_hazards.shape[1]
+        renewal, _ = stakes.renewals(values[:, 0])
+        waits_for_alert = jnp.all(values[:, :healthy_ages] <= _TIE * renewal[:, None], axis=1)
+        not_due = waits_for_alert[:, None] & (jnp.arange(values.shape[1]) < healthy_ages)
+        cost_rate = values[:, :1] * (1 - stakes.discount)
+        return jnp.where(not_due, _NOT_DUE_WORTH * stakes.corrective[:, None], cost_rate)
 
     def values(self, stakes: RepairCosts) -> Array:
         """`[M, C]`: each asset's least expected cost, with an engineer of its own."""
