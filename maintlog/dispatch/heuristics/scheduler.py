@@ -21,7 +21,7 @@ from maintlog.core.policy import Policy
 from maintlog.core.xla.rows import first_max
 from maintlog.core.xla.sequential import at as take
 from maintlog.dispatch.problem.environment import Observation, Params
-from maintlog.dispatch.problem.network import Network
+from maintlog.dispatch.problem.network import MOST_ASSETS, Network
 from maintlog.dispatch.timing import renewal as timing
 from maintlog.dispatch.timing.repair_costs import RepairCosts
 from maintlog.dispatch.timing.timing_costs import look_up
@@ -38,6 +38,7 @@ _MARGIN = 3  # Strides by which an engineer arrives before the repair.
 _TOLL = 0.3  # A period of travel takes time from other assets: this share of one's cost rate.
 _LATE = 0.3  # The share of the downtime up to a late visit that is charged, as plans will change.
 _SOON = 10  # Strides. News about an asset that is due within so many is heeded first.
+_PLACE_BITS = MOST_ASSETS.bit_length()  # An asset's index and a repair time share 31 bits.
 _NEVER = 10**9
 _NOT_DUE = 10**8  # The time of a visit that is not to be made.
 _IN_THE_WAY = 1e20
@@ -167,12 +168,12 @@ def _timetable(
     # Gathers take most of the time. So a visit's facts are packed, and each is gathered once.
     # Only an engineer's own entry has no work.
     facts = (
-        work << 10 | place,
+        work << _PLACE_BITS | place,
         jnp.append(context.dues(seen), seen.busy)[order],
         params.degradation.conditions(seen)[place],
     )
     packed, due, conditions = (take(one, moves) for one in jax.lax.optimization_barrier(facts))
-    place, work = packed & 1023, packed >> 10
+    place, work = packed & (2**_PLACE_BITS - 1), packed >> _PLACE_BITS
     travel = take(params.travel.ravel(), jnp.roll(place, 1, axis=0) * count + place) * (work > 0)
     gap = jnp.where(work > 0, travel + jnp.roll(work, 1, axis=0), -_NEVER)
 

@@ -14,7 +14,7 @@ from maintlog.core.settings import Positive, Settings
 from maintlog.dispatch.wear import sojourns
 from maintlog.dispatch.wear.sojourns import Distribution
 
-MOST_ASSETS = 1_000
+MOST_ASSETS = 5_000  # Their travel times take 100 MB, for each episode that is being played.
 
 _MOST_PERIODS = 100_000
 
