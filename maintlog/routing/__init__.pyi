@@ -5,11 +5,11 @@ from .formats.datasets import Dataset as Dataset
 from .formats.datasets import load_dataset as load_dataset
 from .formats.output import write_solutions as write_solutions
 from .formats.stop_files import read_stops as read_stops
-from .learned_gls.training import LightConfig as LightConfig
+from .learned_gls.config import LightConfig as LightConfig
 from .plots import plot_results as plot_results
 from .plots import plot_solutions as plot_solutions
+from .pointer.config import RoutingConfig as RoutingConfig
 from .pointer.network import PointerNetwork as PointerNetwork
-from .pointer.training import RoutingConfig as RoutingConfig
 from .policies import load_policy as load_policy
 from .policies import restore as restore
 from .problem.solution import Solution as Solution

@@ -13,11 +13,11 @@ from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Run
 from maintlog.routing.baselines.experts import EXPERTS, expert
-from maintlog.routing.baselines.guided import GUIDED, guided_local_search
+from maintlog.routing.baselines.guided_local_search import GUIDED, guided_local_search
 from maintlog.routing.learned_gls import policy as light
-from maintlog.routing.learned_gls.training import LightConfig
+from maintlog.routing.learned_gls.config import LightConfig
 from maintlog.routing.pointer import actor as actors
-from maintlog.routing.pointer.training import RoutingConfig
+from maintlog.routing.pointer.config import RoutingConfig
 from maintlog.routing.two_opt.environment import TwoOpt
 
 METHODS: tuple[type[RoutingConfig | LightConfig], ...] = (RoutingConfig, LightConfig)

@@ -21,9 +21,9 @@ from maintlog.io.runs.old_training import (
     train_in,
 )
 from maintlog.routing.baselines.experts import expert
-from maintlog.routing.learned_gls.training import LightConfig, light_phases
+from maintlog.routing.learned_gls.config import LightConfig, light_phases
 from maintlog.routing.pointer.actor import make_actor
-from maintlog.routing.pointer.training import RoutingConfig
+from maintlog.routing.pointer.config import RoutingConfig
 from maintlog.routing.policies import METHODS, initial_weights, locate
 from maintlog.routing.two_opt.environment import TwoOpt
 

@@ -12,8 +12,8 @@ from maintlog.routing.problem import metrics
 from maintlog.routing.problem.definition import Problem
 from maintlog.routing.problem.stops import MOST_MATRIX_STOPS, MOST_STOPS
 from maintlog.routing.problem.units import whole_loads
-from maintlog.routing.solver import fleets, neighbours, plan, tours
-from maintlog.routing.solver.landscape import Landscape
+from maintlog.routing.solver import neighbours, plan, route_search, tour_search
+from maintlog.routing.solver.problem_data import Landscape
 
 # A search is compiled for each of these sizes. Its speed does not depend on the padding.
 _MATRIX_SIZES = (256, 1280, MOST_MATRIX_STOPS)
@@ -68,7 +68,7 @@ class _Ground:
             self.symmetric, longest = bool(np.array_equal(lengths, lengths.T)), lengths.max()
         else:
             self.symmetric, longest = True, float(np.linalg.norm(np.ptp(points, axis=0)))
-        self.one_tour = problem.single and self.symmetric and self.count >= tours.LEAST_STOPS
+        self.one_tour = problem.single and self.symmetric and self.count >= tour_search.LEAST_STOPS
         self.service = problem.service[self.order] * (problem.speed or 0) * (not problem.single)
         # Sums of a move's edges, or of a whole route's, must fit in 32 bits.
         self.scale = (2**25 if self.one_tour else 2**29 / (self.count + 1)) / (
@@ -122,7 +122,7 @@ def make_job(problem: Problem) -> Job:
 
 def _tour_job(ground: _Ground) -> Job:
     pool = neighbours.pools(ground.count, ground.points, 16)
-    lists = neighbours.all_round(pool, ground.distance, tours.NEIGHBOURS)
+    lists = neighbours.all_round(pool, ground.distance, tour_search.NEIGHBOURS)
     tour = neighbours.first_tour(lists, ground.distance, ground.count - 1)
     leg = float(np.mean(ground.distance(np.arange(ground.count), lists[:, 2])))
 
@@ -130,9 +130,9 @@ def _tour_job(ground: _Ground) -> Job:
         best = state["best"][: ground.count]
         return [ground.order[np.roll(best, -best.argmax())[1:]]]
 
-    first = functools.partial(tours.first_state, tour, ground.size)
+    first = functools.partial(tour_search.first_state, tour, ground.size)
     return Job(
-        search=tours.search,
+        search=tour_search.search,
         landscape=ground.landscape(lists),
         rules=None,
         first=first,
@@ -188,7 +188,7 @@ def _fleet_job(ground: _Ground, problem: Problem) -> Job:
 
     first = functools.partial(plan.first_state, start, legs, rules, ground.size)
     return Job(
-        search=fleets.search,
+        search=route_search.search,
         landscape=ground.landscape(lists),
         rules=rules,
         first=first,

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.xla.sequential import Cells, Machine, at
-from maintlog.routing.solver.landscape import Landscape
+from maintlog.routing.solver.problem_data import Landscape
 
 NEIGHBOURS = 48
 NEVER = 2**30

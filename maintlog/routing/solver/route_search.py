@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.xla.sequential import Machine
-from maintlog.routing.solver.landscape import Landscape
 from maintlog.routing.solver.plan import Rules
-from maintlog.routing.solver.ruin import Ruin
-from maintlog.routing.solver.tails import exchange_tails
+from maintlog.routing.solver.problem_data import Landscape
+from maintlog.routing.solver.ruin_recreate import Ruin
+from maintlog.routing.solver.two_opt_star import exchange_tails
 
 _FEASIBLE_SHARE = 0.5
 _EXCHANGES = 6

@@ -16,7 +16,7 @@ from maintlog.core.keys import unrolled
 from maintlog.core.learner import Phase
 from maintlog.core.settings import Count, Size
 from maintlog.routing.learned_gls import policy as light
-from maintlog.routing.pointer.training import Posed
+from maintlog.routing.pointer.config import Posed
 from maintlog.routing.two_opt.environment import TwoOpt
 from maintlog.routing.two_opt.instance import Instance, pose
 

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from maintlog.core.xla.sequential import Cells, at, read
-from maintlog.routing.solver.landscape import Landscape
 from maintlog.routing.solver.plan import NEIGHBOURS, TIME_PRICE, Plan, Rules
+from maintlog.routing.solver.problem_data import Landscape
 
 _NEAR, _DEPOTS = 20, 12  # A stop is tried beside this many neighbours, and ends of routes.
 
