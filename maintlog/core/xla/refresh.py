@@ -14,8 +14,8 @@ from maintlog.core.xla.rows import select_rows
 RowFunction: TypeAlias = Callable[[PyTree, PyTree], Array]
 """`(weights, inputs[B, ...]) -> outputs[B, ...]`, each row independent of the others."""
 
-# Large blocks make efficient matrix products; small ones waste little on the last few rows.
-_LARGE, _SMALL = 32, 8
+_LARGE_BLOCK = 32  # Rows. Large blocks make efficient matrix products.
+_SMALL_BLOCK = 8  # Small ones waste little on the last few rows.
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -24,31 +24,46 @@ def refresh_rows(
 ) -> Array:
     """`select_rows(stale, function(weights, inputs), old)`, at the cost of the stale rows alone.
 
-    Gradients reach `weights` and `old`, but not `inputs`.
+    Args:
+        function: It is called on blocks of rows.
+        weights: Its first argument. Gradients reach them.
+        inputs: `[B, ...]` arrays. Gradients do not reach them.
+        stale: `bool[B]`, the rows to compute.
+        old: `[B, ...]` outputs for the other rows. Gradients reach them.
+
+    Returns:
+        `[B, ...]` outputs.
     """
 
-    def body(outputs: Array, rows: Array) -> Array:
-        return outputs.at[rows].set(function(weights, _block(inputs, rows)), mode="drop")
+    def refresh_block(outputs: Array, rows: Array) -> Array:
+        fresh = function(weights, _take_block(inputs, rows))
+        return outputs.at[rows].set(fresh, mode="drop")
 
-    return _over_blocks(stale, body, old)
+    return _fold_blocks(stale, refresh_block, old)
 
 
-def _block(inputs: PyTree, rows: Array) -> PyTree:
+def _take_block(inputs: PyTree, rows: Array) -> PyTree:
     return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="clip"), inputs)
 
 
-def _over_blocks(chosen: Array, body: Callable[[PyTree, Array], PyTree], carry: PyTree) -> PyTree:
+def _fold_blocks(chosen: Array, body: Callable[[PyTree, Array], PyTree], carry: PyTree) -> PyTree:
     """Folds `body` over blocks of the chosen rows' indices, padded with an index out of range."""
-    batch, count, done = len(chosen), chosen.sum(), jnp.int32(0)
-    (rows,) = jnp.nonzero(chosen, size=batch + _SMALL, fill_value=batch)
-    for size in [_LARGE] * (batch >= 2 * _LARGE) + [min(_SMALL, batch)]:
+    batch = len(chosen)
+    count = chosen.sum()
+    (rows,) = jnp.nonzero(chosen, size=batch + _SMALL_BLOCK, fill_value=batch)
+    sizes = [min(_SMALL_BLOCK, batch)]
+    if batch >= 2 * _LARGE_BLOCK:
+        sizes.insert(0, _LARGE_BLOCK)
+    done = jnp.int32(0)
+    for size in sizes:
         # Small blocks take all that is left; a large one must be nearly full.
-        blocks = (count - done + min(size, _SMALL) - 1) // size
+        blocks = (count - done + min(size, _SMALL_BLOCK) - 1) // size
 
         def block(index: Array, carry: PyTree, size: int = size, done: Array = done) -> PyTree:
             return body(carry, jax.lax.dynamic_slice_in_dim(rows, done + index * size, size))
 
-        carry, done = jax.lax.fori_loop(0, blocks, block, carry), done + blocks * size
+        carry = jax.lax.fori_loop(0, blocks, block, carry)
+        done += blocks * size
     return carry
 
 
@@ -61,16 +76,18 @@ def _forward(
 def _backward(
     function: RowFunction, saved: tuple, grads: Array
 ) -> tuple[PyTree, None, None, Array]:
+    """Runs each block forward again, as a loop of unknown length cannot store its residuals."""
     weights, inputs, stale = saved
 
-    def body(total: PyTree, rows: Array) -> PyTree:
-        block = _block(inputs, rows)
+    def add_block(total: PyTree, rows: Array) -> PyTree:
+        block = _take_block(inputs, rows)
         _, pull_back = jax.vjp(lambda weights: function(weights, block), weights)
-        (grad,) = pull_back(grads.at[rows].get(mode="fill", fill_value=0))
-        return jax.tree.map(jnp.add, total, grad)
+        (block_grad,) = pull_back(grads.at[rows].get(mode="fill", fill_value=0))
+        return jax.tree.map(jnp.add, total, block_grad)
 
-    total = _over_blocks(stale, body, jax.tree.map(jnp.zeros_like, weights))
-    return total, None, None, select_rows(stale, jnp.zeros_like(grads), grads)
+    weights_grad = _fold_blocks(stale, add_block, jax.tree.map(jnp.zeros_like, weights))
+    old_grad = select_rows(stale, jnp.zeros_like(grads), grads)
+    return weights_grad, None, None, old_grad
 
 
 refresh_rows.defvjp(_forward, _backward)
