@@ -13,12 +13,15 @@ _POLICIES = (
     "the last two also with -restarts"
 )
 _FLEET = ("depot", "capacity", "vehicles", "salesmen", "objective", "speed", "shift")
+_EFFORT = ("seconds", "iterations", "steps", "chains", "seed")
+_SCORED_INSTANCES = 64  # On which the runs of a sweep, or of several seeds, are compared.
 
 
 def register(commands: options.Commands) -> None:
     group = options.group(commands, "route", "Routes for your stops, and learned 2-opt.")
 
     parser = options.command(group, "train", train)
+    options.environment_flag(parser)
     training.flags(
         parser, "light, light-cvrp, or the thesis's network: tsp20, cvrp20-paper and more", "light"
     )
@@ -87,7 +90,13 @@ def train(args: argparse.Namespace) -> None:
         config = Run(workdir).config(METHODS)
         crew = config.salesmen if config.problem == "mtsp" else None
         instances = f"{config.problem}{config.nodes}"
-        (result,) = maintlog.routing.evaluate(instances, [workdir], first=64, salesmen=crew)
+        (result,) = maintlog.routing.evaluate(
+            instances,
+            [workdir],
+            first=_SCORED_INSTANCES,
+            salesmen=crew,
+            env=options.environment(args),
+        )
         return {"cost": result.cost}
 
     training.run(args, maintlog.routing.train, [], score)
@@ -104,55 +113,68 @@ def evaluate(args: argparse.Namespace) -> None:
             salesmen=args.salesmen,
             steps=args.steps,
             first=args.first,
+            env=options.environment(args),
             seed=args.seed,
             on_progress=progress,
         )
     if args.plot:
         maintlog.routing.plot_results(args.plot, results)
-    display.report(args, "results", [dataclasses.asdict(result) for result in results])
+    rows = [dataclasses.asdict(result) for result in results]
+    if not args.env:
+        for row in rows:
+            del row["extra_cost"]
+    display.report(args, "results", rows)
 
 
 def solve(args: argparse.Namespace) -> None:
     """Find near-optimal routes for the stops in each file. Ctrl-C gives the best so far."""
-    from maintlog.routing import plots
-    from maintlog.routing.formats import output
-    from maintlog.routing.problem import definition as problem
+    from maintlog.routing.formats.output import check_output
+    from maintlog.routing.plots import check_drawable
+    from maintlog.routing.problem.definition import make_problem
 
+    routing = maintlog.routing
     options.protect(args, *args.files)
-    routing, fleet = maintlog.routing, {name: getattr(args, name) for name in _FLEET}
+    fleet = {name: getattr(args, name) for name in _FLEET}
+    effort = {name: getattr(args, name) for name in _EFFORT}
     stops = [routing.read_stops(file, args.matrix) for file in args.files]
-    problems = [problem.pose(one, **fleet) for one in stops]
-    output.check_output(args.out or "", problems)
-    plots.check_drawable(stops if args.plot else [])
-    effort = {
-        name: getattr(args, name) for name in ("seconds", "iterations", "steps", "chains", "seed")
-    }
+    problems = [make_problem(one, **fleet) for one in stops]
+    check_output(args.out or "", problems)
+    if args.plot:
+        check_drawable(stops)
     with display.progress("solving") as progress:
         solutions = routing.solve(stops, args.policy, **effort, **fleet, on_progress=progress)
-    if args.out and not args.out.lower().endswith(".json"):
-        routing.write_solutions(args.out, solutions)
-    if args.plot:
-        routing.plot_solutions(args.plot, solutions)
+
     rows = [_describe(solution) for solution in solutions]
     if args.out and args.out.lower().endswith(".json"):
         display.write(args, {"solutions": rows}, rows)
-    routes = [
-        {"name": row["name"], "route": number + 1, "stops": route}
-        | {
-            name[:-1]: row[name] and row[name][number]
-            for name in ("distances", "durations", "loads")
-        }
-        for row in rows
-        for number, route in enumerate(row["routes"])
-    ]
+    elif args.out:
+        routing.write_solutions(args.out, solutions)
+    if args.plot:
+        routing.plot_solutions(args.plot, solutions)
     display.show(args, {"solutions": rows}, rows, ["name", "cost", "longest", "iterations"])
+    routes = [route for row in rows for route in _route_rows(row)]
     if routes and not args.json:
         print()
         display.show(args, {}, routes, ["name", "route", "distance", "duration", "load", "stops"])
     if solutions[-1].interrupted:
         display.notes(["interrupted; these are the best routes so far"])
-    if any(one.demand.any() and one.capacity == float("inf") for one in problems):
+    if any(problem.demand.any() and problem.capacity == float("inf") for problem in problems):
         display.notes(["without --capacity, demands limit nothing"])
+
+
+def _route_rows(solution: dict[str, Any]) -> list[dict[str, Any]]:
+    """A row for each route of a described solution."""
+    return [
+        {
+            "name": solution["name"],
+            "route": index + 1,
+            "stops": stops,
+            "distance": solution["distances"][index],
+            "duration": solution["durations"] and solution["durations"][index],
+            "load": solution["loads"] and solution["loads"][index],
+        }
+        for index, stops in enumerate(solution["routes"])
+    ]
 
 
 def _describe(solution: Any) -> dict[str, Any]:

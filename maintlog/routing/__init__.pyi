@@ -6,6 +6,7 @@ from .formats.datasets import load_dataset as load_dataset
 from .formats.output import write_solutions as write_solutions
 from .formats.stop_files import read_stops as read_stops
 from .learned_gls.config import LightConfig as LightConfig
+from .learned_gls.network import EdgeNetwork as EdgeNetwork
 from .plots import plot_results as plot_results
 from .plots import plot_solutions as plot_solutions
 from .pointer.config import RoutingConfig as RoutingConfig

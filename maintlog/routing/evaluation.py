@@ -3,30 +3,60 @@
 import dataclasses
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from maintlog.core import mesh
+from maintlog.core.environment import Environment
 from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.geometry import straight
 from maintlog.core.policy import Policy
 from maintlog.core.statistics import Comparison, compare
 from maintlog.io.files import PathLike
-from maintlog.routing.baselines.insertion import INSERTIONS, insert
+from maintlog.routing.baselines.insertion import INSERTIONS, insertion_tours
 from maintlog.routing.formats.datasets import Dataset, load_dataset
 from maintlog.routing.policies import load_policy
 from maintlog.routing.solving import solve
-from maintlog.routing.two_opt.improving import search
+from maintlog.routing.two_opt.environment import TwoOpt
+from maintlog.routing.two_opt.playing import play
 
 SOLVER = "solver"
+
+_NOT_POLICIES = (SOLVER, *INSERTIONS)
 
 
 @dataclasses.dataclass(frozen=True)
 class Result(Comparison):
-    """`cost` is the mean best length; `gap_percent` is its excess over the references' mean."""
+    """One policy's score on a set. Intervals are half-widths at 95%, and None from one instance.
+
+    Attributes:
+        policy: Its name.
+        cost: The mean length of the best tours, plus `extra_cost`, in the set's units.
+        ci95: The interval of `cost`.
+        difference: The mean excess over the first policy, from the same initial solutions.
+        difference_ci95: The interval of `difference`.
+        steps_per_second: Moves, insertions or iterations, of all instances together.
+        gap_percent: The excess of `cost` over the mean reference, if the set has references.
+        extra_cost: The part of `cost` that a variant of the environment charged: the mean amount
+            by which an episode's rewards fell short of the best tour's shortening.
+    """
 
     gap_percent: float | None
+    extra_cost: float = 0.0
+
+
+class Measurement(NamedTuple):
+    """Each instance's length and extra cost, and the steps, insertions or iterations a second."""
+
+    lengths: np.ndarray
+    steps_per_second: float
+    extra_costs: np.ndarray | float = 0.0
+
+    @property
+    def costs(self) -> np.ndarray:
+        return self.lengths + self.extra_costs
 
 
 def evaluate(
@@ -37,86 +67,121 @@ def evaluate(
     seconds: float | None = None,
     first: int | None = None,
     salesmen: int | None = None,
+    env: Environment | None = None,
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> list[Result]:
-    """Gives each policy `steps` moves from the same random solutions.
+    """Compares policies, each with `steps` moves from the same random solutions.
+
+    An episode's cost is the length of its initial solution minus the sum of its rewards. In the
+    stock environment that is the length of the best solution seen.
 
     Args:
-        dataset: See `load_dataset`.
-        policies: Built-in names, run directories or policies; also `solver` and the insertions.
+        dataset: Anything that `load_dataset` takes.
+        policies: Anything that `load_policy` takes, and the baselines `solver`,
+            `nearest-insertion`, `random-insertion` and `farthest-insertion`.
         steps: Moves on each instance.
         seconds: What `solver` gets for each instance, on all cores.
         first: Use only the first so many instances.
         salesmen: Makes it an mTSP, with each instance's first node for its depot.
-        seed: Decides the first solutions and the sampled moves.
+        env: A variant of `TwoOpt` to play in. It sees each instance scaled to the unit square, as
+            in training. For a set that lies outside that square, its extra cost is scaled back.
+        seed: Decides the initial solutions and the sampled moves.
         on_progress: Is called about twice a second.
+
+    Returns:
+        A result for each policy, in order.
+
+    Raises:
+        InputError: If the set or a policy cannot be loaded, or a baseline does not apply.
     """
     dataset = load_dataset(dataset, salesmen)
     if first is not None:
         check_range("first", first, 1, len(dataset.coords))
-    dataset, results, costs = dataset.head(first), [], []
-    loaded = [
-        one if one in (SOLVER, *INSERTIONS) else load_policy(one, dataset.kind) for one in policies
+    dataset = dataset.head(first)
+    contenders = [_load_contender(source, dataset.kind, env) for source in policies]
+    measurements = []
+    for index, contender in enumerate(contenders):
+        progress = part_of(on_progress, index, len(contenders))
+        measurements.append(measure(contender, dataset, steps, seconds, seed, progress, env))
+    return [
+        _summarise(contender, measurement, measurements[0], dataset.reference)
+        for contender, measurement in zip(contenders, measurements, strict=True)
     ]
-    if dataset.kind != "tsp" and any(one in INSERTIONS for one in policies):
-        raise InputError("the insertion baselines are for the TSP")
-    for index, policy in enumerate(loaded):
-        own, speed = measure(
-            policy, dataset, steps, seconds, seed, part_of(on_progress, index, len(loaded))
-        )
-        costs.append(own)
-        gap = (
-            None
-            if dataset.reference is None
-            else float(100 * (own.mean() / dataset.reference.mean() - 1))
-        )
-        name = policy.name if isinstance(policy, Policy) else str(policy)
-        results.append(Result(**vars(compare(name, own, costs[0], speed)), gap_percent=gap))
-    return results
 
 
 def measure(
-    policy: Policy | PathLike,
+    contender: Policy | PathLike,
     dataset: Dataset,
     steps: int,
     seconds: float | None,
     seed: int,
     on_progress: OnProgress | None,
-) -> tuple[np.ndarray, float]:
-    """Each instance's cost, and the steps, insertions or iterations per second."""
-    if policy == SOLVER:
-        return _solve(dataset, seconds, seed, on_progress)
-    if isinstance(policy, Policy):
-        tours, speed = search(policy, dataset, steps, seed, on_progress)
-    else:
-        check_seed(seed)
-        insert(str(policy), dataset.coords[:1], seed)  # Compiles it.
-        started, tours = time.perf_counter(), insert(str(policy), dataset.coords, seed)
-        speed = tours.size / (time.perf_counter() - started)
-    visited = np.take_along_axis(dataset.coords, tours[..., None], axis=1)
-    return straight(visited, np.roll(visited, -1, axis=1)).sum(axis=1), speed
+    env: Environment | None = None,
+) -> Measurement:
+    """Runs a policy, or the baseline of that name, on every instance."""
+    if isinstance(contender, Policy):
+        played = play(contender, dataset, steps, seed, on_progress, env)
+        lengths = _tour_lengths(dataset.coords, played.tours)
+        return Measurement(lengths, played.steps_per_second, played.extra_costs)
+    if contender == SOLVER:
+        return _measure_solver(dataset, seconds, seed, on_progress)
+    return _measure_insertion(str(contender), dataset.coords, seed)
 
 
-def _solve(
+def _load_contender(
+    source: Policy | PathLike, kind: str, env: Environment | None
+) -> Policy | PathLike:
+    """A policy, or the name of a baseline that applies."""
+    if source not in _NOT_POLICIES:
+        return load_policy(source, kind, env=TwoOpt() if env is None else env)
+    if env is not None:
+        raise InputError(f"{source} makes no 2-opt moves, so your environment cannot score it")
+    if source in INSERTIONS and kind != "tsp":
+        raise InputError("the insertion baselines are for the TSP")
+    return source
+
+
+def _summarise(
+    contender: Policy | PathLike,
+    measurement: Measurement,
+    baseline: Measurement,
+    reference: np.ndarray | None,
+) -> Result:
+    name = contender.name if isinstance(contender, Policy) else str(contender)
+    comparison = compare(name, measurement.costs, baseline.costs, measurement.steps_per_second)
+    gap_percent = None
+    if reference is not None:
+        gap_percent = float(100 * (comparison.cost / reference.mean() - 1))
+    extra_cost = float(np.mean(measurement.extra_costs))
+    return Result(**vars(comparison), gap_percent=gap_percent, extra_cost=extra_cost)
+
+
+def _tour_lengths(coords: np.ndarray, tours: np.ndarray) -> np.ndarray:
+    """`[B]` lengths in float64, which do not depend on the environment's own sums."""
+    visited = np.take_along_axis(coords, tours[..., None], axis=1)
+    return straight(visited, np.roll(visited, -1, axis=1)).sum(axis=1)
+
+
+def _measure_insertion(name: str, coords: np.ndarray, seed: int) -> Measurement:
+    check_seed(seed)
+    insertion_tours(name, coords[:1], seed)  # Compiles it, outside the timing.
+    started = time.perf_counter()
+    tours = insertion_tours(name, coords, seed)
+    elapsed = time.perf_counter() - started
+    return Measurement(_tour_lengths(coords, tours), tours.size / elapsed)
+
+
+def _measure_solver(
     dataset: Dataset, seconds: float | None, seed: int, on_progress: OnProgress | None
-) -> tuple[np.ndarray, float]:
+) -> Measurement:
     def solve_rows(rows: np.ndarray) -> np.ndarray:
-        solutions = solve(
-            dataset.coords[rows],
-            demand=None if dataset.demand is None else dataset.demand[rows],
-            seconds=seconds,
-            seed=seed,
-            on_progress=on_progress,
-            capacity=dataset.capacity,
-            salesmen=dataset.salesmen,
-            depot=0,
-            objective="total",
-        )
+        stops = [dataset.stops(row) for row in rows]
+        solutions = solve(stops, seconds=seconds, seed=seed, on_progress=on_progress)
         if solutions[-1].interrupted:
             raise KeyboardInterrupt
-        return np.array([(one.cost, one.iterations) for one in solutions])
+        return np.array([(solution.cost, solution.iterations) for solution in solutions])
 
     started = time.perf_counter()
-    costs, iterations = mesh.by_process(solve_rows, len(dataset.coords)).T
-    return costs, float(iterations.sum()) / (time.perf_counter() - started)
+    lengths, iterations = mesh.by_process(solve_rows, len(dataset.coords)).T
+    return Measurement(lengths, float(iterations.sum()) / (time.perf_counter() - started))

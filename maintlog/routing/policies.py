@@ -1,72 +1,123 @@
 """Policies by name, and from run directories."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import flax.linen as nn
-import jax
-from jax import Array
 
-from maintlog.core.environment import PyTree
+from maintlog.core.environment import Environment
 from maintlog.core.errors import InputError
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
 from maintlog.io.runs.directory import Run
+from maintlog.io.runs.trainable import Trainable
+from maintlog.io.runs.training import restore_run
+from maintlog.io.runs.user_code import describe
 from maintlog.routing.baselines.experts import EXPERTS, expert
 from maintlog.routing.baselines.guided_local_search import GUIDED, guided_local_search
-from maintlog.routing.learned_gls import policy as light
 from maintlog.routing.learned_gls.config import LightConfig
-from maintlog.routing.pointer import actor as actors
+from maintlog.routing.learned_gls.training import LightTrainable
 from maintlog.routing.pointer.config import RoutingConfig
+from maintlog.routing.pointer.training import PointerTrainable
+from maintlog.routing.shipped import SHIPPED, locate_run
 from maintlog.routing.two_opt.environment import TwoOpt
 
+if TYPE_CHECKING:
+    from maintlog.core.modules import OwnModule
+
 METHODS: tuple[type[RoutingConfig | LightConfig], ...] = (RoutingConfig, LightConfig)
-SHIPPED = ("light", "paper")
 UNTRAINED = "light-untrained"
 
-_WEIGHTS = Path(__file__).parent / "weights"
 
+def make_trainable(
+    config: LightConfig | RoutingConfig, module: "OwnModule | None", env: Environment | None
+) -> Trainable[Policy]:
+    """The config's method, with a researcher's own module and environment where given."""
+    network: nn.Module
+    if module is None:
+        network = config.network()
+    else:
+        from maintlog.core.modules import as_linen  # It imports NNX, which is slow.
 
-def locate(source: PathLike, kind: str) -> PathLike:
-    """A run directory. A shipped name gives its weights for that kind of problem, or the TSP's."""
-    if source not in SHIPPED:
-        return source
-    return own if (own := _WEIGHTS / f"{source}-{kind}").exists() else _WEIGHTS / source
-
-
-def initial_weights(config: LightConfig | RoutingConfig, network: nn.Module, key: Array) -> PyTree:
+        network = as_linen(module)
     if isinstance(config, LightConfig):
-        return light.initial_weights(network, key)
-    return actors.initial_weights(network, config.generate(key), key)
+        return LightTrainable(config, network, env)
+    return PointerTrainable(config, network, env)
 
 
-def restore(workdir: PathLike, module: nn.Module | None = None, kind: str = "tsp") -> Policy:
-    """The policy of a run directory, or a shipped one for `kind`: `tsp`, `mtsp` or `cvrp`.
+def restore(
+    workdir: PathLike,
+    module: "OwnModule | None" = None,
+    kind: str = "tsp",
+    *,
+    env: Environment | None = None,
+) -> Policy:
+    """Loads a trained 2-opt policy from the newest checkpoint of a run.
 
-    Give `module` if the run had its own.
+    Args:
+        workdir: A run directory, or the shipped weights `light` or `paper`.
+        module: The module that the run was trained with, if it had its own.
+        kind: Which shipped weights to take: those for the `tsp`, `mtsp` or `cvrp`.
+        env: The variant of `TwoOpt` whose mask the policy obeys, and whose observations `module`
+            reads. It need not be the one of training.
+
+    Returns:
+        A policy for instances of any size, named after `workdir`.
+
+    Raises:
+        InputError: If this is not a run of routing, was trained with another module, or needs
+            an observation that `env` does not give.
     """
-    run = Run(locate(workdir, kind), "routing")
-    run.check_module(module)
-    config = run.config(METHODS)
-    network = module or config.network()
-    weights = run.weights(jax.eval_shape(lambda: initial_weights(config, network, seed_key(0))))
-    if isinstance(config, LightConfig):
-        return light.light_policy(str(workdir), network, weights)
-    return actors.make_actor(network, TwoOpt()).policy(str(workdir), weights)
+    run = Run(locate_run(workdir, kind), "routing")
+    module = run.own_module(module)
+    env = run.own_env(env)
+    trainable = make_trainable(run.config(METHODS), module, env)
+    if module is not None and run.identity.env not in ("", describe(env)):
+        _check_observation(run, trainable)
+    return restore_run(run, trainable, str(workdir))
 
 
-def load_policy(source: Policy | PathLike, kind: str = "tsp") -> Policy:
-    """A policy as it is, by its built-in name, or from a run directory."""
+def load_policy(
+    source: Policy | PathLike, kind: str = "tsp", *, env: Environment | None = None
+) -> Policy:
+    """Finds a 2-opt policy by its built-in name, or in a run directory.
+
+    Args:
+        source: A run directory; `light`, `light-untrained`, `paper` or `guided-local-search`; or
+            `best-improvement` or `first-improvement`, each also with `-restarts`. A `Policy` is
+            returned as it is.
+        kind: Which shipped weights to take: those for the `tsp`, `mtsp` or `cvrp`.
+        env: The variant of `TwoOpt` whose mask the policy obeys.
+
+    Returns:
+        The policy.
+
+    Raises:
+        InputError: If there is no such policy or run.
+    """
     if isinstance(source, Policy):
         return source
+    rules = TwoOpt() if env is None else env
     if source in EXPERTS:
-        return expert(str(source), TwoOpt())
+        return expert(str(source), rules)
     if source == GUIDED:
-        return guided_local_search(TwoOpt())
+        return guided_local_search(rules)
     if source == UNTRAINED:
-        network = light.EdgeNetwork()
-        return light.light_policy(UNTRAINED, network, light.initial_weights(network, seed_key(0)))
+        trainable = make_trainable(LightConfig(), None, env)
+        return trainable.restored(UNTRAINED, trainable.initial_weights(seed_key(0)))
     if source in SHIPPED or Path(source).exists():
-        return restore(source, kind=kind)
+        return restore(source, kind=kind, env=env)
     names = ", ".join([*SHIPPED, UNTRAINED, GUIDED, *EXPERTS])
     raise InputError(f"{source}: no such run directory or policy; the policies are {names}")
+
+
+def _check_observation(run: Run, trainable: Trainable[Policy]) -> None:
+    """Refuses an environment that lacks what the module read from the variant it was trained on."""
+    try:
+        trainable.saved_shapes()
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"{run.path}: its module cannot read this environment's observation ({error}). It was "
+            f"trained on {run.identity.env}; give that with env= or --env"
+        ) from error

@@ -1,7 +1,6 @@
 """The tables of thesis chapters 5 and 6, as published and as measured here. Figures are costs."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,18 +16,26 @@ from maintlog.routing.baselines.experts import EXPERTS
 from maintlog.routing.baselines.insertion import INSERTIONS
 from maintlog.routing.evaluation import measure
 from maintlog.routing.formats.datasets import load_dataset
-from maintlog.routing.policies import load_policy, locate
+from maintlog.routing.policies import load_policy
+from maintlog.routing.shipped import locate_run
 from maintlog.routing.solving import solve
 
-_SIZES, _STEPS, _EPOCH, _CLONED = (20, 50, 100), (500, 1000, 2000), 1_024_000, 13_000_000
+_SIZES = (20, 50, 100)
+_STEPS = (500, 1000, 2000)
+_EPOCH_SAMPLES = 1_024_000
+_CLONING_SAMPLES = 13_000_000
+_VALIDATION_INSTANCES = 512
+
+# The published costs. Each innermost triple is by size, and the rows are by method or by steps.
 _INSERTED = ((4.33, 6.78, 9.46), (4.00, 6.13, 8.52), (3.93, 6.01, 8.35))
 _TSP = ((3.84, 5.72, 7.91), (3.84, 5.71, 7.86), (3.84, 5.70, 7.83))
 _CVRP = ((6.22, 10.92, 17.58), (6.18, 10.76, 17.06), (6.16, 10.65, 16.72))
-_MTSP = {
+_TSP100_BY_TRAINING_SIZE = {100: (7.91, 7.86, 7.83), 50: (7.98, 7.91, 7.87)}  # By steps.
+_MTSP = {  # The number of instances, and costs by the number of salesmen.
     "5.5": (1000, {2: (4.21, 5.95, 8.05), 4: (5.33, 6.60, 8.51)}),
     "5.6": (10_000, {2: (4.20, 5.94, 8.05), 4: (5.31, 6.59, 8.51)}),
 }
-_ABLATIONS = {
+_ABLATIONS = {  # The change, and the costs after 10 and 200 epochs.
     "proposed": ("", 5.87, 5.72),
     "no-lstm": (" --set model.lstm=none", 17.33, 13.37),
     "no-gcn": (" --set model.layers=0", 6.26, 5.72),
@@ -52,7 +59,15 @@ _TSPLIB = (
 
 
 class _Case(NamedTuple):
-    """`model` is a built-in policy, or a folder in the runs that `training` makes."""
+    """A row of a table.
+
+    Attributes:
+        instances: A standard set, or an instance of TSPLIB.
+        model: A built-in policy, or the name of a run directory.
+        published: The thesis's figure, if it has one.
+        training: The options with which `route train` makes that directory.
+        quantile: Of the costs, to report in place of their mean.
+    """
 
     instances: str
     model: str
@@ -67,67 +82,103 @@ class _Case(NamedTuple):
     def name(self) -> str:
         crew = f" m={self.salesmen}" if self.salesmen else ""
         steps = "" if self.model in INSERTIONS else f" {self.steps} steps"
-        return f"{self.instances}{crew} {self.model}{steps}" + f" quantile {self.quantile}" * bool(
-            self.quantile
-        )
+        quantile = f" quantile {self.quantile}" if self.quantile else ""
+        return f"{self.instances}{crew} {self.model}{steps}{quantile}"
+
+    @property
+    def standard_kind(self) -> str | None:
+        """The kind of a standard set, and None for an instance of TSPLIB."""
+        if self.instances in _TSPLIB.split():
+            return None
+        return self.instances.rstrip("0123456789")
 
 
-def _learned(instances: str, preset: str, published: float | None, **more: Any) -> list[_Case]:
+def _learned(instances: str, preset: str, published: float | None, **fields: Any) -> list[_Case]:
     """The thesis's network, and the light policy beside it."""
-    model, options = preset, f"--config {preset}"
-    if more.get("salesmen", 2) != 2:
-        model = f"{preset}-m{more['salesmen']}"
-        options = f"{options} --set salesmen={more['salesmen']}"
+    model = preset
+    training = f"--config {preset}"
+    salesmen = fields.get("salesmen", 2)
+    if salesmen != 2:
+        model += f"-m{salesmen}"
+        training += f" --set salesmen={salesmen}"
     return [
-        _Case(instances, model, published, options, **more),
-        _Case(instances, "light", None, **more),
+        _Case(instances, model, published, training, **fields),
+        _Case(instances, "light", None, **fields),
     ]
 
 
-def _cases(table: str) -> Iterator[_Case]:
-    sized = functools.partial(zip, _SIZES, strict=True)
-    if table == "5.1":
-        for name, costs in zip(INSERTIONS, _INSERTED, strict=True):
-            yield from (_Case(f"tsp{size}", name, cost) for size, cost in sized(costs))
-    if table in ("5.1", "5.7"):
-        kind, figures, largest = ("tsp", _TSP, 100) if table == "5.1" else ("cvrp", _CVRP, 50)
-        for steps, costs in zip(_STEPS, figures, strict=True):
-            for size, cost in sized(costs):
-                yield from _learned(
-                    f"{kind}{size}", f"{kind}{min(size, largest)}-paper", cost, steps=steps
-                )
-    if table == "5.2":
-        for size, costs in ((100, (7.91, 7.86, 7.83)), (50, (7.98, 7.91, 7.87))):
-            for steps, cost in zip(_STEPS, costs, strict=True):
-                yield from _learned("tsp100", f"tsp{size}-paper", cost, steps=steps)
-    if table == "5.4":
-        for name, (change, *both) in _ABLATIONS.items():
-            for epochs, cost in zip((10, 200), both, strict=True):
-                options = f"--config tsp50-paper{change} --samples {epochs * _EPOCH}"
-                yield _Case("tsp50", f"tsp50-{name}-{epochs}", cost, options, episodes=512)
-    if table in _MTSP:
-        for salesmen, costs in _MTSP[table][1].items():
-            for size, cost in sized(costs):
-                more = {"steps": 2000, "episodes": _MTSP[table][0], "salesmen": salesmen}
-                yield from _learned(f"mtsp{size}", f"mtsp{size}-paper", cost, **more)
-    if table == "5.8":
-        words = _TSPLIB.split()
-        for name, length in zip(words[::2], words[1::2], strict=True):
-            yield from _learned(name, "tsp100-paper", float(length), steps=2000)
-    if table == "6.1":
-        for epochs, methods in _EPOCHS.items():
-            for name, cloned, costs in zip(("pg", "bc-pg"), (0, _CLONED), methods, strict=True):
-                samples = cloned + epochs * _EPOCH
-                for size, cost in sized(costs):
-                    options = f"--config tsp{size}-cloning-paper --samples {samples}"
-                    options += f" --set cloning.share={cloned / samples:.4f}"
-                    yield _Case(f"tsp{size}", f"tsp{size}-{name}-{epochs}", cost, options)
-    if table == "figure-5.5":
-        experts = [
-            _Case("tsp100", name, None, episodes=512) for name in EXPERTS if "restarts" in name
-        ]
-        for case in (*_learned("tsp100", "tsp100-paper", None, episodes=512), *experts):
-            yield from (case._replace(quantile=level) for level in (0.25, 0.5, 0.75))
+def _by_steps_and_size(kind: str, published: tuple, largest_trained: int) -> Iterator[_Case]:
+    for steps, costs in zip(_STEPS, published, strict=True):
+        for size, cost in zip(_SIZES, costs, strict=True):
+            preset = f"{kind}{min(size, largest_trained)}-paper"
+            yield from _learned(f"{kind}{size}", preset, cost, steps=steps)
+
+
+def _tsp_cases() -> Iterator[_Case]:
+    for name, costs in zip(INSERTIONS, _INSERTED, strict=True):
+        for size, cost in zip(_SIZES, costs, strict=True):
+            yield _Case(f"tsp{size}", name, cost)
+    yield from _by_steps_and_size("tsp", _TSP, largest_trained=100)
+
+
+def _generalisation_cases() -> Iterator[_Case]:
+    for size, costs in _TSP100_BY_TRAINING_SIZE.items():
+        for steps, cost in zip(_STEPS, costs, strict=True):
+            yield from _learned("tsp100", f"tsp{size}-paper", cost, steps=steps)
+
+
+def _ablation_cases() -> Iterator[_Case]:
+    for name, (change, *costs) in _ABLATIONS.items():
+        for epochs, cost in zip((10, 200), costs, strict=True):
+            training = f"--config tsp50-paper{change} --samples {epochs * _EPOCH_SAMPLES}"
+            model = f"tsp50-{name}-{epochs}"
+            yield _Case("tsp50", model, cost, training, episodes=_VALIDATION_INSTANCES)
+
+
+def _mtsp_cases(table: str) -> Iterator[_Case]:
+    episodes, published = _MTSP[table]
+    for salesmen, costs in published.items():
+        fields = {"steps": 2000, "episodes": episodes, "salesmen": salesmen}
+        for size, cost in zip(_SIZES, costs, strict=True):
+            yield from _learned(f"mtsp{size}", f"mtsp{size}-paper", cost, **fields)
+
+
+def _tsplib_cases() -> Iterator[_Case]:
+    words = _TSPLIB.split()
+    for name, length in zip(words[::2], words[1::2], strict=True):
+        yield from _learned(name, "tsp100-paper", float(length), steps=2000)
+
+
+def _cloning_cases() -> Iterator[_Case]:
+    methods = {"pg": 0, "bc-pg": _CLONING_SAMPLES}
+    for epochs, published in _EPOCHS.items():
+        for (method, cloned), costs in zip(methods.items(), published, strict=True):
+            samples = cloned + epochs * _EPOCH_SAMPLES
+            for size, cost in zip(_SIZES, costs, strict=True):
+                training = f"--config tsp{size}-cloning-paper --samples {samples}"
+                training += f" --set cloning.share={cloned / samples:.4f}"
+                yield _Case(f"tsp{size}", f"tsp{size}-{method}-{epochs}", cost, training)
+
+
+def _box_plot_cases() -> Iterator[_Case]:
+    learned = _learned("tsp100", "tsp100-paper", None)
+    experts = [_Case("tsp100", name, None) for name in EXPERTS if "restarts" in name]
+    for case in learned + experts:
+        for quartile in (0.25, 0.5, 0.75):
+            yield case._replace(episodes=_VALIDATION_INSTANCES, quantile=quartile)
+
+
+_TABLES: dict[str, Callable[[], Iterator[_Case]]] = {
+    "5.1": _tsp_cases,
+    "5.2": _generalisation_cases,
+    "5.4": _ablation_cases,
+    "5.5": lambda: _mtsp_cases("5.5"),
+    "5.6": lambda: _mtsp_cases("5.6"),
+    "5.7": lambda: _by_steps_and_size("cvrp", _CVRP, largest_trained=50),
+    "5.8": _tsplib_cases,
+    "6.1": _cloning_cases,
+    "figure-5.5": _box_plot_cases,
+}
 
 
 def reproduce_table(
@@ -150,40 +201,75 @@ def reproduce_table(
         policy: A run directory or `paper`, to stand in for every model of the thesis's.
         only: Cases to keep, such as `tsp20` or `cvrp100 light`.
         episodes: Use no more instances than this.
+        seed: Decides the initial solutions and the sampled moves.
+        on_progress: Is called about twice a second.
+
+    Returns:
+        The published and the measured cost of each case. Where its model is not trained yet, the
+        row has the command that trains it.
+
+    Raises:
+        InputError: If routing has no such table or case, or a file is missing.
     """
-    if not (cases := {case.name: case for case in _cases(table)}):
+    if table not in _TABLES:
         raise InputError(f"{table}: not a table of routing")
     check_range("episodes", episodes or 1, 1, 10**9)
-    names, rows, measured = chosen(list(cases), only), [], dict[_Case, np.ndarray]()
-    for index, case in enumerate(map(cases.__getitem__, names)):
-        kind = case.instances.rstrip("0123456789") if table != "5.8" else "tsp"
-        source: PathLike = (policy or Path(runs, case.model)) if case.training else case.model
-        if case.training and not policy and not Path(source).exists():
-            if case.model != f"{kind}20-paper":
-                command = f"maintlog route train {case.training} --workdir {source}"
-                rows.append(Row(case.name, case.published, None, command=command))
-                continue
-            source = "paper"
-        acting = source if source in INSERTIONS else load_policy(source, kind)
-        if (key := case._replace(quantile=None)) not in measured:
+    cases = {case.name: case for case in _TABLES[table]()}
+    names = chosen(list(cases), only)
+    rows = []
+    measured: dict[_Case, np.ndarray] = {}
+    for index, name in enumerate(names):
+        case = cases[name]
+        kind = case.standard_kind or "tsp"
+        source = _find_model(case, kind, runs, policy)
+        if source is None:
+            command = f"maintlog route train {case.training} --workdir {Path(runs, case.model)}"
+            rows.append(Row(name, case.published, None, command=command))
+            continue
+        experiment = case._replace(quantile=None)
+        if experiment not in measured:
             progress = part_of(on_progress, index, len(names))
-            if table == "5.8":
-                file = data_folder(data, "tsplib") / f"{case.instances}.tsp"
-                measured[key] = np.array(
-                    [solve(file, acting, steps=case.steps, seed=seed, on_progress=progress).cost]
-                )
-            else:
-                dataset = load_dataset(case.instances, case.salesmen).head(
-                    min(case.episodes, episodes or case.episodes)
-                )
-                measured[key] = measure(acting, dataset, case.steps, None, seed, progress)[0]
-        figure = (
-            (float(np.quantile(measured[key], case.quantile)), None)
-            if case.quantile
-            else interval(measured[key])
-        )
-        samples = (
-            0 if source in (*INSERTIONS, *EXPERTS) else Run(locate(source, kind)).load()[1].samples
-        )
-        rows.append(Row(case.name, case.published, *figure, samples))
+            measured[experiment] = _measure_case(case, source, data, episodes, seed, progress)
+        costs = measured[experiment]
+        if case.quantile:
+            figure, ci95 = float(np.quantile(costs, case.quantile)), None
+        else:
+            figure, ci95 = interval(costs)
+        rows.append(Row(name, case.published, figure, ci95, _training_samples(source, kind)))
     return rows
+
+
+def _find_model(case: _Case, kind: str, runs: PathLike, policy: PathLike | None) -> PathLike | None:
+    if not case.training:
+        return case.model
+    if policy:
+        return policy
+    if Path(runs, case.model).exists():
+        return Path(runs, case.model)
+    return "paper" if case.model == f"{kind}20-paper" else None
+
+
+def _measure_case(
+    case: _Case,
+    source: PathLike,
+    data: PathLike,
+    episodes: int | None,
+    seed: int,
+    on_progress: OnProgress | None,
+) -> np.ndarray:
+    """The cost on each of the case's instances."""
+    if case.standard_kind is None:
+        file = data_folder(data, "tsplib") / f"{case.instances}.tsp"
+        solution = solve(file, source, steps=case.steps, seed=seed, on_progress=on_progress)
+        return np.array([solution.cost])
+    contender = source if source in INSERTIONS else load_policy(source, case.standard_kind)
+    count = min(case.episodes, episodes or case.episodes)
+    dataset = load_dataset(case.instances, case.salesmen).head(count)
+    return measure(contender, dataset, case.steps, None, seed, on_progress).costs
+
+
+def _training_samples(source: PathLike, kind: str) -> int:
+    if source in (*INSERTIONS, *EXPERTS):
+        return 0
+    _, clock = Run(locate_run(source, kind)).load()
+    return clock.samples

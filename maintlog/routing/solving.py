@@ -10,7 +10,7 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
 from maintlog.routing.formats.stop_sources import gather_stops
-from maintlog.routing.problem.definition import Fleet, pose
+from maintlog.routing.problem.definition import Fleet, make_problem
 from maintlog.routing.problem.stops import Stops
 from maintlog.routing.solver.batches import search_all
 
@@ -33,14 +33,17 @@ def solve(
     on_progress: OnProgress | None = None,
     **fleet: Unpack[Fleet],
 ) -> Any:
-    """A `Solution`, or a list of them for a batch. On Ctrl-C it returns the best so far.
+    """Finds near-optimal routes. On Ctrl-C the search returns the best so far.
+
+    One symmetric tour is annealed over 3-opt optima between double-bridge kicks. All else is
+    annealed over string removals (Christiaens and Vanden Berghe) and 2-opt* moves.
 
     Args:
         stops: A file, `Stops`, or `[n, 2]` coordinates, whose ids are their positions. A batch
             is `[B, n, 2]` coordinates, or a list of files or `Stops`.
         policy: A 2-opt policy's name or run directory, to use in place of the search.
         demand: `[n]` or `[B, n]`, for coordinates.
-        service: Likewise, the time spent at each stop.
+        service: `[n]` or `[B, n]`, the time spent at each stop, for coordinates.
         matrix: Whether a table, or an `[n, n]` or `[B, n, n]` array, holds distances.
         lat_lon: Whether an array holds latitudes and longitudes; distances are then in km.
         seconds: For each instance, on all cores. The default grows with its size.
@@ -49,39 +52,51 @@ def solve(
         chains: A policy's independent tries, of which the best is returned.
         seed: Decides all random choices.
         on_progress: Is called several times a second.
-        fleet: `depot`, `capacity`, `vehicles`, `salesmen`, `objective`, `speed` and `shift`.
+        **fleet: The `depot`'s id; each route's `capacity`; the most `vehicles`, or `salesmen` who
+            share the stops; the `objective`, `total` or `longest`; the `speed`, in distance per
+            unit of time; and the `shift`, the longest that a route may take.
+
+    Returns:
+        A `Solution`, or a list of them for a batch.
+
+    Raises:
+        InputError: If the input is not valid, or no routes within the limits were found.
     """
     check_seed(seed)
-    if seconds is not None and iterations is not None:
-        raise InputError("give seconds or iterations, not both")
-    if policy is None and (steps is not None or chains != 1):
-        raise InputError(
-            "steps and chains are for a policy; the search takes seconds or iterations"
-        )
-    if policy is not None and (seconds, iterations) != (None, None):
-        raise InputError("seconds and iterations are for the search; a policy takes steps")
-    if seconds is not None:
-        check_range("seconds", seconds, 0.0001, 10**6)
-    if iterations is not None:
-        check_range("iterations", iterations, 1, 10**12)
+    _check_effort(policy is not None, seconds, iterations, steps, chains)
     found, is_batch = gather_stops(stops, {"demand": demand, "service": service}, matrix, lat_lon)
-    problems = [pose(one, **fleet) for one in found]
+    problems = [make_problem(one, **fleet) for one in found]
     if policy is None:
         solutions = search_all(problems, seconds, iterations, seed, on_progress)
     else:
         from maintlog.routing.two_opt.improving import improve  # It imports Flax, which is slow.
 
-        solutions = [
-            improve(
-                problem, policy, steps, chains, seed, part_of(on_progress, index, len(problems))
-            )
-            for index, problem in enumerate(problems)
-        ]
+        solutions = []
+        for index, problem in enumerate(problems):
+            progress = part_of(on_progress, index, len(problems))
+            solutions.append(improve(problem, policy, steps, chains, seed, progress))
     for solution in solutions:
-        if fault := solution.problem.fault(solution.visits):
+        if violation := solution.problem.violation(solution.visits):
             raise InputError(
                 f"{solution.problem.stops.origin}: no plan within the limits was found, so they "
-                f"are probably impossible: the search ended with {fault}. Allow more vehicles, "
+                f"are probably impossible: the search ended with {violation}. Allow more vehicles, "
                 "a longer shift or more seconds"
             )
     return solutions if is_batch else solutions[0]
+
+
+def _check_effort(
+    has_policy: bool, seconds: float | None, iterations: int | None, steps: int | None, chains: int
+) -> None:
+    if seconds is not None and iterations is not None:
+        raise InputError("give seconds or iterations, not both")
+    if not has_policy and (steps is not None or chains != 1):
+        raise InputError(
+            "steps and chains are for a policy; the search takes seconds or iterations"
+        )
+    if has_policy and (seconds is not None or iterations is not None):
+        raise InputError("seconds and iterations are for the search; a policy takes steps")
+    if seconds is not None:
+        check_range("seconds", seconds, 0.0001, 10**6)
+    if iterations is not None:
+        check_range("iterations", iterations, 1, 10**12)

@@ -1,31 +1,19 @@
 """Trains a 2-opt policy."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-import flax.linen as nn
-
-from maintlog.agents.cloning import cloning
-from maintlog.agents.on_policy import Task
-from maintlog.agents.policy_gradient import policy_gradient
-from maintlog.core.evaluator import OnProgress
-from maintlog.core.learner import Phase
+from maintlog.core.environment import Environment
 from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
-from maintlog.io.runs.directory import Identity
-from maintlog.io.runs.old_training import (
-    SAVE_SECONDS,
-    Trained,
-    choose_budget,
-    starting_weights,
-    train_in,
-)
-from maintlog.routing.baselines.experts import expert
-from maintlog.routing.learned_gls.config import LightConfig, light_phases
-from maintlog.routing.pointer.actor import make_actor
+from maintlog.io.runs.trainable import Experiment, TrainOptions
+from maintlog.io.runs.training import Trained, train_run
+from maintlog.routing.learned_gls.config import LightConfig
 from maintlog.routing.pointer.config import RoutingConfig
-from maintlog.routing.policies import METHODS, initial_weights, locate
-from maintlog.routing.two_opt.environment import TwoOpt
+from maintlog.routing.policies import METHODS, make_trainable
+
+if TYPE_CHECKING:
+    from maintlog.core.modules import OwnModule
 
 
 def train(
@@ -33,49 +21,43 @@ def train(
     config: LightConfig | RoutingConfig | PathLike = "light",
     overrides: Mapping[str, Any] | None = None,
     *,
-    samples: int | None = None,
-    minutes: float | None = None,
-    seed: int = 0,
-    module: nn.Module | None = None,
-    start_from: PathLike | None = None,
-    save_seconds: float = SAVE_SECONDS,
-    on_progress: OnProgress | None = None,
+    module: "OwnModule | None" = None,
+    env: Environment | None = None,
+    **options: Unpack[TrainOptions],
 ) -> Trained:
-    """Trains in `workdir`, or resumes the same run there.
+    """Trains a 2-opt policy on generated instances, or resumes the same run.
+
+    A `LightConfig` trains guided local search's edge penalties by evolution strategies. A
+    `RoutingConfig` trains the thesis's network by behaviour cloning and policy gradient.
 
     Args:
         workdir: The run directory.
         config: A preset's name, a TOML file or a config.
         overrides: Changes to it, such as `{"cloning.share": 0.5}`.
-        samples: A budget of moves, over all instances. By default the config's.
-        minutes: A budget of training time instead.
-        seed: Decides the first weights, the instances and the moves.
-        module: Your own network; see `actors.make_actor` and `light.EdgeNetwork`.
-        start_from: A run directory, `light` or `paper`, whose weights training starts from.
-        save_seconds: Training time between checkpoints.
-        on_progress: Is called after each chunk of updates.
+        module: Your own network, Linen or NNX. With a `RoutingConfig` it maps one `Instance` and
+            `Search` to `[n, n]` logits of moves and a scalar value. With a `LightConfig` it is
+            called as `EdgeNetwork` is.
+        env: A variant of `TwoOpt`, such as a `Wrapper` of it, whose reward is learned and whose
+            mask is obeyed. Its observation must have the fields of `Search`. Episodes last for
+            the config's `horizon`. Cloning imitates an expert that knows only lengths.
+        **options: `samples` (moves, over all instances) or `minutes`, `seed`, `optimiser`,
+            `start_from` (a run directory, `light` or `paper`), `save_seconds` and `on_progress`.
+
+    Returns:
+        The run's totals. `restore` gives its policy.
+
+    Raises:
+        InputError: If the config is not valid, or the directory holds another run.
+        DivergedError: If the loss or a weight stops being finite.
     """
     settings = validate_method(METHODS, *read_config("routing", config, overrides))
-    budget = choose_budget(samples, minutes, settings.samples)
-    identity = Identity.of("routing", {"kind": settings.problem}, seed, budget, module, start_from)
-    network = module or settings.network()
-    weights = starting_weights(
-        lambda key: initial_weights(settings, network, key),
-        seed,
-        locate(start_from, settings.problem) if start_from else None,
-        new=["embed_demand"],
+    experiment = Experiment(
+        domain="routing",
+        problem={"kind": settings.problem},
+        config=settings,
+        trainable=make_trainable(settings, module, env),
+        samples=settings.samples,
+        module=module,
+        env=env,
     )
-    return train_in(
-        workdir, identity, settings, _phases(settings, network), weights, save_seconds, on_progress
-    )
-
-
-def _phases(config: LightConfig | RoutingConfig, network: nn.Module) -> list[Phase]:
-    if isinstance(config, LightConfig):
-        return light_phases(config, network)
-    env = TwoOpt(config.horizon)
-    task = Task(make_actor(network, env, config.teacher_forcing), env, config.generate)
-    return [
-        cloning(task, expert(f"{config.expert}-restarts", env), config.cloning),
-        *policy_gradient(task, config.policy_gradient, 1 - config.cloning.share),
-    ]
+    return train_run(workdir, experiment, **options)

@@ -12,7 +12,7 @@ from maintlog.core.environment import Instances, Level
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.policy import Policy
 from maintlog.core.statistics import compare, interval
-from maintlog.routing.two_opt.instance import pose
+from maintlog.routing.two_opt.instance import make_instance
 
 POINTS = np.random.default_rng(0).random((9, 2), "f")
 CASES = {
@@ -25,8 +25,8 @@ CASES = {
         dispatch.make_params(dispatch.load_network("M4-Q2Q3-C2", engineers=3)),
     ),
     "2-opt": (routing.TwoOpt(9), routing.Instance(np.random.default_rng(0).random((7, 2), "f"))),
-    "mTSP": (routing.TwoOpt(9), pose("mtsp", POINTS, 2, seed_key(0))),
-    "CVRP": (routing.TwoOpt(9), pose("cvrp", POINTS, 2, seed_key(0))),
+    "mTSP": (routing.TwoOpt(9), make_instance("mtsp", POINTS, 2, seed_key(0))),
+    "CVRP": (routing.TwoOpt(9), make_instance("cvrp", POINTS, 2, seed_key(0))),
     "track": (railway.Track(9, 3), railway.make_params(railway.load_problem(None))),
 }
 

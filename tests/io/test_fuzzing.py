@@ -18,7 +18,7 @@ from maintlog.fleet.inputs.crews import load_crew
 from maintlog.fleet.inputs.sites import load_sites
 from maintlog.io.config import as_dict
 from maintlog.railway.pomdp.costs import load_costs
-from maintlog.routing.problem.definition import pose
+from maintlog.routing.problem.definition import make_problem
 from maintlog.rul.data.events import read_events
 from maintlog.rul.evaluation import _read_truth
 
@@ -66,13 +66,13 @@ READERS = {
     ),
     "stops.csv": (
         "id,x,y,demand,service,depot\na,0,0,,,1\nb,1,2,3,0.5,0\n",
-        lambda file: pose(routing.read_stops(file), capacity=5, speed=1, shift=9),
+        lambda file: make_problem(routing.read_stops(file), capacity=5, speed=1, shift=9),
     ),
     "matrix.csv": (",a,b\na,0,1\nb,2,0\n", lambda file: routing.read_stops(file, matrix=True)),
     "stops.vrp": (
         "TYPE: CVRP\nDIMENSION: 2\nCAPACITY: 5\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n"
         "1 0 0\n2 3 4\nDEMAND_SECTION\n1 0\n2 1\nDEPOT_SECTION\n1\n-1\nEOF\n",
-        lambda file: pose(routing.read_stops(file)),
+        lambda file: make_problem(routing.read_stops(file)),
     ),
     "stops.atsp": (
         "DIMENSION: 2\nEDGE_WEIGHT_TYPE: EXPLICIT\nEDGE_WEIGHT_FORMAT: FULL_MATRIX\n"

@@ -14,13 +14,13 @@ from maintlog import routing
 from maintlog.core import rollout
 from maintlog.core.environment import Instances
 from maintlog.core.keys import fold_rows, seed_key
-from maintlog.routing.two_opt.instance import pose
+from maintlog.routing.two_opt.instance import make_instance
 
 ENV = routing.TwoOpt()
 
 
 def make(kind, key):
-    return pose(kind, jax.random.uniform(key, (11, 2)), 3, jax.random.fold_in(key, 1))
+    return make_instance(kind, jax.random.uniform(key, (11, 2)), 3, jax.random.fold_in(key, 1))
 
 
 def feasible(instance, tour):

@@ -9,7 +9,7 @@ from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Table, named, read_square, read_table
 from maintlog.routing.formats.tsplib import read_tsplib
 from maintlog.routing.problem.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
-from maintlog.routing.problem.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
+from maintlog.routing.problem.stops import MAX_MATRIX_STOPS, MAX_STOPS, Stops
 
 _COLUMNS = {
     "id": ("id", "stop", "stop id", "node", "name", "asset", "customer", "site"),
@@ -38,7 +38,7 @@ def read_stops(path: PathLike, matrix: bool = False) -> Stops:
 def _read_list(path: PathLike) -> Stops:
     advice = "or lat and lon; for a table of distances use --matrix"
     table = read_table(
-        path, _COLUMNS, ("x", "y"), MOST_STOPS, instead=[("lat", "lon")], advice=advice
+        path, _COLUMNS, ("x", "y"), MAX_STOPS, instead=[("lat", "lon")], advice=advice
     )
     if "window" in table.columns:
         raise InputError(
@@ -80,7 +80,7 @@ def _depot(table: Table, ids: list[str]) -> int | None:
 
 
 def _read_matrix(path: PathLike) -> Stops:
-    table = read_square(path, MOST_MATRIX_STOPS)
+    table = read_square(path, MAX_MATRIX_STOPS)
     ids, across = table.ids("id"), table.header[table.columns["id"] + 1 :]
     if odd := set(ids) ^ set(across) or len(ids) != len(across):
         fault = (

@@ -9,7 +9,7 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, read_text
 from maintlog.routing.problem.metrics import MATRIX, METRICS
-from maintlog.routing.problem.stops import MOST_MATRIX_STOPS, MOST_STOPS, Stops
+from maintlog.routing.problem.stops import MAX_MATRIX_STOPS, MAX_STOPS, Stops
 
 _SECTIONS = ("NODE_COORD", "DISPLAY_DATA", "EDGE_WEIGHT", "DEMAND", "DEPOT", "SERVICE_TIME")
 _LIMITS = {
@@ -35,7 +35,7 @@ def read_tsplib(path: PathLike) -> Stops:
         raise file.refuse(f"TYPE {kind} is not supported")
     if metric not in (*METRICS, MATRIX):
         raise file.refuse(f"EDGE_WEIGHT_TYPE {metric or 'is missing, or'} is not supported")
-    most = MOST_MATRIX_STOPS if metric == MATRIX else MOST_STOPS
+    most = MAX_MATRIX_STOPS if metric == MATRIX else MAX_STOPS
     if not (count := file.number("DIMENSION")).is_integer() or not 1 <= count <= most:
         raise file.refuse(f"DIMENSION is {count:,g}; the limit is {most:,} stops")
     count, ids = int(count), list(range(1, int(count) + 1))

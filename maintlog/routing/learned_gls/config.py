@@ -1,36 +1,42 @@
-"""Trains the light policy, on generated instances of mixed shapes."""
+"""The settings of the light policy, and the instances that it trains on."""
 
 import dataclasses
 import math
 from typing import Literal
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.agents.evolution import Evolution, evolution
-from maintlog.core import rollout
-from maintlog.core.environment import PyTree
+from maintlog.agents.evolution import Evolution
 from maintlog.core.keys import unrolled
-from maintlog.core.learner import Phase
 from maintlog.core.settings import Count, Size
-from maintlog.routing.learned_gls import policy as light
-from maintlog.routing.pointer.config import Posed
-from maintlog.routing.two_opt.environment import TwoOpt
-from maintlog.routing.two_opt.instance import Instance, pose
+from maintlog.routing.learned_gls.network import EdgeNetwork
+from maintlog.routing.two_opt.config import InstanceConfig
+from maintlog.routing.two_opt.instance import Instance, make_instance
 
 _CLUSTERS = 8
+# A cluster's standard deviation on each axis. Most are tight, as in TSPLIB's drilling problems.
+_MIN_SPREAD = 0.005
+_SPREAD_RANGE = 0.08
 
 
 @dataclasses.dataclass(frozen=True)
-class LightConfig(Posed):
-    """The light policy, trained to make the best tour short throughout the last two thirds.
+class LightConfig(InstanceConfig):
+    """Settings of the light policy: guided local search with learned edge penalties.
+
+    Evolution strategies minimise the mean log of the best tour's length, over the last two thirds
+    of an episode. A variant's extra cost so far counts as length.
 
     Attributes:
+        problem: `tsp`, `mtsp` or `cvrp`.
+        nodes: The stops of a TSP, or the customers where there is a depot.
+        salesmen: The routes of an mTSP.
+        method: Marks a config file as one of these.
         samples: The budget where none is given. A sample is one move of one instance.
         horizon: Moves in an episode.
         width: The hidden units of `EdgeNetwork`.
+        evolution: The learner's settings.
     """
 
     method: Literal["light"] = "light"
@@ -39,39 +45,43 @@ class LightConfig(Posed):
     width: Size = 4
     evolution: Evolution = Evolution()
 
-    def network(self) -> nn.Module:
-        return light.EdgeNetwork(self.width)
+    def network(self) -> EdgeNetwork:
+        """Makes the built-in network.
+
+        Returns:
+            The module, without weights.
+        """
+        return EdgeNetwork(self.width)
 
     def generate(self, key: Array) -> Instance:
-        """Half are uniform, a quarter clustered, and a quarter on a grid with gaps."""
-        keys, count = jax.random.split(unrolled(key), 7), self.points
-        uniform = jax.random.uniform(keys[0], (count, 2))
-        centres = jax.random.uniform(keys[1], (_CLUSTERS, 4))
-        own = centres[jax.random.randint(keys[2], (count,), 0, _CLUSTERS)]
-        clustered = own[:, :2] + (0.005 + 0.08 * own[:, 2:] ** 2) * jax.random.normal(
-            keys[3], (count, 2)
-        )
-        side = math.isqrt(2 * count)
-        cells = jax.random.permutation(keys[4], side * (side + 1))[:count]
-        grid = jnp.stack(jnp.divmod(cells, side), -1) / side * (0.5 + centres[0, :2] / 2)
-        shape = jax.random.randint(keys[5], (), 0, 4)
-        coords = jnp.select([shape < 2, shape == 2], [uniform, clustered], grid)
-        return pose(self.problem, coords, self.salesmen, keys[6])
+        """Draws a training instance: half are uniform, a quarter clustered, a quarter on a grid.
+
+        Args:
+            key: Decides the instance.
+
+        Returns:
+            One instance, in or near the unit square.
+        """
+        keys = jax.random.split(unrolled(key), 7)
+        uniform = jax.random.uniform(keys[0], (self.points, 2))
+        clusters = jax.random.uniform(keys[1], (_CLUSTERS, 4))
+        clustered = _clustered_points(self.points, clusters, keys[2], keys[3])
+        grid_extent = 0.5 + clusters[0, :2] / 2
+        on_grid = _grid_points(self.points, keys[4]) * grid_extent
+        quarter = jax.random.randint(keys[5], (), 0, 4)
+        coords = jnp.select([quarter < 2, quarter == 2], [uniform, clustered], on_grid)
+        return make_instance(self.problem, coords, self.salesmen, keys[6])
 
 
-def light_phases(config: LightConfig, network: nn.Module) -> list[Phase]:
-    env = TwoOpt(config.horizon)
+def _clustered_points(count: int, clusters: Array, choice_key: Array, noise_key: Array) -> Array:
+    """A Gaussian mixture. Each row of `clusters` has a centre, and two numbers for its spread."""
+    cluster = clusters[jax.random.randint(choice_key, (count,), 0, len(clusters))]
+    spread = _MIN_SPREAD + _SPREAD_RANGE * cluster[:, 2:] ** 2
+    return cluster[:, :2] + spread * jax.random.normal(noise_key, (count, 2))
 
-    def cost(weights: PyTree, key: Array) -> Array:
-        instance_key, play_key = jax.random.split(unrolled(key))
-        best = rollout.from_start(
-            env,
-            light.light_policy("training", network, weights),
-            config.generate(instance_key),
-            play_key[None],
-            config.horizon,
-            lambda transition: transition.step.state.best_length,
-        )
-        return 100 * jnp.log(best[config.horizon // 3 :]).mean()
 
-    return [Phase(evolution(cost, config.horizon, config.evolution))]
+def _grid_points(count: int, key: Array) -> Array:
+    """About half of the points of a square grid."""
+    side = math.isqrt(2 * count)
+    cells = jax.random.permutation(key, side * (side + 1))[:count]
+    return jnp.stack(jnp.divmod(cells, side), -1) / side

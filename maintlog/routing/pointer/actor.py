@@ -1,6 +1,8 @@
 """Makes an actor of a Flax module: the thesis's network, or a researcher's own."""
 
 import functools
+from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -8,90 +10,124 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.agents.actor import MASKED, Actor, Decision, pick, sample_stages
-from maintlog.core.environment import PyTree
+from maintlog.core.environment import Environment, Level, PyTree
 from maintlog.core.errors import InputError
-from maintlog.core.keys import fold_each
+from maintlog.core.keys import fold_each, ordinary, unrolled
 from maintlog.core.xla.refresh import refresh_rows
-from maintlog.routing.pointer.network import Nodes, PointerNetwork
-from maintlog.routing.two_opt.environment import Search, TwoOpt
+from maintlog.routing.pointer.encoder import GraphEmbedding, NodeFeatures
+from maintlog.routing.pointer.network import PointerNetwork
+from maintlog.routing.two_opt.environment import Search, TwoOpt, allowed_moves
 from maintlog.routing.two_opt.instance import Instance
 
+_STOCK_ENV = TwoOpt()
+_STAGES = 2
+# Folded into an episode's key, after the numbers that the stages use.
+_OWN_PICK_STREAM = 2
+_FORCING_STREAM = 3
 
-def initial_weights(module: nn.Module, instance: Instance, key: Array) -> PyTree:
-    """Untrained weights, for instances like this one."""
+
+class _Context(NamedTuple):
+    instance: Instance
+    graph: GraphEmbedding
+
+
+class _BestTour(NamedTuple):
+    """The `[B, d]` vectors of the best tours, and the `[B]` lengths at which they were encoded."""
+
+    vector: Array
+    length: Array
+
+
+def initial_weights(
+    module: nn.Module, instance: Instance, key: Array, env: Environment = _STOCK_ENV
+) -> PyTree:
+    """Untrained weights, for instances like this one and the observations of `env`."""
     if isinstance(module, PointerNetwork):
-        return module.init(key, jax.tree.map(lambda leaf: leaf[None], Nodes.of(instance)))
-    return module.init(key, instance, TwoOpt().reset(instance, key))
+        batch_of_one = jax.tree.map(lambda leaf: leaf[None], NodeFeatures.of(instance))
+        return module.init(unrolled(key), batch_of_one)
+    key = ordinary(key)
+    search = env.observe(instance, env.reset(instance, key), Level.OBSERVED)
+    return module.init(key, env.reveal(instance, Level.OBSERVED), search)
 
 
-def make_actor(module: nn.Module, env: TwoOpt, teacher_forcing: float = 1.0) -> Actor:
+def make_actor(module: nn.Module, env: Environment, teacher_forcing: float = 1.0) -> Actor:
     """An actor whose moves obey `env.mask`.
 
     Any module but a `PointerNetwork` is called on one episode, as `module(instance, search)`. It
-    returns a logit for each move, `[n, n]`, and the state's value, a scalar.
-
-    `teacher_forcing` is the chance that, in cloning, the pointer makes its second pick after
-    reading the expert's first pick, and not one of its own (section 6.5.1).
+    returns a logit for each move, `[n, n]`, and the state's value, a scalar. `teacher_forcing` is
+    as in `RoutingConfig`.
     """
-    return (
-        _pointer_actor(module, env, teacher_forcing)
-        if isinstance(module, PointerNetwork)
-        else _scoring_actor(module, env)
-    )
+    if isinstance(module, PointerNetwork):
+        return _pointer_actor(module, env, teacher_forcing)
+    return _scoring_actor(module, env)
 
 
-def _pointer_actor(network: PointerNetwork, env: TwoOpt, teacher_forcing: float) -> Actor:
+def _batch_mask(env: Environment, instance: Instance, search: Search) -> Callable[..., Array]:
+    """`(picks, stage) -> bool[B, n]`, for a batch of states."""
+    return functools.partial(jax.vmap(env.mask, (0, 0, 0, None)), instance, search)
+
+
+def _pointer_actor(network: PointerNetwork, env: Environment, teacher_forcing: float) -> Actor:
     """Keeps the best tour's vector in memory, and encodes it again only where it has changed."""
     best_encoder = network.make_encoder(parent=None)
 
-    def best_inputs(weights: PyTree, instance: Instance, search: Search) -> tuple[PyTree, Nodes]:
-        stops = jax.tree.map(
-            lambda column: jnp.take_along_axis(column, search.best_tour[..., None], axis=1),
-            Nodes.of(instance),
-        )
-        return {"params": weights["params"]["encoder" if network.shared else "best_encoder"]}, stops
+    def best_encoder_weights(weights: PyTree) -> PyTree:
+        return {"params": weights["params"]["encoder" if network.shared else "best_encoder"]}
 
-    def prepare(weights: PyTree, instance: Instance) -> PyTree:
-        return instance, network.apply(weights, Nodes.of(instance), method=network.graph)
+    def best_stops(instance: Instance, search: Search) -> NodeFeatures:
+        def in_tour_order(column: Array) -> Array:
+            return jnp.take_along_axis(column, search.best_tour[..., None], axis=1)
 
-    def start(weights: PyTree, context: PyTree, search: Search) -> PyTree:
+        return jax.tree.map(in_tour_order, NodeFeatures.of(instance))
+
+    def prepare(weights: PyTree, instance: Instance) -> _Context:
+        graph: PyTree = network.apply(weights, NodeFeatures.of(instance), method=network.graph)
+        return _Context(instance, graph)
+
+    def start(weights: PyTree, context: _Context, search: Search) -> _BestTour | None:
         if not network.dual:
-            return None, None
-        return best_encoder.apply(*best_inputs(weights, context[0], search)), search.best_length
+            return None
+        stops = best_stops(context.instance, search)
+        vector: PyTree = best_encoder.apply(best_encoder_weights(weights), stops)
+        return _BestTour(vector, search.best_length)
 
     def decide(
         weights: PyTree,
-        context: PyTree,
-        memory: PyTree,
+        context: _Context,
+        best: _BestTour | None,
         search: Search,
         keys: Array,
         forced: Array | None,
-    ) -> tuple[Decision, PyTree]:
-        instance, graph = context
-        best, encoded_length = memory
-        if network.dual:
-            stale = search.best_length != encoded_length
-            best = refresh_rows(
-                best_encoder.apply, *best_inputs(weights, instance, search), stale, best
+    ) -> tuple[Decision, _BestTour | None]:
+        best_vector = None
+        if best is not None:
+            stale = search.best_length != best.length
+            stops = best_stops(context.instance, search)
+            best_vector = refresh_rows(
+                best_encoder.apply, best_encoder_weights(weights), stops, stale, best.vector
             )
-            memory = best, search.best_length
-        reading: PyTree = network.apply(weights, graph, search.tour, best, method=network.read)
-        point: PyTree = functools.partial(network.apply, weights, reading, method=network.point)
-        mask = functools.partial(jax.vmap(env.mask, (0, 0, 0, None)), instance, search)
+            best = _BestTour(best_vector, search.best_length)
+        encoded: PyTree = network.apply(
+            weights, context.graph, search.tour, best_vector, method=network.read
+        )
+        point: PyTree = functools.partial(network.apply, weights, encoded, method=network.point)
+        mask = _batch_mask(env, context.instance, search)
 
         def logits(picks: Array, stage: int) -> Array:
-            if stage and forced is not None and teacher_forcing < 1:
-                own, _, _ = jax.vmap(pick)(point(picks, 0), mask(picks, 0), fold_each(keys, 2))
-                told = jax.vmap(jax.random.uniform)(fold_each(keys, 3)) < teacher_forcing
-                picks = picks.at[:, 0].set(jnp.where(told, picks[:, 0], own))
+            if stage == 1 and forced is not None and teacher_forcing < 1:
+                pick_keys = fold_each(keys, _OWN_PICK_STREAM)
+                own_pick, _, _ = jax.vmap(pick)(point(picks, 0), mask(picks, 0), pick_keys)
+                draws = jax.vmap(jax.random.uniform)(fold_each(keys, _FORCING_STREAM))
+                first_pick = jnp.where(draws < teacher_forcing, picks[:, 0], own_pick)
+                picks = picks.at[:, 0].set(first_pick)
             return point(picks, stage)
 
-        return sample_stages(2, logits, mask, keys, forced, reading.value), memory
+        return sample_stages(_STAGES, logits, mask, keys, forced, encoded.value), best
 
     return Actor(decide, prepare, start)
 
 
-def _scoring_actor(module: nn.Module, env: TwoOpt) -> Actor:
+def _scoring_actor(module: nn.Module, env: Environment) -> Actor:
     """Samples a move in proportion to `exp(logit)`: the first pick from its marginal."""
 
     def decide(
@@ -107,19 +143,18 @@ def _scoring_actor(module: nn.Module, env: TwoOpt) -> Actor:
         batch, nodes = search.tour.shape
         if scores.shape != (batch, nodes, nodes) or value.shape != (batch,):
             raise InputError(
-                f"{type(module).__name__} must return [{nodes}, {nodes}] logits and a scalar, "
+                f"the module must return [{nodes}, {nodes}] logits and a scalar, "
                 f"not shapes {scores.shape[1:]} and {value.shape[1:]}"
             )
-        scores = jnp.where(jax.vmap(env.moves)(instance, search), scores, MASKED)
+        allowed = jax.vmap(functools.partial(allowed_moves, env))(instance, search)
+        scores = jnp.where(allowed, scores, MASKED)
 
         def logits(picks: Array, stage: int) -> Array:
-            return (
-                scores[jnp.arange(batch), picks[:, 0]]
-                if stage
-                else jax.nn.logsumexp(scores, axis=2)
-            )
+            if stage == 0:
+                return jax.nn.logsumexp(scores, axis=2)
+            return scores[jnp.arange(batch), picks[:, 0]]
 
-        mask = functools.partial(jax.vmap(env.mask, (0, 0, 0, None)), instance, search)
-        return sample_stages(2, logits, mask, keys, forced, value), memory
+        mask = _batch_mask(env, instance, search)
+        return sample_stages(_STAGES, logits, mask, keys, forced, value), memory
 
     return Actor(decide)

@@ -1,4 +1,4 @@
-"""What `route train` can be told."""
+"""The settings of the thesis's network and of its training."""
 
 import dataclasses
 from typing import Annotated, Literal
@@ -11,48 +11,43 @@ from maintlog.agents.cloning import Cloning
 from maintlog.agents.policy_gradient import PolicyGradient
 from maintlog.core.keys import unrolled
 from maintlog.core.settings import Count, Fraction, Positive, Settings
-from maintlog.routing.pointer.network import PointerNetwork, Reader
-from maintlog.routing.two_opt.instance import LEAST_STOPS, Instance, pose
+from maintlog.routing.pointer.encoder import Directions
+from maintlog.routing.pointer.network import PointerNetwork
+from maintlog.routing.two_opt.config import InstanceConfig
+from maintlog.routing.two_opt.instance import Instance, make_instance
 
 
 @dataclasses.dataclass(frozen=True)
 class Model(Settings):
-    """The fields of `PointerNetwork`."""
+    """The fields of `PointerNetwork`, which documents them."""
 
     width: Annotated[int, Ge(2), Le(2048), MultipleOf(2)] = 128
     layers: Annotated[int, Ge(0), Le(32)] = 3
     dual: bool = True
     clip: Positive = 10.0
-    lstm: Reader = "both"
+    lstm: Directions = "both"
     shared: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
-class Posed(Settings):
-    """What to train on. `nodes` counts the customers, and `salesmen` is for the mTSP."""
+class RoutingConfig(InstanceConfig):
+    """Settings of the thesis's network: behaviour cloning, then policy gradient.
 
-    problem: Literal["tsp", "mtsp", "cvrp"] = "tsp"
-    nodes: Annotated[int, Ge(4), Le(1000)] = 20
-    salesmen: Annotated[int, Ge(1), Le(500)] = 2
-
-    def __post_init__(self) -> None:
-        if self.problem == "mtsp" and self.nodes < LEAST_STOPS * self.salesmen:
-            raise ValueError(f"nodes must be at least {LEAST_STOPS} for each of the salesmen")
-
-    @property
-    def points(self) -> int:
-        return self.nodes + (self.problem != "tsp")
-
-
-@dataclasses.dataclass(frozen=True)
-class RoutingConfig(Posed):
-    """The thesis's network: cloning for `cloning.share` of the budget, then policy gradient.
+    These are Algorithms 1 and 2 of thesis chapters 5 and 6. Cloning takes `cloning.share` of the
+    budget, by default none.
 
     Attributes:
+        problem: `tsp`, `mtsp` or `cvrp`.
+        nodes: The stops of a TSP, or the customers where there is a depot.
+        salesmen: The routes of an mTSP.
         samples: The budget where none is given. A sample is one move of one instance.
         horizon: Moves on an instance before it is replaced.
-        expert: Whom to clone. It restarts at each local optimum.
-        teacher_forcing: See `actors.make_actor`.
+        expert: The heuristic to clone. It restarts at each local optimum.
+        teacher_forcing: The chance that, in cloning, the pointer makes its second pick after
+            reading the expert's first pick, and not one of its own (section 6.5.1).
+        model: The fields of `PointerNetwork`.
+        cloning: The settings of the first phase.
+        policy_gradient: The settings of the second.
     """
 
     samples: Count = 5_000_000
@@ -64,10 +59,22 @@ class RoutingConfig(Posed):
     policy_gradient: PolicyGradient = PolicyGradient()
 
     def network(self) -> PointerNetwork:
+        """Makes the built-in network.
+
+        Returns:
+            The module, without weights. For the CVRP it reads demands.
+        """
         return PointerNetwork(**dataclasses.asdict(self.model), demand=self.problem == "cvrp")
 
     def generate(self, key: Array) -> Instance:
-        """A training instance, uniform in the unit square."""
+        """Draws a training instance.
+
+        Args:
+            key: Decides the instance.
+
+        Returns:
+            One instance, uniform in the unit square.
+        """
         key = unrolled(key)
         coords = jax.random.uniform(key, (self.points, 2))
-        return pose(self.problem, coords, self.salesmen, jax.random.fold_in(key, 1))
+        return make_instance(self.problem, coords, self.salesmen, jax.random.fold_in(key, 1))

@@ -2,7 +2,11 @@
 
 import numpy as np
 
-_MOST = 2**28
+ROUNDING_SLACK = 1e-13
+"""The relative error that a decimal number may have from its binary form, and still be whole."""
+
+_MAX_TOTAL = 2**28  # Leaves room in an int32 for sums of loads.
+_DECIMAL_UNITS = 10  # So many are tried, down to the finest that keeps the total below that.
 
 
 def whole_loads(demand: np.ndarray, capacity: float) -> tuple[np.ndarray, int]:
@@ -11,10 +15,16 @@ def whole_loads(demand: np.ndarray, capacity: float) -> tuple[np.ndarray, int]:
     if not total:
         return np.zeros(len(demand), np.int32), 1
     capacity = min(capacity, 2 * total)
-    finest = int(np.floor(np.log10(_MOST / total)))
-    for digits in range(finest - 9, finest + 1):
+    max_digits = int(np.floor(np.log10(_MAX_TOTAL / total)))
+    for digits in range(max_digits + 1 - _DECIMAL_UNITS, max_digits + 1):
         scaled = demand * 10.0**digits
-        if np.allclose(scaled, np.rint(scaled), rtol=1e-13, atol=0):
+        if np.allclose(scaled, np.rint(scaled), rtol=ROUNDING_SLACK, atol=0):
             break
-    room = int(capacity * 10.0**digits * (1 + 1e-13))
-    return np.minimum(np.ceil(scaled * (1 - 1e-13)), room).astype(np.int32), room
+    whole_capacity = int(capacity * 10.0**digits * (1 + ROUNDING_SLACK))
+    whole_demand = np.minimum(round_up(scaled), whole_capacity)
+    return whole_demand, whole_capacity
+
+
+def round_up(values: np.ndarray) -> np.ndarray:
+    """As `int32`. A value that is whole but for its rounding in binary stays as it is."""
+    return np.ceil(values * (1 - ROUNDING_SLACK)).astype(np.int32)

@@ -10,14 +10,14 @@ from maintlog.core.errors import InputError
 from maintlog.core.geometry import straight
 from maintlog.routing.problem import metrics
 from maintlog.routing.problem.definition import Problem
-from maintlog.routing.problem.stops import MOST_MATRIX_STOPS, MOST_STOPS
+from maintlog.routing.problem.stops import MAX_MATRIX_STOPS, MAX_STOPS
 from maintlog.routing.problem.units import whole_loads
 from maintlog.routing.solver import neighbours, plan, route_search, tour_search
 from maintlog.routing.solver.problem_data import Landscape
 
 # A search is compiled for each of these sizes. Its speed does not depend on the padding.
-_MATRIX_SIZES = (256, 1280, MOST_MATRIX_STOPS)
-_POINT_SIZES = (MOST_MATRIX_STOPS, MOST_STOPS)
+_MATRIX_SIZES = (256, 1280, MAX_MATRIX_STOPS)
+_POINT_SIZES = (MAX_MATRIX_STOPS, MAX_STOPS)
 _STRING, _REMOVED = 10, 10  # The most stops removed in a row, and the mean in a step.
 
 
@@ -54,9 +54,9 @@ class _Ground:
         limited, points = problem.shift < np.inf, None
         if self.count > _MATRIX_SIZES[2 if limited else 1] and stops.coords is not None:
             points = metrics.embed(stops.metric, stops.coords[self.order])
-        if points is None and self.count > MOST_MATRIX_STOPS:
+        if points is None and self.count > MAX_MATRIX_STOPS:
             raise InputError(
-                f"{stops.origin}: {stops.metric} is limited to {MOST_MATRIX_STOPS:,} stops"
+                f"{stops.origin}: {stops.metric} is limited to {MAX_MATRIX_STOPS:,} stops"
             )
         self.size = min(
             size
@@ -166,7 +166,7 @@ def _fleet_job(ground: _Ground, problem: Problem) -> Job:
         "capacity": capacity,
         "shift": shift,
         "vehicles": problem.vehicles,
-        "least": problem.least,
+        "least": problem.min_stops,
         "string": string,
         "strings": min(round(4 * _REMOVED / (1 + string) - 1), plan.MOST_REMOVED // string, 10),
     }
@@ -218,6 +218,6 @@ def _first_plan(
         if index and (carried > capacity or spent + home[index] > shift):
             cuts.append(index)
             carried, spent = amount, there[index] + work
-    if problem.least or problem.objective == "longest" or len(cuts) >= problem.vehicles:
+    if problem.min_stops or problem.objective == "longest" or len(cuts) >= problem.vehicles:
         return np.array_split(tour, problem.vehicles)
     return np.split(tour, cuts)

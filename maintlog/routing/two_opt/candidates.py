@@ -1,4 +1,4 @@
-"""A short list of 2-opt moves for each edge of a tour. Edge `k` leaves position `k`."""
+"""Candidate lists: a few 2-opt moves for each edge of a tour. Edge `k` leaves position `k`."""
 
 from typing import NamedTuple
 
@@ -13,10 +13,14 @@ from maintlog.routing.two_opt.instance import Instance
 
 
 class Candidates(NamedTuple):
-    """`[C, n]`: edge `k` may be exchanged with `partner[c, k]` where that is `allowed`.
+    """`C` moves for each of `n` edges.
 
-    A move joins the two edges' first ends, and their second ends. In the rows that are `crossed`
-    it joins first to second instead. That is two moves: the partner's route is turned round first.
+    Attributes:
+        partner: `[C, n]`, the edge with which edge `k` may be exchanged.
+        allowed: `bool[C, n]`, whether that is a feasible move.
+        crossed: `bool[C, 1]`. A 2-opt move joins the two edges' tails, and their heads. A crossed
+            one, 2-opt*, joins each tail to the other's head. That takes two actions, as the
+            partner's route is reversed first.
     """
 
     partner: Array
@@ -24,62 +28,73 @@ class Candidates(NamedTuple):
     crossed: np.ndarray
 
 
-def nearest(costs: Array, count: int) -> Array:
-    """`[count, n]`: the cheapest columns of each row."""
+def nearest_neighbours(costs: Array, count: int) -> Array:
+    """`[count, n]`: the cheapest columns of each row of `[n, n]` costs, cheapest first."""
 
-    def take(costs: Array, _: None) -> tuple[Array, Array]:
+    def take_cheapest(costs: Array, _: None) -> tuple[Array, Array]:
         column = jax.vmap(first_max)(-costs)
-        return jnp.where(jnp.arange(len(costs)) == column[:, None], jnp.inf, costs), column
+        is_taken = jnp.arange(len(costs)) == column[:, None]
+        return jnp.where(is_taken, jnp.inf, costs), column
 
-    return jax.lax.scan(take, costs, length=count)[1]
+    return jax.lax.scan(take_cheapest, costs, length=count)[1]
 
 
-def candidates(instance: Instance, neighbours: Array, tour: Array, focus: Array) -> Candidates:
+def candidate_moves(instance: Instance, neighbours: Array, tour: Array, focus: Array) -> Candidates:
     """Moves that join a node to one of its `neighbours`, and all that remove the edge `focus`."""
-    count, edges = len(tour), jnp.arange(len(tour))
-    after = jnp.zeros_like(tour).at[tour].set(edges, unique_indices=True)[neighbours[:, tour]]
-    before = jnp.where(after == 0, count, after) - 1
-    rows = [after, jnp.roll(before, -1, axis=1), jnp.full((1, count), focus)]
-    if instance.depot is None:
-        partner = jnp.concatenate(rows)
-        apart = jnp.abs(partner - edges)
-        return Candidates(
-            partner, (apart > 1) & (apart < count - 1), np.zeros((len(partner), 1), bool)
+    count = len(tour)
+    edges = jnp.arange(count)
+    position = jnp.zeros_like(tour).at[tour].set(edges, unique_indices=True)
+    # The edges that leave and that enter the neighbours of each edge's tail.
+    leaving = position[neighbours[:, tour]]
+    entering = jnp.where(leaving == 0, count, leaving) - 1
+    with_focus = jnp.full((1, count), focus)
+    two_opt = [leaving, jnp.roll(entering, -1, axis=1), with_focus]
+    if instance.depot is not None:
+        two_opt_star = [entering, jnp.roll(leaving, -1, axis=1), with_focus]
+        return _with_depot(instance, tour, edges, two_opt, two_opt_star)
+    partner = jnp.concatenate(two_opt)
+    apart = jnp.abs(partner - edges)
+    not_adjacent = (apart > 1) & (apart < count - 1)
+    return Candidates(partner, not_adjacent, np.zeros((len(partner), 1), bool))
+
+
+def _with_depot(
+    instance: Instance, tour: Array, edges: Array, two_opt: list[Array], two_opt_star: list[Array]
+) -> Candidates:
+    """Adds moves that open a spare route to the rows of partners, and checks all for loads."""
+    count = len(tour)
+    loads = depots.route_loads(instance, tour)
+    from_depot = loads.is_depot
+    to_depot = jnp.roll(from_depot, -1)
+    empty_route = jnp.argmax(from_depot & to_depot)
+    two_opt = [*two_opt, jnp.full((1, count), empty_route)]
+    partner = jnp.concatenate([*two_opt, *two_opt_star])
+    crossed = np.arange(len(partner))[:, None] >= sum(map(len, two_opt))
+
+    def joined_to(at_tail: Array, at_head: Array) -> tuple[Array, Array]:
+        """The partner's values at the ends that are joined to an edge's tail, and to its head."""
+        at_tail, at_head = at_tail[partner], at_head[partner]
+        return jnp.where(crossed, at_head, at_tail), jnp.where(crossed, at_tail, at_head)
+
+    load_to_tail, load_to_head = joined_to(loads.through, loads.after)
+    fits = depots.loads_fit(instance, loads.through + load_to_tail, loads.after + load_to_head)
+    if instance.demand is None:  # The mTSP reverses only segments that end in customers.
+        depot_to_tail, depot_to_head = joined_to(from_depot, to_depot)
+        valid_ends = jnp.where(
+            partner > edges, ~to_depot & ~depot_to_tail, ~from_depot & ~depot_to_head
         )
-    cuts = depots.cuts(instance, tour)
-    ends_at_depot = jnp.roll(cuts.depot, -1)
-    rows.append(jnp.full((1, count), jnp.argmax(cuts.depot & ends_at_depot)))  # A spare vehicle.
-    straight = sum(map(len, rows))
-    partner = jnp.concatenate([*rows, before, jnp.roll(after, -1, axis=1), rows[2]])
-    crossed = np.arange(len(partner))[:, None] >= straight
-
-    def facing(first: Array, second: Array) -> tuple[Array, Array]:
-        first, second = first[partner], second[partner]
-        return jnp.where(crossed, second, first), jnp.where(crossed, first, second)
-
-    head, tail = facing(cuts.until, cuts.after)
-    fits = depots.fits(instance, cuts.until + head, cuts.after + tail)
-    if instance.demand is None:
-        from_depot, to_depot = facing(cuts.depot, ends_at_depot)
-        ends = jnp.where(partner > edges, ~ends_at_depot & ~from_depot, ~cuts.depot & ~to_depot)
     else:
-        ends = jnp.bool_(True)
-    start, stop = route_ends(cuts.depot)
-    same_route = cuts.route[partner] == cuts.route
-    possible = jnp.where(
-        crossed, ~same_route & fits & (stop - start > 2)[partner], same_route | fits
-    )
-    inner = (jnp.maximum(partner, edges) < count - 1) & (crossed | (jnp.abs(partner - edges) > 1))
-    return Candidates(partner, jax.lax.optimization_barrier(possible & ends & inner), crossed)
+        valid_ends = jnp.bool_(True)
+    route_start, route_end = depots.route_ends(from_depot)
+    is_reversible = (route_end - route_start > 2)[partner]
+    same_route = loads.route[partner] == loads.route
+    feasible = jnp.where(crossed, ~same_route & fits & is_reversible, same_route | fits)
+    keeps_closing_edge = jnp.maximum(partner, edges) < count - 1
+    not_adjacent = crossed | (jnp.abs(partner - edges) > 1)
+    allowed = feasible & valid_ends & (keeps_closing_edge & not_adjacent)
+    return Candidates(partner, jax.lax.optimization_barrier(allowed), crossed)
 
 
-def route_ends(depot: Array) -> tuple[Array, Array]:
-    """For each edge, the positions of the depots before and after it."""
-    positions = jnp.arange(len(depot))
-    stop = jax.lax.cummin(jnp.where(depot, positions, len(depot)), reverse=True)
-    return jax.lax.cummax(jnp.where(depot, positions, 0)), jnp.roll(stop, -1)
-
-
-def exchange(edge: Array, partner: Array) -> Array:
-    """The action that exchanges two edges."""
+def exchange_action(edge: Array, partner: Array) -> Array:
+    """The action that exchanges two edges, by reversing the segment between them."""
     return jnp.stack([jnp.minimum(edge, partner) + 1, jnp.maximum(edge, partner)])

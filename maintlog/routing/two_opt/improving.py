@@ -1,12 +1,9 @@
-"""Runs a 2-opt policy on instances in any units: a set of them, or a user's problem."""
-
-from typing import Any
+"""Solves a user's problem with a 2-opt policy."""
 
 import numpy as np
 
-from maintlog.core import evaluator
-from maintlog.core.environment import Instances
 from maintlog.core.errors import InputError, check_range
+from maintlog.core.evaluator import OnProgress
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
 from maintlog.routing.formats.datasets import Dataset
@@ -14,60 +11,13 @@ from maintlog.routing.policies import load_policy
 from maintlog.routing.problem import metrics
 from maintlog.routing.problem.definition import Problem
 from maintlog.routing.problem.solution import Solution
-from maintlog.routing.problem.units import whole_loads
 from maintlog.routing.two_opt.environment import TwoOpt
-from maintlog.routing.two_opt.instance import Instance, most_routes, with_depots
+from maintlog.routing.two_opt.playing import play
 
-_MOST_STOPS = 5_000
-
-
-def search(
-    policy: Policy,
-    dataset: Dataset,
-    steps: int,
-    seed: int,
-    on_progress: evaluator.OnProgress | None,
-) -> tuple[np.ndarray, float]:
-    """Each instance's best tour, with 0 for every visit to a depot; and the steps per second."""
-    check_range("steps", steps, 0, 10**9)
-    count = dataset.coords.shape[1]
-    if count > _MOST_STOPS:
-        raise InputError(f"a 2-opt policy is limited to {_MOST_STOPS:,} stops; the search is not")
-    instances = _instances(dataset)
-    played = evaluator.play(
-        TwoOpt(),
-        policy,
-        Instances(instances, 0),
-        episodes=len(dataset.coords),
-        steps=steps,
-        seed=seed,
-        block=max(
-            1, min(64 if policy.batched else 16, 4_000_000 // instances.coords.shape[1] ** 2)
-        ),
-        keep=lambda state: state.best_tour,
-        on_progress=on_progress,
-    )
-    return np.where(played.kept < count, played.kept, 0), played.steps_per_second
-
-
-def _instances(dataset: Dataset) -> Instance:
-    coords: Any = _fit_unit_square(dataset.coords)
-    if dataset.demand is None or dataset.capacity is None:
-        return with_depots(coords, dataset.salesmen) if dataset.salesmen else Instance(coords)
-    loads = [whole_loads(row, dataset.capacity) for row in dataset.demand]
-    demand, capacity = (np.array(part, np.int32) for part in zip(*loads, strict=True))
-    # Any two routes in a row hold a full load.
-    by_load = 2 * int((demand.sum(axis=1) // capacity).max()) + 2
-    routes = min(by_load, max(most_routes(len(row) - 1, row.max(), room) for row, room in loads))
-    return with_depots(coords, routes, demand, capacity)  # type: ignore[arg-type]
-
-
-def _fit_unit_square(coords: np.ndarray) -> np.ndarray:
-    """Centres and scales each instance, keeping its shape, to span as `n` uniform points do."""
-    low, high = coords.min(axis=1, keepdims=True), coords.max(axis=1, keepdims=True)
-    span, nodes = (high - low).max(axis=2, keepdims=True), coords.shape[1]
-    unit = (coords - (low + high) / 2) / np.where(span > 0, span, 1)
-    return (0.5 + unit * nodes / (nodes + 1)).astype(np.float32)
+_MAX_CHAINS = 4096
+# The default number of moves is the thesis's on TSPLIB, or more for large problems.
+_MIN_DEFAULT_STEPS = 2000
+_DEFAULT_STEPS_PER_STOP = 5
 
 
 def improve(
@@ -76,41 +26,57 @@ def improve(
     steps: int | None,
     chains: int,
     seed: int,
-    on_progress: evaluator.OnProgress | None,
+    on_progress: OnProgress | None,
 ) -> Solution:
     """The best of `chains` runs of a policy, each from a random solution."""
-    check_range("chains", chains, 1, 4096)
-    stops, loaded = problem.stops, problem.capacity < np.inf
+    check_range("chains", chains, 1, _MAX_CHAINS)
+    if steps is None:
+        steps = max(_MIN_DEFAULT_STEPS, _DEFAULT_STEPS_PER_STOP * len(problem.stops))
+    depot_first = problem.ring(problem.customers())
+    dataset = _as_dataset(problem, depot_first, chains)
+    policy = load_policy(policy, dataset.kind, env=TwoOpt())
+    solutions = [
+        Solution(problem, [depot_first[route] for route in _split_at_depot(tour)], steps)
+        for tour in play(policy, dataset, steps, seed, on_progress).tours
+    ]
+    return min(solutions, key=Solution.rank)
+
+
+def _as_dataset(problem: Problem, order: np.ndarray, copies: int) -> Dataset:
+    """A set that holds the problem `copies` times, with its stops in that `order`."""
+    stops = problem.stops
     points = None if stops.coords is None else metrics.embed(stops.metric, stops.coords)
-    free = problem.vehicles >= len(stops) - 1 and problem.objective == "total"
-    if (
-        points is None
-        or problem.shift < np.inf
-        or not (problem.single or (free if loaded else problem.least))
-    ):
+    if points is None or not _is_tsp_mtsp_or_cvrp(problem):
         raise InputError(
             f"{stops.origin}: a 2-opt policy needs coordinates, and takes a TSP, a capacity, or "
             "salesmen with --objective total; leave out --policy to use the search"
         )
-    if points[:, 2].any():  # Onto the plane that fits best.
-        axes = np.linalg.eigh(np.cov(points.T, bias=True))[1]
+    coords = np.stack([_onto_plane(points)[order]] * copies)
+    if problem.capacity < np.inf:
+        demand = np.stack([problem.demand[order]] * copies)
+        return Dataset(coords, demand=demand, capacity=problem.capacity)
+    return Dataset(coords, salesmen=problem.vehicles if problem.min_stops else None)
+
+
+def _is_tsp_mtsp_or_cvrp(problem: Problem) -> bool:
+    if problem.shift < np.inf:
+        return False
+    if problem.capacity < np.inf:
+        fleet_is_unlimited = problem.vehicles >= len(problem.stops) - 1
+        return fleet_is_unlimited and problem.objective == "total"
+    return problem.single or problem.min_stops > 0
+
+
+def _onto_plane(points: np.ndarray) -> np.ndarray:
+    """`[n, 2]`: points in space, projected onto their first two principal axes."""
+    if points[:, 2].any():
+        _, axes = np.linalg.eigh(np.cov(points.T, bias=True))
         points = (points - points.mean(axis=0)) @ axes[:, ::-1]
-    order = np.append(problem.depot, np.delete(np.arange(len(stops)), problem.depot))
-    coords, demand = (
-        np.stack([column[order]] * chains) for column in (points[:, :2], problem.demand)
-    )
-    dataset = (
-        Dataset(coords, None, demand, problem.capacity)
-        if loaded
-        else Dataset(coords, salesmen=problem.vehicles if problem.least else None)
-    )
-    moves = max(2000, 5 * len(stops)) if steps is None else steps
-    acting = load_policy(policy, dataset.kind)
-    solutions = []
-    for tour in search(acting, dataset, moves, seed, on_progress)[0]:
-        tour = np.roll(tour, -tour.argmin())
-        routes = [
-            order[part[1:]] for part in np.split(tour, np.flatnonzero(tour == 0)) if len(part) > 1
-        ]
-        solutions.append(Solution(problem, routes, moves))
-    return min(solutions, key=Solution.rank)
+    return points[:, :2]
+
+
+def _split_at_depot(tour: np.ndarray) -> list[np.ndarray]:
+    """The routes of a giant tour in which 0 is the depot, without that and without empty ones."""
+    tour = np.roll(tour, -tour.argmin())
+    rings = np.split(tour, np.flatnonzero(tour == 0))
+    return [ring[1:] for ring in rings if len(ring) > 1]

@@ -8,21 +8,18 @@ import numpy as np
 from jax import Array
 
 from maintlog.core.keys import unrolled
-
-LEAST_STOPS = 2
-"""Each salesman of the mTSP visits at least this many customers (thesis section 5.8.1)."""
-MOST_DEMAND = 9
-"""Of a generated CVRP."""
+from maintlog.routing.problem.standard import MAX_DEMAND, standard_capacity
 
 
 class Instance(NamedTuple):
-    """A TSP has `coords` alone, an mTSP also `depot`, and a CVRP all four.
+    """The `params` of `TwoOpt`. A TSP has `coords` alone, an mTSP also `depot`, a CVRP all four.
 
     Attributes:
         coords: `[n, 2]`, in the unit square.
-        depot: `bool[n]`: node 0, and its copies, which follow the customers.
+        depot: `bool[n]`, true for node 0 and for its copies, which follow the customers. There is
+            one copy for the end of each route.
         demand: `int32[n]`, 0 at the depot.
-        capacity: `int32`.
+        capacity: An `int32` scalar, the most demand on one route.
     """
 
     coords: Array
@@ -32,46 +29,51 @@ class Instance(NamedTuple):
 
     @property
     def kind(self) -> str:
-        return "tsp" if self.depot is None else "mtsp" if self.demand is None else "cvrp"
+        """`tsp`, `mtsp` or `cvrp`."""
+        if self.depot is None:
+            return "tsp"
+        return "mtsp" if self.demand is None else "cvrp"
 
     def places(self, nodes: Array) -> Array:
-        """`nodes`, with 0 for each copy of the depot."""
-        return nodes if self.depot is None else jnp.where(jnp.asarray(self.depot)[nodes], 0, nodes)
+        """Identifies the copies of the depot with the depot itself.
+
+        Args:
+            nodes: Node numbers, of any shape.
+
+        Returns:
+            The same, with 0 for each copy of the depot.
+        """
+        if self.depot is None:
+            return nodes
+        return jnp.where(jnp.asarray(self.depot)[nodes], 0, nodes)
 
 
-def with_depots(
-    coords: Array, routes: int, demand: Array | None = None, capacity: Array | None = None
-) -> Instance:
-    """Adds a copy of the depot, the first of `[..., n, 2]` nodes, for the end of each route."""
-    count = coords.shape[-2]
-    nodes = np.append(np.arange(count), np.zeros(routes, int))
-    depot = np.broadcast_to(nodes == 0, (*coords.shape[:-2], len(nodes)))
-    return Instance(
-        coords[..., nodes, :],
-        depot,  # type: ignore[arg-type]
-        None if demand is None else demand[..., nodes],
-        capacity,
-    )
+def with_depots(coords: Any, routes: int, demand: Any = None, capacity: Any = None) -> Instance:
+    """Adds a copy of the depot, the first of `[..., n, 2]` nodes, for the end of each route.
+
+    The arrays may be NumPy's or JAX's.
+    """
+    nodes = np.append(np.arange(coords.shape[-2]), np.zeros(routes, int))
+    is_depot: Any = np.broadcast_to(nodes == 0, (*coords.shape[:-2], len(nodes)))
+    if demand is not None:
+        demand = demand[..., nodes]
+    return Instance(coords[..., nodes, :], is_depot, demand, capacity)
 
 
-def most_routes(customers: int, most_demand: int, capacity: int) -> int:
+def max_routes(customers: int, max_demand: int, capacity: int) -> int:
     """The routes needed if every customer had the largest demand (thesis section 5.8.2)."""
-    return max(1, -(-customers // (capacity // max(most_demand, 1))))
+    customers_per_route = capacity // max(max_demand, 1)
+    return max(1, -(-customers // customers_per_route))
 
 
-def standard_capacity(customers: int) -> int:
-    """30, 40 and 50 for 20, 50 and 100 customers, as in the standard sets."""
-    return round(np.interp(customers, (10, 20, 50, 100), (20, 30, 40, 50)))
-
-
-def pose(kind: str, coords: Array, salesmen: int, key: Array) -> Instance:
-    """A problem of that kind on the points, with demands drawn from 1 to `MOST_DEMAND`."""
+def make_instance(kind: str, coords: Array, salesmen: int, key: Array) -> Instance:
+    """An instance of that kind on the points, with demands drawn from 1 to `MAX_DEMAND`."""
     if kind == "tsp":
         return Instance(coords)
     if kind == "mtsp":
         return with_depots(coords, salesmen)
     customers = len(coords) - 1
     capacity = standard_capacity(customers)
-    demand = jnp.append(0, jax.random.randint(unrolled(key), (customers,), 1, MOST_DEMAND + 1))
-    routes = most_routes(customers, MOST_DEMAND, capacity)
-    return with_depots(coords, routes, demand, jnp.int32(capacity))
+    demand = jax.random.randint(unrolled(key), (customers,), 1, MAX_DEMAND + 1)
+    routes = max_routes(customers, MAX_DEMAND, capacity)
+    return with_depots(coords, routes, jnp.append(0, demand), jnp.int32(capacity))
