@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from maintlog.core.environment import Environment
 from maintlog.core.errors import InputError
-from maintlog.core.modules import OwnModule, as_linen
+from maintlog.core.modules import OwnModule
 from maintlog.core.policy import Policy
 from maintlog.io.config import read_config, validate_method
 from maintlog.io.files import PathLike
@@ -111,7 +111,6 @@ def restore(
 def _trainable(
     config: RecurrentConfig | SacConfig, scenario: Scenario, module: OwnModule | None
 ) -> Trainable[Policy]:
-    network = None if module is None else as_linen(module)
     if isinstance(config, SacConfig):
-        return SacTrainable(config, scenario, network)
-    return RecurrentTrainable(config, scenario, network)
+        return SacTrainable(config, scenario, module)
+    return RecurrentTrainable(config, scenario, module)

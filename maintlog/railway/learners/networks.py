@@ -61,7 +61,7 @@ class Stack(nn.Module):
 
     Your own module, Linen or NNX, can replace it if it is called as this one is:
     `module(windows) -> outputs`. The actor and the two critics are three copies of it. An NNX
-    module brings its own first weights, so its two critics start equal and stay equal.
+    module brings its own first weights, whose rows are shuffled for the second critic.
 
     For `A` actions and `S` states, an input's `F` features are the measurement, scaled and squashed
     by `asinh`; the share of the horizon that is left; the last action, one-hot, if

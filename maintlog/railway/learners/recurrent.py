@@ -4,7 +4,6 @@ import dataclasses
 from typing import Literal
 
 import chex
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
@@ -16,6 +15,7 @@ from maintlog.agents.on_policy import Task
 from maintlog.agents.optimiser import Adam
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Phase
+from maintlog.core.modules import OwnModule, as_linen
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Settings, Width
 from maintlog.io.runs.trainable import Trainable
@@ -65,18 +65,21 @@ class RecurrentTrainable(Trainable[Policy]):
     """The recurrent actor-critic, set up for one scenario."""
 
     def __init__(
-        self, config: RecurrentConfig, scenario: Scenario, network: nn.Module | None
+        self, config: RecurrentConfig, scenario: Scenario, module: OwnModule | None
     ) -> None:
         self._config = config
         self._scenario = scenario
         self._problem = scenario.problem
         self._actions = len(self._problem.actions)
         self._units = Units.of(self._problem)
-        self._network = Memory(config.width, self._actions) if network is None else network
+        self._network = Memory(config.width, self._actions) if module is None else as_linen(module)
 
     def initial_weights(self, key: Array) -> PyTree:
         features = _SCALAR_INPUTS + self._actions + self._scenario.extra_features
-        return self._network.init(key, jnp.zeros((1, features)), None)
+        inputs = jnp.zeros((1, features))
+        weights = self._network.init(key, inputs, None)
+        jax.eval_shape(self._apply, weights, inputs, None)  # Refuses a module of other shapes.
+        return weights
 
     def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
         env = ScaledReward(self._scenario.env, self._units.reward)
@@ -122,14 +125,19 @@ class RecurrentTrainable(Trainable[Policy]):
         """`[B, A]` logits, `[B]` values and the network's next state."""
         share_left = 1 - observations.time / self._problem.horizon
         inputs = self._inputs(observations, share_left)
+        logits, raw_value, state = self._apply(weights, inputs, state)
+        # The value shrinks with the time left, and is exactly 0 at the horizon.
+        value = _VALUE_SCALE * raw_value * jnp.sqrt(jnp.maximum(share_left, 0))
+        return logits, value, state
+
+    def _apply(self, weights: PyTree, inputs: Array, state: PyTree) -> tuple[Array, Array, PyTree]:
+        """The network's outputs, which must have the shapes that `Memory` states."""
         outputs: PyTree = self._network.apply(weights, inputs, state)
         logits, raw_value, state = outputs
         chex.assert_shape(logits, (len(inputs), self._actions))
         chex.assert_shape(raw_value, (len(inputs),))
         chex.assert_tree_shape_prefix(state, (len(inputs),))
-        # The value shrinks with the time left, and is exactly 0 at the horizon.
-        value = _VALUE_SCALE * raw_value * jnp.sqrt(jnp.maximum(share_left, 0))
-        return logits, value, state
+        return logits, raw_value, state
 
     def _inputs(self, observations: Seen, share_left: Array) -> Array:
         """`[B, F]`, as `Memory` lists them."""

@@ -4,16 +4,17 @@ import dataclasses
 from typing import Annotated, Literal
 
 import chex
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 from annotated_types import MaxLen, MinLen
+from flax import nnx
 from jax import Array
 
 from maintlog.agents import sac
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Phase
+from maintlog.core.modules import OwnModule, as_linen
 from maintlog.core.policy import Policy
 from maintlog.core.settings import Count, Positive, Settings, Width
 from maintlog.io.runs.trainable import Trainable
@@ -56,19 +57,24 @@ class SacConfig(Settings):
 class SacTrainable(Trainable[Policy]):
     """Soft actor-critic, set up for one scenario."""
 
-    def __init__(self, config: SacConfig, scenario: Scenario, network: nn.Module | None) -> None:
+    def __init__(self, config: SacConfig, scenario: Scenario, module: OwnModule | None) -> None:
         self._config = config
         self._scenario = scenario
         self._problem = scenario.problem
         self._actions = len(self._problem.actions)
         self._units = Units.of(self._problem)
-        self._network = Stack(config.widths, self._actions) if network is None else network
+        self._network = Stack(config.widths, self._actions) if module is None else as_linen(module)
+        self._copies_start_equal = isinstance(module, nnx.Module)
 
     def initial_weights(self, key: Array) -> PyTree:
         windows = jnp.zeros((self._config.learner.window, _EXAMPLE_BATCH, self._features()))
         weights = sac.initial_weights(self._network, windows, key)
         outputs = jax.eval_shape(self._network.apply, weights["actor"], windows)
         chex.assert_shape(outputs, (_EXAMPLE_BATCH, self._actions))
+        if self._copies_start_equal:
+            # Equal critics would stay equal, and their minimum would correct no overestimate.
+            first, second = weights["critics"]
+            weights["critics"] = [first, _shuffle_kernels(second, key)]
         return weights
 
     def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
@@ -119,3 +125,13 @@ class SacTrainable(Trainable[Policy]):
         if model is None:
             return sac.ObservationEncoder(encode)
         return sac.ObservationEncoder(encode, model.start)
+
+
+def _shuffle_kernels(weights: PyTree, key: Array) -> PyTree:
+    """Permutes the rows of each matrix, which makes another draw of any usual initialiser."""
+    leaves, structure = jax.tree.flatten(weights)
+    shuffled = [
+        jax.random.permutation(own_key, leaf, axis=-2) if leaf.ndim > 1 else leaf
+        for own_key, leaf in zip(jax.random.split(key, len(leaves)), leaves, strict=True)
+    ]
+    return jax.tree.unflatten(structure, shuffled)

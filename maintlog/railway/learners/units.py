@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -44,7 +45,9 @@ class ScaledReward(Wrapper):
 
     def step(self, params: PyTree, state: PyTree, action: Array, key: Array) -> Step:
         step = self.env.step(params, state, action, key)
-        return step._replace(reward=step.reward / self.unit)
+        # XLA would multiply by a constant's reciprocal, which rounds otherwise than division does.
+        unit = jax.lax.optimization_barrier(jnp.float32(self.unit))
+        return step._replace(reward=step.reward / unit)
 
 
 def _order_of_magnitude(size: float | np.floating) -> float:
