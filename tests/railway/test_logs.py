@@ -1,9 +1,14 @@
 """Fitting a model to a log, and advice."""
 
+import dataclasses
+import itertools
+
+import numpy as np
 import pytest
 
 from maintlog import InputError, railway
 
+BUILT_IN = railway.load_problem(None)
 HEADER = "section,time,measurement,action\n"
 
 
@@ -12,8 +17,7 @@ def test_a_fitted_model_plans_nearly_as_well_as_the_true_one(answer):
     fitted = answer("rail fit log.csv --out fitted.json")
     assert fitted["held_out_log_likelihood"] == pytest.approx(fitted["log_likelihood"], abs=0.15)
     assert any("too little about" in note for note in fitted["notes"])
-    truth = railway.load_problem(None)
-    known, learned = railway.evaluate(truth, ["qmdp", "fitted.json"], episodes=20_000)
+    known, learned = railway.evaluate(BUILT_IN, ["qmdp", "fitted.json"], episodes=20_000)
     assert learned.reward == pytest.approx(known.reward, rel=0.03)
 
 
@@ -23,14 +27,32 @@ def test_advice_does_not_fade_with_the_length_of_a_log(answer, tmp_path):
     (tmp_path / "log.csv").write_text(
         HEADER + "good,1,-0.02,0\ngood,2,-0.022,0\ngood,3,-0.025,\n" + "".join(rows[::-1])
     )
-    worn, good = answer("rail advise log.csv --plot log.png --out advice.csv")["advice"]
-    assert (worn["section"], worn["action"]) == ("007", "renewal")
-    assert good["action"] != "renewal"
+    # At the built-in price tamping pays even on good track, as the next test shows.
+    reward = np.array(BUILT_IN.reward) - [[0], [200], [0]]
+    dear_tamping = dataclasses.replace(BUILT_IN, reward=tuple(map(tuple, reward.tolist())))
+    dear_tamping.write(tmp_path / "dear.json")
+    advise = "rail advise log.csv --problem dear.json"
+    worn, good = answer(f"{advise} --plot log.png --out advice.csv")["advice"]
+    assert (worn["section"], worn["action"], good["action"]) == ("007", "renewal", "nothing")
     assert min(worn["belief"][3], good["belief"][0]) > 0.9
     assert min(worn["costs"], key=worn["costs"].get) == "renewal"
     assert answer("rail advise log.csv --remaining 1")["advice"][0]["action"] == "nothing"
     by_rule = answer("rail advise log.csv --policy threshold")["advice"]
     assert [one["action"] for one in by_rule] == ["renewal", "nothing"]
+
+
+def test_advice_on_good_track_is_the_best_stationary_policys():
+    _, transition = BUILT_IN.probabilities()
+    reward, states = np.array(BUILT_IN.reward), np.arange(4)
+
+    def long_run_reward(rule):
+        settled = np.linalg.matrix_power(transition[rule, states], 10_000)[0]
+        return settled @ reward[rule, states]
+
+    best_rule = max(itertools.product(range(3), repeat=4), key=long_run_reward)
+    log = {"section": ["a"] * 3, "time": range(3), "measurement": [-0.02, -0.022, -0.025]}
+    (good,) = railway.advise(log | {"action": ["0", "0", ""]})
+    assert good.action == BUILT_IN.actions[best_rule[0]] == "tamping"
 
 
 def test_actions_are_known_by_name_number_or_a_name_in_brackets():
