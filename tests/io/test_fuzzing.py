@@ -116,7 +116,7 @@ def test_each_limit_is_refused_in_little_memory(tmp_path):
         (tmp_path / name).write_text(header + "".join(f"\n{one},{row}" for one in range(count)))
 
     table("stops.csv", "id,x,y", "1,2", 20_001)
-    table("assets.csv", f"asset,x,y,advance,{COSTS}", "0,0,0.1 0.1,1,2,3", 1001)
+    table("assets.csv", f"asset,x,y,advance,{COSTS}", "0,0,0.1 0.1,1,2,3", 5001)
     table("many.csv", f"asset,x,y,advance,{COSTS}", "0,0,0.1 0.1,1,2,3", 30)
     table("matrix.csv", ",".join(["", *map(str, range(6000))]), "1", 3)
     (tmp_path / "huge.tsp").write_text("DIMENSION: 1000000000\nEDGE_WEIGHT_TYPE: EUC_2D")

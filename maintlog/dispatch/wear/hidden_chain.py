@@ -135,7 +135,7 @@ class HiddenChain(NamedTuple):
         be due in a few periods, and would be renewed over and over.
         """
         values, healthy_ages = self.values(stakes), self.healthy_hazards.shape[1]
-        renewal, _ = stakes.renewals(values[:, 0])
+        renewal, _ = stakes.stopping_values(values[:, 0])
         waits_for_alert = jnp.all(values[:, :healthy_ages] <= _TIE * renewal[:, None], axis=1)
         not_due = waits_for_alert[:, None] & (jnp.arange(values.shape[1]) < healthy_ages)
         cost_rate = values[:, :1] * (1 - stakes.discount)
