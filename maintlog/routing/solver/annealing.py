@@ -1,4 +1,4 @@
-"""Runs jobs side by side, one on each core, in short chunks as the temperature falls."""
+"""Simulated annealing: runs jobs in parallel, one on each core, in short chunks as they cool."""
 
 import functools
 import math
@@ -15,10 +15,16 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.core.xla import sequential
 from maintlog.routing.solver.jobs import Job
 
+# The temperature falls between chunks, and only there can Ctrl-C end the search.
 _CHUNKS = 40
-_CHUNK_SECONDS = (0.003, 0.2)
+_MIN_CHUNK_SECONDS = 0.003
+_MAX_CHUNK_SECONDS = 0.2
+_MIN_CHUNK_ITERATIONS = 16
+_MAX_CHUNK_ITERATIONS = 20_000
+_MAX_CHUNK_GROWTH = 16
+_CALL_SECONDS = 2e-4  # With less time left, another chunk is not worth its call.
 _USUAL_RATE = 200_000  # Iterations a second, to choose the first temperature.
-_MOST_STEPS = 20_000  # In a chunk, which cannot be interrupted.
+_MIN_TEMPERATURE = 1e-3  # For stops that all lie at one point.
 
 
 class Effort(NamedTuple):
@@ -37,76 +43,101 @@ class Annealed(NamedTuple):
 
 
 def cores() -> int:
+    """How many jobs can run at a time."""
     return len(jax.local_devices(backend="cpu"))
-
-
-@functools.cache
-def _compile(search: Callable[..., Any], structure: Any, shapes: tuple) -> tuple[Any, Mesh]:
-    grid = Mesh(np.array(jax.local_devices(backend="cpu")[: shapes[0].shape[0]]), (mesh.AXIS,))
-
-    def chunk(*arguments: Any) -> Any:
-        state = sequential.native(search)(*jax.tree.map(lambda rows: rows[0], arguments))
-        return jax.tree.map(lambda value: value[None], state)
-
-    compiled = mesh.sharded(
-        chunk, grid, mesh.SHARDED, mesh.SHARDED, options=sequential.COMPILER_OPTIONS
-    )
-    return compiled.lower(*structure.unflatten(shapes)).compile(), grid
 
 
 def anneal(
     jobs: Sequence[Job], seeds: Sequence[int], effort: Effort, on_progress: OnProgress | None
 ) -> Annealed:
     """The jobs must have one search and one size. Compilation does not count toward the time."""
-    started = time.perf_counter()
-    starts = [
-        (job.first(seed), job.landscape, job.rules) for job, seed in zip(jobs, seeds, strict=True)
+    pace = _Pace(effort)
+    inputs = [
+        (job.initial_state(seed), job.data, job.rules)
+        for job, seed in zip(jobs, seeds, strict=True)
     ]
-    given = jax.tree.map(lambda *rows: np.stack(rows), *starts)
-    hot, cold, ample = np.array([job.heat for job in jobs]).T + 1e-3
-    allowed = effort.seconds if effort.iterations is None else effort.iterations / _USUAL_RATE
-    hot = np.maximum(hot * np.minimum(allowed / ample, 1) ** 0.5, cold)
-    hot, cold = hot.astype(np.float32), cold.astype(np.float32)
-    leaves, structure = jax.tree.flatten((*given, np.zeros(len(jobs), np.int32), hot))
-    state, done, interrupted = given[0], 0, False
+    state, data, rules = jax.tree.map(lambda *rows: np.stack(rows), *inputs)
+    hottest, coldest = _temperatures(jobs, effort)
+    interrupted = False
     try:
-        paused = time.perf_counter()
-        chunk, grid = _compile(
-            jobs[0].search,
-            structure,
-            tuple(jax.ShapeDtypeStruct(one.shape, one.dtype) for one in leaves),
+        compiling_since = time.perf_counter()
+        leaves, structure = jax.tree.flatten(
+            (state, data, rules, np.zeros(len(jobs), np.int32), hottest)
         )
-        started += time.perf_counter() - paused
-        state, *fixed = mesh.place(given, grid, mesh.SHARDED)
-        target, progress = np.clip(effort.seconds / _CHUNKS, *_CHUNK_SECONDS), 0.0
-        steps = (
-            16
-            if effort.iterations is None
-            else min(math.ceil(effort.iterations / _CHUNKS), _MOST_STEPS)
-        )
-        while progress < 1:
-            ticked, heat = time.perf_counter(), hot * (cold / hot) ** progress
-            state = jax.block_until_ready(
-                chunk(state, *fixed, np.full(len(jobs), steps, np.int32), heat)
-            )
-            done, now = done + steps, time.perf_counter()
-            if effort.iterations is None:
-                progress = (now - started + 2e-4) / max(effort.seconds, 1e-9)
-                wanted = min(target, started + effort.seconds - now) / (now - ticked)
-                steps = max(16, int(steps * min(wanted, 16)))
-            else:
-                progress, steps = done / effort.iterations, min(steps, effort.iterations - done)
+        shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+        run_chunk, device_mesh = _compile(jobs[0].search, structure, shapes)
+        pace.started += time.perf_counter() - compiling_since
+        state, data, rules = mesh.place((state, data, rules), device_mesh, mesh.SHARDED)
+        while pace.progress < 1:
+            chunk_started = time.perf_counter()
+            temperature = hottest * (coldest / hottest) ** pace.progress
+            iterations = np.full(len(jobs), pace.chunk, np.int32)
+            state = jax.block_until_ready(run_chunk(state, data, rules, iterations, temperature))
+            pace.finish_chunk(chunk_started)
             if on_progress:
-                on_progress(min(progress, 1), {})
+                on_progress(min(pace.progress, 1), {})
     except KeyboardInterrupt:
         interrupted = True
-    final = {
-        name: np.asarray(state[name])
-        for name in ("best", "next", "record", "open")
-        if name in state
-    }
-    routes = [
-        job.routes({name: rows[index] for name, rows in final.items()})
-        for index, job in enumerate(jobs)
-    ]
-    return Annealed(routes, done, interrupted)
+
+    def fetch(row: int, name: str) -> np.ndarray:
+        return np.asarray(state[name])[row]
+
+    routes = [job.routes(functools.partial(fetch, row)) for row, job in enumerate(jobs)]
+    return Annealed(routes, pace.done, interrupted)
+
+
+class _Pace:
+    """Divides an effort into chunks.
+
+    Attributes:
+        chunk: The iterations of the next one.
+        done: Those of all so far.
+        progress: The fraction of the effort that is spent.
+    """
+
+    def __init__(self, effort: Effort) -> None:
+        self.effort = effort
+        self.started = time.perf_counter()
+        self.done = 0
+        self.progress = 0.0
+        self.chunk = _MIN_CHUNK_ITERATIONS
+        if effort.iterations is not None:
+            self.chunk = min(math.ceil(effort.iterations / _CHUNKS), _MAX_CHUNK_ITERATIONS)
+
+    def finish_chunk(self, chunk_started: float) -> None:
+        seconds, iterations = self.effort
+        self.done += self.chunk
+        if iterations is not None:
+            self.progress = self.done / iterations
+            self.chunk = min(self.chunk, iterations - self.done)
+            return
+        now = time.perf_counter()
+        elapsed = now - self.started
+        self.progress = (elapsed + _CALL_SECONDS) / max(seconds, 1e-9)
+        chunk_seconds = np.clip(seconds / _CHUNKS, _MIN_CHUNK_SECONDS, _MAX_CHUNK_SECONDS)
+        growth = min(chunk_seconds, seconds - elapsed) / (now - chunk_started)
+        self.chunk = max(_MIN_CHUNK_ITERATIONS, int(self.chunk * min(growth, _MAX_CHUNK_GROWTH)))
+
+
+def _temperatures(jobs: Sequence[Job], effort: Effort) -> tuple[np.ndarray, np.ndarray]:
+    """Each job's first and last. A short search starts cooler, as it could not settle again."""
+    start, end, ample_seconds = np.array([job.cooling for job in jobs]).T + _MIN_TEMPERATURE
+    seconds = effort.seconds if effort.iterations is None else effort.iterations / _USUAL_RATE
+    start = np.maximum(start * np.minimum(seconds / ample_seconds, 1) ** 0.5, end)
+    return start.astype(np.float32), end.astype(np.float32)
+
+
+@functools.cache
+def _compile(search: Callable[..., Any], structure: Any, shapes: tuple) -> tuple[Any, Mesh]:
+    """One chunk of `search` on as many cores as its arguments have rows."""
+    devices = jax.local_devices(backend="cpu")[: shapes[0].shape[0]]
+    device_mesh = Mesh(np.array(devices), (mesh.AXIS,))
+
+    def chunk(*arguments: Any) -> Any:
+        state = sequential.native(search)(*jax.tree.map(lambda rows: rows[0], arguments))
+        return jax.tree.map(lambda value: value[None], state)
+
+    sharded = mesh.sharded(
+        chunk, device_mesh, mesh.SHARDED, mesh.SHARDED, options=sequential.COMPILER_OPTIONS
+    )
+    return sharded.lower(*structure.unflatten(shapes)).compile(), device_mesh

@@ -7,61 +7,84 @@ import numpy as np
 
 Distance: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-_BRIDGES = 5
+_DIRECTIONS = 5  # Of a stop's neighbours, at most so many are chosen for their direction.
+# Samples of one stop in so many reach across the gaps between clusters.
+_THINNINGS = (16, 256)
+_THINNED_WIDTH = 24
 
 
-def pools(count: int, points: np.ndarray | None, width: int) -> np.ndarray:
+def candidate_pools(count: int, points: np.ndarray | None, width: int) -> np.ndarray:
     """`[count, P]` stops that may be neighbours: all, or near ones from ever thinner samples."""
+    stops = np.arange(count)
     if points is None:
-        return np.broadcast_to(np.arange(count), (count, count))
+        return np.broadcast_to(stops, (count, count))
     from scipy.spatial import KDTree  # Slow to import.
 
-    found = []
-    for thinning in (1, 16, 256):
-        sample = np.random.default_rng(0).permutation(count)[: count // thinning]
-        ranks = range(1, 1 + min(len(sample), width if thinning == 1 else 24))
-        found.append(sample[KDTree(points[sample]).query(points, ranks)[1]])
-    pool = np.sort(np.concatenate(found, axis=1), axis=1)
-    return np.where(np.diff(pool, prepend=-1) == 0, np.arange(count)[:, None], pool)
+    shuffled = np.random.default_rng(0).permutation(count)
+
+    def nearest_in_sample(thinning: int, wanted: int) -> np.ndarray:
+        sample = shuffled[: count // thinning]
+        ranks = range(1, 1 + min(len(sample), wanted))
+        _, found = KDTree(points[sample]).query(points, ranks)
+        return sample[found]
+
+    distant = [nearest_in_sample(thinning, _THINNED_WIDTH) for thinning in _THINNINGS]
+    pool = np.sort(np.concatenate([nearest_in_sample(1, width), *distant], axis=1), axis=1)
+    is_repeat = np.diff(pool, prepend=-1) == 0
+    return np.where(is_repeat, stops[:, None], pool)  # No stop is chosen as its own neighbour.
 
 
-def nearest(pool: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
-    """The `width` of each row's pool with the least `lengths`, in that order."""
-    chosen = np.argpartition(lengths, min(width, lengths.shape[1]) - 1, axis=1)[:, :width]
-    order = np.argsort(np.take_along_axis(lengths, chosen, 1), axis=1, kind="stable")
-    return np.take_along_axis(pool, np.take_along_axis(chosen, order, 1), 1)
-
-
-def all_round(pool: np.ndarray, distance: Distance, width: int) -> np.ndarray:
-    """Near neighbours, and the nearest in each direction that they leave open.
+def in_all_directions(pool: np.ndarray, distance: Distance, width: int) -> np.ndarray:
+    """`[n, width]`: near neighbours, and the nearest in each direction that they leave open.
 
     Those others bridge the gaps between clusters. A direction is closed by a neighbour that is
     nearer to a stop than we are, which needs no coordinates.
     """
-    rows = np.arange(len(pool))
-    lengths = np.where(pool == rows[:, None], np.inf, distance(rows[:, None], pool)).astype(
-        np.float32
-    )
-    still_open, rank = lengths.copy(), lengths.copy()
-    for _ in range(_BRIDGES):
-        column = still_open.argmin(axis=1)
-        found = np.isfinite(still_open[rows, column])
-        rank[rows[found], column[found]] = -1
-        still_open[distance(pool[rows, column][:, None], pool) < lengths] = np.inf
-        still_open[rows, column] = np.inf
-        still_open[lengths == 0] = np.inf
-    chosen = nearest(pool, rank, width)
-    return nearest(chosen, distance(rows[:, None], chosen), width)
+    stops = np.arange(len(pool))
+    lengths = np.where(pool == stops[:, None], np.inf, distance(stops[:, None], pool))
+    lengths = lengths.astype(np.float32)
+    open_lengths = lengths.copy()
+    ranking = lengths.copy()
+    for _ in range(_DIRECTIONS):
+        column = open_lengths.argmin(axis=1)
+        found = np.isfinite(open_lengths[stops, column])
+        ranking[stops[found], column[found]] = -1
+        neighbour = pool[stops, column]
+        open_lengths[distance(neighbour[:, None], pool) < lengths] = np.inf
+        open_lengths[stops, column] = np.inf
+        open_lengths[lengths == 0] = np.inf
+    chosen = _nearest(pool, ranking, width)
+    return _nearest(chosen, distance(stops[:, None], chosen), width)
 
 
-def first_tour(near: np.ndarray, distance: Distance, start: int) -> np.ndarray:
-    """Always on to the nearest stop that is left, which is usually one of `near`."""
-    lists, left, tour = near.tolist(), np.ones(len(near), bool), [start]
-    for _ in range(len(near) - 1):
-        left[tour[-1]] = False
-        following = next((stop for stop in lists[tour[-1]] if left[stop]), None)
+def nearest_customers(pool: np.ndarray, distance: Distance, width: int) -> np.ndarray:
+    """`[n, width]`: each stop itself, then the nearest there and back, but for the depot."""
+    stops = np.arange(len(pool))[:, None]
+    depot = len(pool) - 1
+    lengths = (distance(stops, pool) + distance(pool, stops)) / 2
+    lengths[(pool == depot) | (pool == stops)] = np.inf
+    lists = np.hstack([stops, _nearest(pool, lengths, width - 1)])
+    return np.pad(lists, ((0, 0), (0, width - lists.shape[1])), "edge")
+
+
+def nearest_neighbour_tour(neighbours: np.ndarray, distance: Distance, start: int) -> np.ndarray:
+    """Always on to the nearest stop that is left, which is usually among the `neighbours`."""
+    lists = neighbours.tolist()
+    unvisited = np.ones(len(lists), bool)
+    tour = [start]
+    for _ in range(len(lists) - 1):
+        here = tour[-1]
+        unvisited[here] = False
+        following = next((stop for stop in lists[here] if unvisited[stop]), None)
         if following is None:
-            rest = np.flatnonzero(left)
-            following = int(rest[distance(np.array(tour[-1]), rest).argmin()])
+            rest = np.flatnonzero(unvisited)
+            following = int(rest[distance(np.array(here), rest).argmin()])
         tour.append(following)
     return np.array(tour)
+
+
+def _nearest(pool: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+    """The `width` of each row's pool with the least `lengths`, in that order."""
+    chosen = np.argpartition(lengths, min(width, lengths.shape[1]) - 1, axis=1)[:, :width]
+    order = np.argsort(np.take_along_axis(lengths, chosen, 1), axis=1, kind="stable")
+    return np.take_along_axis(pool, np.take_along_axis(chosen, order, 1), 1)

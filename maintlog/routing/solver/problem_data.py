@@ -7,8 +7,10 @@ from jax import Array
 
 from maintlog.core.xla.sequential import at, read
 
+AXES = 3
 
-class Landscape(NamedTuple):
+
+class ProblemData(NamedTuple):
     """Distances and neighbours. It has either `matrix` or `points`.
 
     Attributes:
@@ -24,15 +26,16 @@ class Landscape(NamedTuple):
     neighbours: Array
 
     def distance(self, start: Array, end: Array) -> Array:
+        """The `int32` distance between two stops. Between points it is rounded up."""
         # Two bare reads of a large array would keep jax 0.12 from making one kernel of the search.
-        return read(Landscape._distance, self, start, end)
+        return read(ProblemData._distance, self, start, end)
 
     def _distance(self, start: Array, end: Array) -> Array:
         if self.matrix is not None:
             return at(self.matrix, start * self.stops + end)
         assert self.points is not None
         squares = sum(
-            (at(self.points, 3 * start + axis) - at(self.points, 3 * end + axis)) ** 2
-            for axis in range(3)
+            (at(self.points, AXES * start + axis) - at(self.points, AXES * end + axis)) ** 2
+            for axis in range(AXES)
         )
         return jnp.sqrt(squares).astype(jnp.int32) + 1

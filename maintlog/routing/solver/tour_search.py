@@ -1,238 +1,313 @@
-"""The search for one symmetric tour: 3-opt on neighbour lists, between double-bridge kicks."""
+"""The search for one symmetric tour: 3-opt on neighbour lists, between double-bridge kicks.
+
+Its variables are those of a `sequential.Machine`, `m`:
+
+tour, position                    the nodes in order, and each node's place among them
+accepted_tour, accepted_position  the same for the last local optimum that was accepted
+best, gap                         the best tour, and the accepted one's excess over it
+queue, queue_head, queue_size     a ring of the nodes at which to look for a move
+is_queued                         whether each node is in it: the inverse of don't-look bits
+flips, flip_count                 the move that is planned
+length_change                     since the accepted tour
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from maintlog.core.xla.sequential import Cells, Machine, at
-from maintlog.routing.solver.problem_data import Landscape
+from maintlog.routing.solver.problem_data import ProblemData
 
 NEIGHBOURS = 8
-LEAST_STOPS = 10
+MIN_STOPS = 10
+"""Smaller tours go to `route_search`, as this search needs full neighbour lists."""
 
-_LONGEST_WALK = 24
+_Flip: TypeAlias = tuple[Array, Array, Array]
+"""`(a, b, c)`: reverse the path from `b`, which is next to `a`, to `c`."""
+
+_CUTS = 4  # Of a double bridge, which also takes so many flips.
+_SORTING_NETWORK = ((0, 1), (2, 3), (0, 2), (1, 3), (1, 2))
+_MAX_WALK = 24  # Steps among neighbours between two cuts. Short walks keep a kick local.
+_EQUAL_TOUR_ODDS = 4  # Most kicks lead back to the same tour, so one in so many is copied.
 
 
-def first_state(tour: np.ndarray, size: int, seed: int) -> dict[str, np.ndarray]:
-    """`gap` is the kept tour's excess over the best, `queue` a ring of the nodes to look at."""
-    order, place, waiting = (
-        np.pad(array, (0, size - len(tour))).astype(np.int32)
-        for array in (tour, np.argsort(tour), np.ones(len(tour)))
-    )
-    scalars = {"random": seed, "gap": 0, "head": 0, "queued": len(tour)}
+def initial_state(tour: np.ndarray, size: int, seed: int) -> dict[str, np.ndarray]:
+    """The variables for a first tour, with all its nodes queued, padded for `size` stops."""
+
+    def pad(array: np.ndarray) -> np.ndarray:
+        return np.pad(array, (0, size - len(tour))).astype(np.int32)
+
+    scalars = {"random": seed, "gap": 0, "queue_head": 0, "queue_size": len(tour)}
     return {
-        **dict.fromkeys(("tour", "kept_tour", "best", "queue"), order),
-        **dict.fromkeys(("place", "kept_place"), place),
-        "waiting": waiting,
-        "flips": np.zeros(12, np.int32),
+        **dict.fromkeys(("tour", "accepted_tour", "best", "queue"), pad(tour)),
+        **dict.fromkeys(("position", "accepted_position"), pad(np.argsort(tour))),
+        "is_queued": pad(np.ones(len(tour))),
+        "flips": np.zeros(3 * _CUTS, np.int32),
         **{name: np.array(value, np.int32) for name, value in scalars.items()},
     }
 
 
 def search(
-    state: dict[str, Array], land: Landscape, rules: None, kicks: Array, heat: Array
+    state: dict[str, Array], data: ProblemData, rules: None, iterations: Array, temperature: Array
 ) -> dict[str, Array]:
-    """Anneals over local optima, at the temperature `heat`. The first descent has no kick."""
+    """Anneals over local optima. Each iteration is a kick and a descent; the first has no kick."""
     m = Machine(state)
-    tours = _Tours(m, land)
+    moves = _TourMoves(m, data)
 
-    @m.repeat("kick", kicks)
+    @m.repeat("iteration", iterations)
     def _() -> None:
-        m.change, m.planned, fresh = 0, 0, m.queued > 0
-        m.when(~fresh)(tours.kick)
+        m.length_change = 0
+        m.flip_count = 0
+        is_first = m.queue_size > 0
+        m.when(~is_first)(moves.plan_kick)
 
-        @m.loop(lambda: (m.queued > 0) | (m.planned > 0))
+        @m.loop(lambda: (m.queue_size > 0) | (m.flip_count > 0))
         def _() -> None:
-            tours.flip()
-            tours.improve()
+            moves.make_flips()
+            moves.plan_improvement()
 
-        accepted = fresh | (m.change <= heat * m.exponential())
+        accepted = is_first | (m.length_change <= temperature * m.exponential())
+        may_differ = (m.length_change != 0) | (m.below(_EQUAL_TOUR_ODDS) == 0) | is_first
 
-        # Most kicks lead back to the same tour, which need not be kept again.
-        @m.when(accepted & ((m.change != 0) | (m.below(4) == 0) | fresh))
+        @m.when(accepted & may_differ)
         def _() -> None:
-            m.kept_tour, m.kept_place = Cells(m.tour.array), Cells(m.place.array)
-            m.gap = jnp.where(fresh, -1, m.gap + m.change)
+            m.accepted_tour = Cells(m.tour.array)
+            m.accepted_position = Cells(m.position.array)
+            m.gap = jnp.where(is_first, -1, m.gap + m.length_change)
 
             @m.when(m.gap < 0)
             def _() -> None:
-                m.best, m.gap = Cells(m.tour.array), 0
+                m.best = Cells(m.tour.array)
+                m.gap = 0
 
         @m.when(~accepted)
         def _() -> None:
-            m.tour, m.place = Cells(m.kept_tour.array), Cells(m.kept_place.array)
+            m.tour = Cells(m.accepted_tour.array)
+            m.position = Cells(m.accepted_position.array)
 
     return {name: m.variables()[name] for name in state}
 
 
-class _Tours:
-    """Moves on `m.tour`, where `m.place` is each node's position.
+class _TourMoves:
+    """Moves on `m.tour`. Each is planned as a few flips, so that one piece of code makes all."""
 
-    A move is planned as a few flips `(a, b, c)`: reverse the path from `b`, next to `a`, to `c`.
-    """
+    def __init__(self, m: Machine, data: ProblemData) -> None:
+        self.m = m
+        self.data = data
+        self.count = data.stops
+        self.distance = data.distance
 
-    def __init__(self, m: Machine, land: Landscape) -> None:
-        self.m, self.land, self.count, self.distance = m, land, land.stops, land.distance
-
-    def wrap(self, position: Array) -> Array:
-        position = jnp.where(position < 0, position + self.count, position)
-        return jnp.where(position >= self.count, position - self.count, position)
-
-    def beside(self, position: Array, step: Array | int) -> Array:
-        return self.m.tour[self.wrap(position + step)]
-
-    def plan(self, flips: list[tuple[Array, Array, Array]], count: Array | int) -> None:
-        for index, node in enumerate(node for flip in flips for node in flip):
-            self.m.flips[index] = node
-        self.m.planned = count
-
-    def flip(self) -> None:
-        """Makes the planned flips, each on the shorter side, and queues the nodes at their ends."""
+    def make_flips(self) -> None:
+        """Makes the planned flips, and queues the nodes at their ends."""
         m = self.m
 
-        @m.repeat("made", m.planned)
+        @m.repeat("flip", m.flip_count)
         def _() -> None:
-            a, b, c = (m.place[m.flips[3 * m.made + index]] for index in range(3))
-            forward = self.wrap(a + 1) == b
-            first, last = jnp.where(forward, b, c), jnp.where(forward, c, b)
-            length = self.wrap(last - first) + 1
+            a, b, c = (m.position[m.flips[3 * m.flip + index]] for index in range(3))
+            is_forward = self._wrap(a + 1) == b
+            first = jnp.where(is_forward, b, c)
+            last = jnp.where(is_forward, c, b)
 
             @m.repeat("end", 4)
             def _() -> None:
-                node = self.beside(jnp.where(m.end < 2, first - 1, last), m.end & 1)
-                m.queue[self.wrap(m.head + m.queued)] = jnp.where(
-                    m.waiting[node], m.queue[m.head], node
-                )
-                m.queued += 1 - m.waiting[node]
-                m.waiting[node] = 1
+                cut = jnp.where(m.end < 2, first - 1, last)
+                self._enqueue(self._node_at(cut + (m.end & 1)))
 
-            inner = 2 * length <= self.count
-            m.left = jnp.where(inner, first, self.wrap(last + 1))
-            m.right = jnp.where(inner, last, self.wrap(first - 1))
+            self._reverse(first, last)
 
-            @m.repeat("swap", jnp.where(inner, length, self.count - length) >> 1)
-            def _() -> None:
-                one, other = m.tour[m.left], m.tour[m.right]
-                m.tour[m.left], m.tour[m.right] = other, one
-                m.place[other], m.place[one] = m.left, m.right
-                m.left = jnp.where(m.left + 1 == self.count, 0, m.left + 1)
-                m.right = jnp.where(m.right == 0, self.count, m.right) - 1
+        m.flip_count = 0
 
-        m.planned = 0
-
-    def improve(self) -> None:
+    def plan_improvement(self) -> None:
         """Plans the first move of two or three edges that shortens the tour at a queued node.
 
         In Lin and Kernighan's terms it removes t1-t2, t3-t4, t5-t6 and adds t2-t3, t4-t5, t6-t1.
+        By their gain criterion, an edge is added only while the edges removed are longer in sum.
         """
         m, distance = self.m, self.distance
-        t2 = m.queue[m.head]
-        m.waiting[t2] = 0
-        m.head, m.queued, m.way = self.wrap(m.head + 1), m.queued - 1, 1
-        start = m.place[t2]
+        t2 = self._dequeue()
+        start = m.position[t2]
+        m.direction = 1  # Then -1. It leads from t1 to t2.
 
-        def neighbours(node: Array, credit: Array, name: str) -> tuple:
-            """A loop over those that leave some of `credit`, until a move is planned."""
-            setattr(m, name, node * NEIGHBOURS)
-
-            def other() -> Array:
-                return at(self.land.neighbours, getattr(m, name))
-
-            def going() -> Array:
-                listed = getattr(m, name) < (node + 1) * NEIGHBOURS
-                return listed & (distance(node, other()) < credit) & (m.planned == 0)
-
-            return m.loop(going), other
-
-        @m.loop(lambda: (m.way > -2) & (m.planned == 0))
+        @m.loop(lambda: (m.direction >= -1) & (m.flip_count == 0))
         def _() -> None:
-            way = m.way
-            t1 = self.beside(start, -way)
-            thirds, third = neighbours(t2, first_credit := distance(t1, t2), "third")
+            direction = m.direction
+            t1 = self._node_at(start - direction)
+            first_edge = distance(t1, t2)
 
-            @thirds
-            def _() -> None:
-                t3, m.side = third(), -1
-                middle, gain = m.place[t3], first_credit - distance(t2, t3)
-                reach = self.wrap((middle - start) * way)
+            @self._for_neighbours("third", t2, first_edge)
+            def _(t3: Array) -> None:
+                t3_position = m.position[t3]
+                first_gain = first_edge - distance(t2, t3)
+                t3_offset = self._wrap((t3_position - start) * direction)
+                m.side = -1  # Then 1. At -1, t4 is on t2's side of t3.
 
-                @m.loop(lambda: (m.side < 2) & (m.planned == 0))
+                @m.loop(lambda: (m.side <= 1) & (m.flip_count == 0))
                 def _() -> None:
-                    t4, closes = self.beside(middle, m.side * way), m.side < 0
-                    credit = gain + distance(t3, t4)
-                    saving = credit - distance(t4, t1)
+                    t4 = self._node_at(t3_position + m.side * direction)
+                    is_two_opt = m.side < 0
+                    gain = first_gain + distance(t3, t4)
+                    two_opt_gain = gain - distance(t4, t1)
 
-                    @m.when(closes & (saving > 0))
+                    @m.when(is_two_opt & (two_opt_gain > 0))
                     def _() -> None:
-                        self.plan([(t1, t2, t4)], 1)
-                        m.change -= saving
+                        self._plan([(t1, t2, t4)], 1)
+                        m.length_change -= two_opt_gain
 
-                    fifths, fifth = neighbours(t4, jnp.where(t4 == t2, 0, credit), "fifth")
-
-                    @fifths
-                    def _() -> None:
-                        self._close((t1, t2, t3, t4, fifth()), credit, start, reach, way, closes)
-                        m.fifth += 1
+                    @self._for_neighbours("fifth", t4, jnp.where(t4 == t2, 0, gain))
+                    def _(t5: Array) -> None:
+                        nodes = (t1, t2, t3, t4, t5)
+                        self._try_three_opt(nodes, gain, start, t3_offset, direction, is_two_opt)
 
                     m.side += 2
 
-                m.third += 1
+            m.direction -= 2
 
-            m.way -= 2
+    def plan_kick(self) -> None:
+        """Plans a double bridge, cut at four nodes of a random walk among neighbours."""
+        cuts = self._random_cuts()
+        a = [self._node_at(cut) for cut in cuts]
+        b = [self._node_at(cut + 1) for cut in cuts]
+        flips = [(a[0], b[0], a[3]), (a[0], a[3], b[2]), (a[3], a[2], b[1]), (a[2], a[1], b[0])]
+        self._plan(flips, len(flips))
+        self.m.length_change = sum(
+            self.distance(a[cut], b[(cut + 2) % _CUTS]) - self.distance(a[cut], b[cut])
+            for cut in range(_CUTS)
+        )
 
-    def _close(
+    def _try_three_opt(
         self,
         nodes: tuple[Array, ...],
-        credit: Array,
+        gain: Array,
         start: Array,
-        reach: Array,
-        way: Array,
-        closes: Array,
+        t3_offset: Array,
+        direction: Array,
+        is_two_opt: Array,
     ) -> None:
-        """Tries both choices of t6. `closes` says whether t4 is on t2's side of t3."""
-        m, distance, (t1, t2, t3, t4, t5) = self.m, self.distance, nodes
-        position = m.place[t5]
-        offset = self.wrap((position - start) * way)
-        ahead, behind = self.beside(position, way), self.beside(position, -way)
-        may_go_back = jnp.where(closes, offset > reach, (offset <= reach) & (offset > 0))
-        gain = credit - distance(t4, t5)
-        forth = jnp.where(offset < reach, gain + distance(t5, ahead) - distance(t1, ahead), 0)
-        back = jnp.where(may_go_back, gain + distance(t5, behind) - distance(t1, behind), 0)
+        """Tries both choices of t6. Offsets count from t2, at `start`, in the `direction`."""
+        m, distance = self.m, self.distance
+        t1, t2, t3, t4, t5 = nodes
+        position = m.position[t5]
+        offset = self._wrap((position - start) * direction)
+        ahead = self._node_at(position + direction)
+        behind = self._node_at(position - direction)
+        # The other choices would split the tour in two.
+        may_go_ahead = offset < t3_offset
+        may_go_back = jnp.where(
+            is_two_opt, offset > t3_offset, (offset <= t3_offset) & (offset > 0)
+        )
+        gain = gain - distance(t4, t5)
+        gain_ahead = jnp.where(may_go_ahead, gain + distance(t5, ahead) - distance(t1, ahead), 0)
+        gain_behind = jnp.where(may_go_back, gain + distance(t5, behind) - distance(t1, behind), 0)
 
-        @m.when(jnp.maximum(forth, back) > 0)
+        @m.when(jnp.maximum(gain_ahead, gain_behind) > 0)
         def _() -> None:
-            swap = ~closes & (forth > back)  # Two stretches change places; else both are reversed.
-            t6 = jnp.where(forth > back, ahead, behind)
-            turned = jnp.where(closes, t4, jnp.where(swap, t3, t6))
-            second = [
-                jnp.where(closes | swap, *pair) for pair in ((t1, t2), (turned, t5), (t6, t3))
-            ]
-            self.plan([(t1, t2, turned), tuple(second), (t3, t5, t2)], 2 + swap)  # type: ignore[list-item]
-            m.change -= jnp.maximum(forth, back)
-
-    def kick(self) -> None:
-        """Plans a double bridge, cut at four nodes of a random walk among neighbours."""
-        m, cuts = self.m, []
-        m.node, steps = m.below(self.count), 1 + m.below(_LONGEST_WALK)
-        for _cut in range(4):
-
-            @m.repeat("step", steps)
-            def _() -> None:
-                m.node = at(self.land.neighbours, m.node * NEIGHBOURS + m.below(NEIGHBOURS))
-
-            cuts.append(m.place[m.node])
-        for low, high in ((0, 1), (2, 3), (0, 2), (1, 3), (1, 2)):
-            cuts[low], cuts[high] = (
-                jnp.minimum(cuts[low], cuts[high]),
-                jnp.maximum(cuts[low], cuts[high]),
+            goes_ahead = gain_ahead > gain_behind
+            t6 = jnp.where(goes_ahead, ahead, behind)
+            # Two segments change places, which takes a third flip. Else both are reversed.
+            swaps_segments = ~is_two_opt & goes_ahead
+            first_end = jnp.where(is_two_opt, t4, jnp.where(swaps_segments, t3, t6))
+            flips_at_t1 = is_two_opt | swaps_segments
+            second_flip = (
+                jnp.where(flips_at_t1, t1, t2),
+                jnp.where(flips_at_t1, first_end, t5),
+                jnp.where(flips_at_t1, t6, t3),
             )
-        for index in range(4):
-            least = cuts[index - 1] + 1 if index else 0
-            cuts[index] = jnp.clip(cuts[index], least, self.count - 4 + index)
-        a, b = ([self.beside(cut, step) for cut in cuts] for step in (0, 1))
-        self.plan(
-            [(a[0], b[0], a[3]), (a[0], a[3], b[2]), (a[3], a[2], b[1]), (a[2], a[1], b[0])], 4
-        )
-        m.change = sum(
-            self.distance(a[i], b[(i + 2) % 4]) - self.distance(a[i], b[i]) for i in range(4)
-        )
+            self._plan([(t1, t2, first_end), second_flip, (t3, t5, t2)], 2 + swaps_segments)
+            m.length_change -= jnp.maximum(gain_ahead, gain_behind)
+
+    def _for_neighbours(
+        self, counter: str, node: Array, gain: Array
+    ) -> Callable[[Callable[[Array], None]], None]:
+        """A decorator: runs on each neighbour that is nearer than `gain`, until a move is found."""
+        m = self.m
+
+        def neighbour() -> Array:
+            return at(self.data.neighbours, getattr(m, counter))
+
+        def goes_on() -> Array:
+            is_listed = getattr(m, counter) < (node + 1) * NEIGHBOURS
+            return is_listed & (self.distance(node, neighbour()) < gain) & (m.flip_count == 0)
+
+        def run(body: Callable[[Array], None]) -> None:
+            def visit() -> None:
+                body(neighbour())
+                setattr(m, counter, getattr(m, counter) + 1)
+
+            setattr(m, counter, node * NEIGHBOURS)
+            m.loop(goes_on)(visit)
+
+        return run
+
+    def _random_cuts(self) -> list[Array]:
+        """Four distinct positions, in rising order."""
+        m = self.m
+        m.node = m.below(self.count)
+        walk_length = 1 + m.below(_MAX_WALK)
+
+        def walk() -> None:
+            m.node = at(self.data.neighbours, m.node * NEIGHBOURS + m.below(NEIGHBOURS))
+
+        cuts = []
+        for _ in range(_CUTS):
+            m.repeat("step", walk_length)(walk)
+            cuts.append(m.position[m.node])
+        for low, high in _SORTING_NETWORK:
+            pair = cuts[low], cuts[high]
+            cuts[low] = jnp.minimum(*pair)
+            cuts[high] = jnp.maximum(*pair)
+        for index in range(_CUTS):
+            earliest = cuts[index - 1] + 1 if index else 0
+            cuts[index] = jnp.clip(cuts[index], earliest, self.count - _CUTS + index)
+        return cuts
+
+    def _reverse(self, first: Array, last: Array) -> None:
+        """Reverses the positions from `first` to `last`, or the rest if that is shorter."""
+        m = self.m
+        length = self._wrap(last - first) + 1
+        is_shorter = 2 * length <= self.count
+        m.left = jnp.where(is_shorter, first, self._wrap(last + 1))
+        m.right = jnp.where(is_shorter, last, self._wrap(first - 1))
+
+        @m.repeat("swap", jnp.where(is_shorter, length, self.count - length) >> 1)
+        def _() -> None:
+            left_node = m.tour[m.left]
+            right_node = m.tour[m.right]
+            m.tour[m.left] = right_node
+            m.tour[m.right] = left_node
+            m.position[right_node] = m.left
+            m.position[left_node] = m.right
+            m.left = jnp.where(m.left + 1 == self.count, 0, m.left + 1)
+            m.right = jnp.where(m.right == 0, self.count, m.right) - 1
+
+    def _enqueue(self, node: Array) -> None:
+        """Has no branch. For a queued node it writes the head, where a full ring wraps round."""
+        m = self.m
+        entry = jnp.where(m.is_queued[node], m.queue[m.queue_head], node)
+        m.queue[self._wrap(m.queue_head + m.queue_size)] = entry
+        m.queue_size += 1 - m.is_queued[node]
+        m.is_queued[node] = 1
+
+    def _dequeue(self) -> Array:
+        m = self.m
+        node = m.queue[m.queue_head]
+        m.is_queued[node] = 0
+        m.queue_head = self._wrap(m.queue_head + 1)
+        m.queue_size -= 1
+        return node
+
+    def _plan(self, flips: list[_Flip], count: Array | int) -> None:
+        """Stores the flips, of which the first `count` will be made."""
+        for index, node in enumerate(node for flip in flips for node in flip):
+            self.m.flips[index] = node
+        self.m.flip_count = count
+
+    def _node_at(self, position: Array) -> Array:
+        return self.m.tour[self._wrap(position)]
+
+    def _wrap(self, position: Array) -> Array:
+        """Modulo the tour's size, for a position at most one lap out, without a division."""
+        position = jnp.where(position < 0, position + self.count, position)
+        return jnp.where(position >= self.count, position - self.count, position)
