@@ -11,9 +11,17 @@ from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, write_text
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.routing.problem.definition import Problem
-from maintlog.routing.problem.metrics import GREAT_CIRCLE
-from maintlog.routing.problem.solution import Solution
+from maintlog.routing.problem.metrics import GEOGRAPHIC
+from maintlog.routing.problem.solution import LOAD_DECIMALS, Solution
 from maintlog.routing.problem.stops import Stops
+
+_ROUTE_PROPERTIES = {  # GeoJSON's names for the columns of a route's last row.
+    "problem": "problem",
+    "route": "route",
+    "distance": "distance",
+    "load": "load",
+    "arrival": "duration",
+}
 
 
 def check_output(path: PathLike, problems: Sequence[Problem]) -> None:
@@ -23,63 +31,66 @@ def check_output(path: PathLike, problems: Sequence[Problem]) -> None:
         raise InputError(f"{path}: a {suffix} file holds one solution, not {len(problems)}")
     if suffix == ".tour" and not problems[0].single:
         raise InputError(f"{path}: a .tour file holds one tour; use .sol for several routes")
-    if suffix == ".geojson" and any(
-        one.stops.metric not in (GREAT_CIRCLE, "GEO") for one in problems
-    ):
+    is_geographic = all(problem.stops.metric in GEOGRAPHIC for problem in problems)
+    if suffix == ".geojson" and not is_geographic:
         raise InputError(f"{path}: GeoJSON needs stops with a latitude and a longitude")
 
 
 def write_solutions(path: PathLike, solutions: Sequence[Solution]) -> None:
-    """Writes `.tour`, `.sol`, `.geojson`, or a table with a row for each visit and each return."""
+    """Writes routes to a file.
+
+    Args:
+        path: Its suffix chooses the format. `.tour` is TSPLIB's, for one tour; `.sol` is CVRPLIB's,
+            for one solution; `.geojson` needs latitudes and longitudes. `.csv`, `.tsv` and `.xlsx`
+            give a table, with a row for each visit and each return to the depot.
+        solutions: Results of `solve`.
+
+    Raises:
+        InputError: If the format cannot hold these solutions.
+    """
     check_output(path, [solution.problem for solution in solutions])
     suffix = Path(path).suffix.lower()
     if suffix in (".tour", ".sol"):
-        write_text(path, "\n".join([*(_tour if suffix == ".tour" else _sol)(solutions[0]), ""]))
+        lines = _tour_lines(solutions[0]) if suffix == ".tour" else _sol_lines(solutions[0])
+        write_text(path, "\n".join(lines) + "\n")
     elif suffix == ".geojson":
         features = [feature for solution in solutions for feature in _features(solution)]
         write_text(path, json.dumps({"type": "FeatureCollection", "features": features}) + "\n")
     else:
         rows = [row for solution in solutions for route in _visits(solution) for row in route]
         headings = list(dict.fromkeys(heading for row in rows for heading in row))
-        write_table(
-            path, headings, [[row.get(heading, "") for heading in headings] for row in rows]
-        )
+        cells = [[row.get(heading, "") for heading in headings] for row in rows]
+        write_table(path, headings, cells)
 
 
-def _tour(solution: Solution) -> list[str]:
-    stops, (ring,) = solution.problem.stops, solution.rings
-    nodes = solution.routes[0] if isinstance(stops.ids[0], int) and min(stops.ids) else ring + 1
+def _tour_lines(solution: Solution) -> list[str]:
+    stops = solution.problem.stops
+    has_tsplib_ids = isinstance(stops.ids[0], int) and min(stops.ids) != 0
+    nodes = solution.routes[0] if has_tsplib_ids else solution.rings[0] + 1
     head = [f"NAME : {stops.name}.tour", "TYPE : TOUR", f"DIMENSION : {len(nodes)}", "TOUR_SECTION"]
     return [*head, *map(str, nodes), "-1", "EOF"]
 
 
-def _sol(solution: Solution) -> list[str]:
+def _sol_lines(solution: Solution) -> list[str]:
     """As in CVRPLIB, the depot is 0 and the customers count from 1 in the file's order."""
-    numbers = (route + (route < solution.problem.depot) for route in solution.visits)
-    lines = [
-        f"Route #{index}: {' '.join(map(str, route))}" for index, route in enumerate(numbers, 1)
-    ]
+    lines = []
+    for number, route in enumerate(solution.visits, 1):
+        customers = route + (route < solution.problem.depot)
+        lines.append(f"Route #{number}: {' '.join(map(str, customers))}")
     return [*lines, f"Cost {solution.cost}"]
 
 
 def _visits(solution: Solution) -> Iterator[list[dict[str, Any]]]:
     """Each route's rows. The last is the return to the depot, and so holds the route's totals."""
-    problem, stops = solution.problem, solution.problem.stops
-    given, whole = _given_columns(stops), stops.whole
+    stops = solution.problem.stops
+    given = _given_columns(stops)
+    distance_type = np.int64 if stops.whole else np.float64
     for number, ring in enumerate(solution.rings, 1):
-        nodes, legs = np.append(ring, ring[0]), np.append(0, stops.legs(ring))
-        legs = legs.astype(np.int64) if whole else legs
-        columns = {"leg": legs, "distance": legs.cumsum()}
-        if problem.speed:
-            columns["arrival"] = legs.cumsum() / problem.speed + np.append(
-                0, problem.service[ring].cumsum()
-            )
-        if stops.demand is not None:
-            columns["load"] = problem.demand[nodes].cumsum().round(12)
+        totals = _running_totals(solution.problem, ring, distance_type)
         rows = []
-        for order, node in enumerate(nodes):
+        for order, node in enumerate(np.append(ring, ring[0])):
             row = {"problem": stops.name, "route": number, "order": order, "id": stops.ids[node]}
-            row |= {name: column[order].item() for name, column in columns.items()}
+            row |= {name: column[order].item() for name, column in totals.items()}
             for heading, cells in given:
                 while heading in row:
                     heading += " (given)"
@@ -88,10 +99,25 @@ def _visits(solution: Solution) -> Iterator[list[dict[str, Any]]]:
         yield rows
 
 
+def _running_totals(
+    problem: Problem, ring: np.ndarray, distance_type: type
+) -> dict[str, np.ndarray]:
+    """The columns that are computed, from the depot round to the depot again."""
+    legs: np.ndarray = np.append(0, problem.stops.legs(ring)).astype(distance_type)
+    columns = {"leg": legs, "distance": legs.cumsum()}
+    if problem.speed:
+        earlier_service = np.append(0, problem.service[ring].cumsum())
+        columns["arrival"] = legs.cumsum() / problem.speed + earlier_service
+    if problem.stops.demand is not None:
+        demand = problem.demand[np.append(ring, ring[0])]
+        columns["load"] = demand.cumsum().round(LOAD_DECIMALS)
+    return columns
+
+
 def _given_columns(stops: Stops) -> list[tuple[str, list]]:
-    axes = ("lat", "lon") if stops.metric in (GREAT_CIRCLE, "GEO") else "xyz"
+    axes = ("lat", "lon") if stops.metric in GEOGRAPHIC else ("x", "y", "z")
     columns = [] if stops.coords is None else list(zip(axes, stops.coords.T, strict=False))
-    columns += [(name, getattr(stops, name)) for name in ("demand", "service")]
+    columns += [("demand", stops.demand), ("service", stops.service)]
     numbers = [
         (name, np.nan_to_num(values).tolist()) for name, values in columns if values is not None
     ]
@@ -100,18 +126,21 @@ def _given_columns(stops: Stops) -> list[tuple[str, list]]:
 
 def _features(solution: Solution) -> Iterator[dict[str, Any]]:
     """A line for each route, with its totals, and a point for each visit."""
-    places = solution.problem.stops.on_map()
-    assert places is not None
-    places = np.c_[np.where(places[:, 0] > 180, places[:, 0] - 360, places[:, 0]), places[:, 1]]
+    on_map = solution.problem.stops.on_map()
+    assert on_map is not None
+    longitude, latitude = on_map.T
+    places = np.column_stack([np.where(longitude > 180, longitude - 360, longitude), latitude])
 
     def feature(kind: str, coordinates: np.ndarray, properties: dict[str, Any]) -> dict[str, Any]:
         geometry = {"type": kind, "coordinates": coordinates.tolist()}
         return {"type": "Feature", "geometry": geometry, "properties": properties}
 
-    for ring, rows in zip(solution.rings, _visits(solution), strict=True):
-        names = {name: name for name in ("problem", "route", "distance", "load")}
-        names["arrival"] = "duration"
-        totals = {new: rows[-1][old] for old, new in names.items() if old in rows[-1]}
+    for index, (ring, rows) in enumerate(zip(solution.rings, _visits(solution), strict=True)):
+        *visits, last = rows
+        totals = {
+            name: last[column] for column, name in _ROUTE_PROPERTIES.items() if column in last
+        }
         yield feature("LineString", places[np.append(ring, ring[0])], totals)
-        for node, row in list(zip(ring, rows, strict=False))[rows[0]["route"] > 1 :]:
+        first_point = 0 if index == 0 else 1  # The depot is drawn once.
+        for node, row in zip(ring[first_point:], visits[first_point:], strict=True):
             yield feature("Point", places[node], row)

@@ -26,9 +26,19 @@ _COLUMNS = {
 
 
 def read_stops(path: PathLike, matrix: bool = False) -> Stops:
-    """Reads TSPLIB or VRPLIB from `.tsp`, `.atsp` and `.vrp` files, and a table from any other.
+    """Reads the places to visit, with the demands, depot and limits that the file gives.
 
-    With `matrix` the table is a square of distances from row to column, with ids along both edges.
+    Args:
+        path: TSPLIB or VRPLIB if it ends in `.tsp`, `.atsp` or `.vrp`. Any other is a table, with
+            a row for each stop and the columns `x` and `y`, or `lat` and `lon`.
+        matrix: Whether the table is instead a square of distances from row to column, with ids
+            along both edges. One triangle is enough.
+
+    Returns:
+        The stops, in the file's order and units.
+
+    Raises:
+        InputError: If the file cannot be read, or asks for what the solver cannot honour.
     """
     if Path(path).suffix.lower() in (".tsp", ".atsp", ".vrp"):
         return read_tsplib(path)
@@ -81,19 +91,22 @@ def _depot(table: Table, ids: list[str]) -> int | None:
 
 def _read_matrix(path: PathLike) -> Stops:
     table = read_square(path, MAX_MATRIX_STOPS)
-    ids, across = table.ids("id"), table.header[table.columns["id"] + 1 :]
-    if odd := set(ids) ^ set(across) or len(ids) != len(across):
-        fault = (
-            "an id is twice along the top"
-            if odd is True
-            else f"{min(odd)!r} is along one edge only"
+    ids = table.ids("id")
+    first_column = table.columns["id"] + 1
+    across = table.header[first_column:]
+    if unmatched := set(ids) ^ set(across):
+        raise InputError(
+            f"{path}: not a square table of distances: {min(unmatched)!r} is along one edge only"
         )
-        raise InputError(f"{path}: not a square table of distances: {fault}")
-    places = {name: place for place, name in enumerate(across, table.columns["id"] + 1)}
-    matrix = table.numbers(*(places[name] for name in ids), labels=ids, blank=np.nan).copy()
+    if len(ids) != len(across):
+        raise InputError(f"{path}: not a square table of distances: an id is twice along the top")
+    columns = {name: column for column, name in enumerate(across, first_column)}
+    matrix = table.numbers(*(columns[name] for name in ids), labels=ids, blank=np.nan).copy()
     np.fill_diagonal(matrix, 0)
     empty = np.isnan(matrix)
-    if (empty == ~empty.T)[~np.eye(len(ids), dtype=bool)].all():  # Only one triangle is filled in.
+    off_diagonal = ~np.eye(len(ids), dtype=bool)
+    is_one_triangle = (empty != empty.T)[off_diagonal].all()
+    if is_one_triangle:
         matrix = np.where(empty, matrix.T, matrix)
     elif empty.any():
         row, column = np.argwhere(empty)[0]

@@ -10,62 +10,58 @@ from maintlog.routing.formats.stop_files import read_stops
 from maintlog.routing.problem.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
 from maintlog.routing.problem.stops import Stops, as_numbers
 
+_SINGLE_SOURCE = Stops | str | os.PathLike
+
 
 def gather_stops(
     given: Any, columns: dict[str, Any], matrix: bool, lat_lon: bool
 ) -> tuple[list[Stops], bool]:
     """The instances, and whether they were given as a batch."""
-    named = Stops | str | os.PathLike
-    listed = (
-        isinstance(given, list | tuple)
-        and bool(given)
-        and all(isinstance(one, named) for one in given)
-    )
-    if listed or isinstance(given, named):
-        if lat_lon or any(column is not None for column in columns.values()):
-            raise InputError(
-                "demand, service and lat_lon are for arrays; a file has its own columns"
-            )
-        return [
-            one if isinstance(one, Stops) else read_stops(one, matrix)
-            for one in (given if listed else [given])
-        ], listed
-    array = as_numbers(given, "the stops", "solve")
-    if (
-        array.ndim not in (2, 3)
-        or array.shape[-1] != (array.shape[-2] if matrix else 2)
-        or not array.size
-    ):
+    is_batch = isinstance(given, list | tuple)
+    sources = given if is_batch else [given]
+    columns = {name: column for name, column in columns.items() if column is not None}
+    if not (sources and all(isinstance(source, _SINGLE_SOURCE) for source in sources)):
+        array = as_numbers(given, "the stops", "solve")
+        return _from_array(array, columns, matrix, lat_lon), array.ndim == 3
+    if lat_lon or columns:
+        raise InputError("demand, service and lat_lon are for arrays; a file has its own columns")
+    found = [
+        source if isinstance(source, Stops) else read_stops(source, matrix) for source in sources
+    ]
+    return found, is_batch
+
+
+def _from_array(
+    array: np.ndarray, columns: dict[str, Any], matrix: bool, lat_lon: bool
+) -> list[Stops]:
+    has_shape = array.ndim in (2, 3) and array.shape[-1] == (array.shape[-2] if matrix else 2)
+    if not has_shape or not array.size:
         shape = "stops, stops" if matrix else "stops, 2"
         raise InputError(
             f"the stops must have the shape [{shape}] or [instances, {shape}], "
             f"not {list(array.shape)}"
         )
-    batch, rows = array.reshape(-1, *array.shape[-2:]), {}
-    for name, column in columns.items():
-        if column is not None:
-            values = as_numbers(column, name, "solve")
-            if values.shape not in (batch.shape[:2], batch.shape[1:2]):
-                raise InputError(
-                    f"{name} must have one number for each stop, not the shape {list(values.shape)}"
-                )
-            rows[name] = np.broadcast_to(values, batch.shape[:2])
-    metric = MATRIX if matrix else GREAT_CIRCLE if lat_lon else STRAIGHT
-    ids = list(range(batch.shape[1]))
+    batch = array.reshape(-1, *array.shape[-2:])
+    instances, count, _ = batch.shape
+    columns = {name: _per_stop(name, column, instances, count) for name, column in columns.items()}
+    ids = list(range(count))
     found = []
-    for index, one in enumerate(batch):
+    for index, values in enumerate(batch):
         name = f"instance {index}" if array.ndim == 3 else "the stops"
-        own: dict[str, Any] = (
-            {"matrix": one, "limits": {"speed": 1.0}} if matrix else {"coords": one}
+        fields = {field: column[index] for field, column in columns.items()}
+        if matrix:
+            fields |= {"metric": MATRIX, "matrix": values, "limits": {"speed": 1.0}}
+        else:
+            fields |= {"metric": GREAT_CIRCLE if lat_lon else STRAIGHT, "coords": values}
+        found.append(Stops(name, name, ids, **fields))
+    return found
+
+
+def _per_stop(name: str, column: Any, instances: int, count: int) -> np.ndarray:
+    """`[instances, count]`, from a column that all instances share or one for each."""
+    values = as_numbers(column, name, "solve")
+    if values.shape not in ((instances, count), (count,)):
+        raise InputError(
+            f"{name} must have one number for each stop, not the shape {list(values.shape)}"
         )
-        found.append(
-            Stops(
-                name,
-                name,
-                ids,
-                metric,
-                **own,
-                **{key: values[index] for key, values in rows.items()},
-            )
-        )
-    return found, array.ndim == 3
+    return np.broadcast_to(values, (instances, count))
