@@ -15,9 +15,9 @@ from maintlog.rul.drift.model import BLOCK, HistoryModel
 from maintlog.rul.method import ANY, by_member
 from maintlog.rul.survival import network, stacking, trees
 from maintlog.rul.survival.config import HazardSettings
-from maintlog.rul.survival.findings import Findings
 from maintlog.rul.survival.landmarks import hat_functions
 from maintlog.rul.survival.stacking import AGE, CONSTANT, DRIFT, FLOOR, NETWORK, TREES
+from maintlog.rul.survival.statistics import Findings
 from maintlog.rul.survival.weibull import TAIL
 
 _RANGE = (-7.0, 7.0)  # Of an expert's log hazard, so that no one of them can veto the others.

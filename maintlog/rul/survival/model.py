@@ -19,8 +19,8 @@ from maintlog.rul.method import ANY
 from maintlog.rul.survival import network, stacking, transfer, trees
 from maintlog.rul.survival.config import SurvivalConfig
 from maintlog.rul.survival.experts import Experts
-from maintlog.rul.survival.findings import Findings
 from maintlog.rul.survival.stacking import DRIFT, FLOOR, NETWORK
+from maintlog.rul.survival.statistics import Findings
 
 OWN_WEIGHTS = ("hazard", "forests", "stack")
 """The weights that a run of the drift networks alone does not have."""

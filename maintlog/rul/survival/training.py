@@ -24,13 +24,13 @@ from maintlog.rul.features.summaries import EARLY
 from maintlog.rul.method import Job
 from maintlog.rul.survival import stacking, trees
 from maintlog.rul.survival.config import SurvivalConfig
+from maintlog.rul.survival.covariates import ALL_COUNTERS, Signs
 from maintlog.rul.survival.experts import Experts
-from maintlog.rul.survival.findings import Findings, Scaling
 from maintlog.rul.survival.imputation import Imputer
 from maintlog.rul.survival.landmarks import Landmarks, draw_landmarks, interval_weights, outcomes
 from maintlog.rul.survival.model import SurvivalModel
 from maintlog.rul.survival.network import HazardExamples, hazard_loss
-from maintlog.rul.survival.signs import ALL_COUNTERS, Signs
+from maintlog.rul.survival.statistics import Findings, Scaling
 from maintlog.rul.survival.weibull import fit_age_model
 
 _LANDMARKS, _MOST_LANDMARKS, _LANDMARKS_PER_FAILURE = 10_000, 25_000, 25

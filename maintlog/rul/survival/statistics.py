@@ -9,8 +9,8 @@ from maintlog.rul.data.faults import Limits
 from maintlog.rul.distribution import forecast_times
 from maintlog.rul.drift.model import Preparation
 from maintlog.rul.features.conditions import as_matrix
+from maintlog.rul.survival.covariates import Signs
 from maintlog.rul.survival.imputation import Imputer
-from maintlog.rul.survival.signs import Signs
 from maintlog.rul.survival.trees import HORIZONS
 from maintlog.rul.survival.weibull import AgeModel
 
