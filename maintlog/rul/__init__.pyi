@@ -4,6 +4,7 @@ from .data.readings import Layout as Layout
 from .data.readings import read_lives as read_lives
 from .distribution import Forecast as Forecast
 from .drift.config import HistoryConfig as HistoryConfig
+from .drift.model import HistoryModel as HistoryModel
 from .evaluation import Scores as Scores
 from .evaluation import evaluate as evaluate
 from .model import Model as Model
@@ -16,6 +17,7 @@ from .prediction import Prediction as Prediction
 from .prediction import predict as predict
 from .reproduce import reproduce_table as reproduce_table
 from .survival.config import SurvivalConfig as SurvivalConfig
+from .survival.model import SurvivalModel as SurvivalModel
 from .training import Fitted as Fitted
 from .training import adapt as adapt
 from .training import fit as fit
@@ -24,3 +26,4 @@ from .validation import Validation as Validation
 from .validation import cross_validate as cross_validate
 from .validation import validate as validate
 from .windowed.config import WindowConfig as WindowConfig
+from .windowed.model import WindowModel as WindowModel

@@ -1,62 +1,75 @@
-"""What training and prediction ask of a family of models."""
+"""What prediction asks of a family of models, and how one member of an ensemble is chosen."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
+import chex
 import numpy as np
 from jax import Array
 
 from maintlog.core.environment import PyTree
-from maintlog.core.learner import Phase
-from maintlog.rul.data.lives import Input, Lives
+from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import Forecast
 
-ANY, NONE = -1, -2
-"""Judges of a life that no part of a model has learned from, and of one that all of it has."""
-
-
-def by_member(outputs: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """Of `[N, members, ...]` outputs: each row's `asked` member's, or for `ANY` their mean."""
-    chosen = outputs[np.arange(len(outputs)), np.maximum(asked, 0)]
-    chosen[asked < 0] = outputs[asked < 0].mean(axis=1)
-    return chosen
+# These stand in for the number of a life's out-of-fold member. Runs store their values.
+ALL_MEMBERS = -1
+"""No member was trained on the life, so its forecast is the mean of them all."""
+NO_MEMBER = -2
+"""Every member was trained on the life, so it has no out-of-fold forecast."""
 
 
 class Estimator(Protocol):
-    """All of a model but its weights. It is a dataclass, and is stored as plain data."""
+    """All of a model but its weights: the config, the cap and the fitted preprocessing."""
 
-    def initial_weights(self, key: Array) -> PyTree: ...
+    def initial_weights(self, key: Array) -> PyTree:
+        """Fresh weights. Their `errors` stay zero until training has finished."""
 
     def fitted_shapes(self) -> dict[str, PyTree]:
         """The weights that the end of training adds to the `initial_weights`."""
+        return {}
 
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> Forecast:
-        """Of these rows, each from the readings of its life up to and including it.
+        """The distribution of remaining life at some rows, each from no later reading.
 
-        `out_of_fold` names for each life the one member to ask, or is `ANY`.
+        Args:
+            weights: Of a finished training.
+            lives: With the inputs that the model reads.
+            rows: `[R]`, indices of readings in `lives`.
+            out_of_fold: `[L]`, the one member to ask for each life. By default all are averaged.
+
+        Returns:
+            `R` forecasts.
         """
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
-        """`[rows, inputs]`: what each input's change since the first readings adds to life."""
+        """Attributes each forecast to the inputs.
+
+        Args:
+            weights: Of a finished training.
+            lives: With the inputs that the model reads.
+            rows: `[R]`, indices of readings in `lives`.
+
+        Returns:
+            `[R, inputs]`, what each input's change since the first readings adds to remaining life.
+        """
 
 
-class Job(NamedTuple):
-    """A training run, ready to start.
+def members_at(lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None) -> np.ndarray:
+    """`[R]`: the member that forecasts each of `rows`, given each life's `out_of_fold` one."""
+    if out_of_fold is None:
+        return np.full(len(rows), ALL_MEMBERS)
+    return out_of_fold[lives.life[rows]]
 
-    Attributes:
-        inputs: Those that the estimator reads.
-        samples: The default budget.
-        out_of_fold: For each life of the source, the member that does not learn from it.
-        start: Adds to fresh weights what is fitted without gradients.
-        finish: Calibrates the trained weights.
-    """
 
-    estimator: Any
-    inputs: tuple[Input, ...]
-    phases: Sequence[Phase]
-    samples: int
-    out_of_fold: np.ndarray
-    start: Callable[[PyTree], PyTree]
-    finish: Callable[[PyTree], PyTree]
+def select_member(outputs: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Of `[R, members, ...]` outputs: that of each row's `member`, or the mean of all members."""
+    averaged = member < 0
+    selected = outputs[np.arange(len(outputs)), np.maximum(member, 0)]
+    selected[averaged] = outputs[averaged].mean(axis=1)
+    return selected
+
+
+def check_module_output(output: Array, shape: tuple[int | None, ...]) -> None:
+    """Asserts the shape of what a network has returned. None allows any length."""
+    chex.assert_shape(output, shape, custom_message="The module's output has the wrong shape.")

@@ -6,8 +6,8 @@ import pytest
 
 from maintlog import rul
 from maintlog.io.export import export
-from maintlog.rul.data.fingerprints import deal_lives, find_out_of_fold, fingerprints
-from maintlog.rul.method import ANY
+from maintlog.rul.data.fingerprints import assign_folds, find_out_of_fold, unique_fingerprints
+from maintlog.rul.method import ALL_MEMBERS
 from maintlog.rul.survival import trees
 from maintlog.rul.survival.config import TreeSettings
 from maintlog.rul.survival.landmarks import Landmarks
@@ -115,14 +115,19 @@ def test_stored_trees_give_what_lightgbm_gives(monkeypatch):
     monkeypatch.setattr(
         lightgbm, "train", lambda *given: boosters.append(train(*given)) or boosters[-1]
     )
-    signs = np.c_[random.normal(size=(2000, 2)), random.integers(-1, 2, 2000)].astype("f")
-    remaining, rows = random.exponential(np.exp(signs[:, 0] + signs[:, 2])), np.arange(2000)
+    covariates = np.c_[random.normal(size=(2000, 2)), random.integers(-1, 2, 2000)].astype("f")
+    remaining, rows = (
+        random.exponential(np.exp(covariates[:, 0] + covariates[:, 2])),
+        np.arange(2000),
+    )
     landmarks = Landmarks(rows, rows, remaining, rows >= 0, np.ones(2000))
-    forests = trees.grow_forests(TreeSettings(rounds=9), signs, landmarks, rows, [0.2, 1, 3], 0)
-    expected = np.transpose([booster.predict(signs, raw_score=True) for booster in boosters])
+    forests = trees.grow_forests(
+        TreeSettings(rounds=9), covariates, landmarks, rows, [0.2, 1, 3], 0
+    )
+    expected = np.transpose([booster.predict(covariates, raw_score=True) for booster in boosters])
     assert expected.std(axis=0).min() > 0.1
     np.testing.assert_allclose(
-        trees.log_odds(forests, signs).reshape(2000, -1), expected, atol=1e-5
+        trees.log_odds(forests, covariates).reshape(2000, -1), expected, atol=1e-5
     )
 
 
@@ -133,9 +138,9 @@ def test_lives_that_start_alike_keep_their_own_folds_as_they_grow():
     def until(remaining):
         return rul.read_lives({name: own[left >= remaining] for name, own in columns.items()})
 
-    folds = deal_lives(until(5), 8, np.random.default_rng(0))
-    out_of_fold = dict(zip(fingerprints(until(5)), folds, strict=True))
+    folds = assign_folds(until(5), 8, np.random.default_rng(0))
+    out_of_fold = dict(zip(unique_fingerprints(until(5)), folds, strict=True))
     assert np.bincount(folds).tolist() == [3] * 8
     assert find_out_of_fold(out_of_fold, until(0)).tolist() == folds.tolist()
     columns["errors"] *= -1
-    assert set(find_out_of_fold(out_of_fold, until(0))) == {ANY}
+    assert set(find_out_of_fold(out_of_fold, until(0))) == {ALL_MEMBERS}

@@ -9,31 +9,33 @@ import math
 import numpy as np
 
 from maintlog.core.errors import listing
-from maintlog.rul.data.lives import Lives
+from maintlog.rul.data.lives import NO_ROW, Lives
 
 _NINES = (999, 999.9, 9999, 99_999, 999_999)
 _CODES = (*_NINES, *(-code for code in _NINES), -99, -99.9, 32_767, -32_768, 65_535)
 """What loggers write when they have no value."""
 _DEAD = (0, -1)
 """What a dead probe reads. These count as codes where they are rare, and not plain levels."""
-_RARE_SHARE, _LEAST_LEVELS = 0.1, 5
+_RARE_SHARE, _LEAST_LEVELS = 0.1, 5  # Of the readings; and the values that the sensor must take.
 
 _CODE_MARGIN, _SPIKE_MARGIN, _WILD_MARGIN = 0.1, 1.0, 5.0  # In widths of the sensor's range.
-_LEAP_STEPS = 5  # A leap is this many times a step that nine in ten stay below.
+_LEAP_STEPS, _STEP_QUANTILE = 5, 0.9  # A leap is so many times a step that most stay below.
 _NEVER_READ = 0.003  # If fewer readings than this come to a code gently, no true one does.
 _STUCK_CHANCE, _LEAST_REPEATS = 1e-8, 5  # A run of equal readings that is less likely is stuck.
 _ROBUST_QUANTILES = (0.02, 0.98)
-_LIVES_FOR_EACH_OUTLIER = 40  # The most extreme of so many lives does not widen the range.
-# Odd readings are signs, and no faults, if they crowd into the last rows before failures.
-_LAST_ROWS, _CROWDING, _LEAST_SIGNS = 5, 4, 5
+# The most extreme of so many lives does not widen the range.
+_LIVES_FOR_EACH_OUTLIER, _MOST_OUTLIERS = 40, 2
+# Odd readings are precursors, and no faults, if they crowd into the last rows before failures.
+_LAST_ROWS, _CROWDING, _LEAST_PRECURSORS = 5, 4, 5
 
 
 @dataclasses.dataclass(frozen=True)
 class Limits:
-    """What one input's sound readings looked like in training.
+    """What one input's sound readings looked like in training. Runs store these names.
 
     Attributes:
-        low: With `high`, their range.
+        low: The bottom of their range.
+        high: Its top.
         leap: A change from one reading to the next that is too large to be usual.
         continuous: Whether most readings differ from the one before, unlike a counter's.
         new: What the sensor usually reads on a new unit.
@@ -84,92 +86,141 @@ def find_faults(lives: Lives, limits: tuple[Limits, ...]) -> np.ndarray:
     return certain | (spikes & (wild | alone))
 
 
-def without_faults(lives: Lives, faults: np.ndarray) -> Lives:
+def blanked(lives: Lives, faults: np.ndarray) -> Lives:
+    """With NaN for the readings that `faults` marks."""
     return lives.replace(values=np.where(faults, np.nan, lives.values)) if faults.any() else lives
 
 
-def describe_faults(lives: Lives, faults: np.ndarray, rows: slice = slice(None)) -> str:
-    """Names the faults in `rows` by column, with the latest of each. Empty if there are none."""
-    parts, first = [], rows.start or 0
+def without_faults(lives: Lives, limits: tuple[Limits, ...]) -> Lives:
+    """With NaN for the readings that are faulty by these limits."""
+    return blanked(lives, find_faults(lives, limits))
+
+
+def describe_faults(lives: Lives, faults: np.ndarray, of_one_life: slice | None = None) -> str:
+    """Names the faults by column, with the latest of each. Empty if there are none.
+
+    Args:
+        lives: With their readings as they were read.
+        faults: From `find_faults`.
+        of_one_life: The rows to look at, whose unit then goes unnamed. By default all.
+    """
+    rows = of_one_life or slice(0, None)
+    parts = []
     for column in np.flatnonzero(faults[rows].any(axis=0)):
-        found = first + np.flatnonzero(faults[rows, column])
-        unit = lives.units[np.searchsorted(lives.starts, found[-1], side="right") - 1]
-        latest = f"{lives.values[found[-1], column]:g}"
-        latest += f" of {unit}" * (rows.start is None)
-        latest += f" at {lives.schema.show(lives.time[found[-1]])}"
-        others = f" and {len(found) - 1:,} more" * (len(found) > 1)
-        parts.append(f"{lives.schema.inputs[column].column} ({latest}{others})")
+        *earlier, latest = rows.start + np.flatnonzero(faults[rows, column])
+        example = f"{lives.values[latest, column]:g}"
+        if of_one_life is None:
+            life = np.searchsorted(lives.starts, latest, side="right") - 1
+            example += f" of {lives.units[life]}"
+        example += f" at {lives.schema.show(lives.time[latest])}"
+        if earlier:
+            example += f" and {len(earlier):,} more"
+        parts.append(f"{lives.schema.inputs[column].column} ({example})")
     return f"faulty readings left out: {listing(parts)}" if parts else ""
 
 
 def _suspects(lives: Lives, values: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
     """`bool[N]`: the codes and stuck values, and the spikes that nothing has confirmed."""
-    excess, is_code = limits.excess(values), np.isin(values, limits.codes)
+    excess = limits.excess(values)
+    is_code = np.isin(values, limits.codes)
     outside = ~is_code & (np.abs(excess) > _SPIKE_MARGIN) & limits.continuous
-    frozen = np.zeros(len(values), bool)
-    if limits.repeats:
-        moved = np.diff(values, prepend=np.nan) != 0
-        moved[lives.starts[:-1]] = True
-        frozen = np.arange(len(values)) - lives.latest(moved) >= limits.repeats
+    frozen = _frozen(lives, values, limits.repeats)
     if not (is_code | outside).any():
         return frozen, outside
-    earlier = np.roll(lives.latest(~np.isnan(values) & ~is_code), 1)
-    earlier[lives.starts[:-1]] = -1
-    before = np.where(earlier >= 0, values[earlier], np.nan)
-    change = np.abs(values - before)
 
+    previous = _previous(lives, values, ~np.isnan(values) & ~is_code)
+    change = np.abs(values - previous)
     coded = is_code & ((np.abs(excess) > _CODE_MARGIN) | (change >= limits.code_leap))
     stuck = frozen | (outside & (change == 0))
-    confirmed = (change <= limits.leap) | (limits.excess(before) * np.sign(excess) > _SPIKE_MARGIN)
+    was_outside_too = limits.excess(previous) * np.sign(excess) > _SPIKE_MARGIN
+    confirmed = (change <= limits.leap) | was_outside_too
     return coded | stuck, outside & ~stuck & ~confirmed
 
 
-def _limits(lives: Lives, values: np.ndarray, failing: np.ndarray) -> Limits:
-    given = ~np.isnan(values)
-    has_levels = len(np.unique(values[given])) >= _LEAST_LEVELS
-    codes = [*_CODES]
-    for code in _DEAD if has_levels else ():
-        reads = values == code
-        if reads.sum() < _RARE_SHARE * given.sum() and not _are_signs(reads, failing):
-            codes.append(code)
-    plain = given & ~np.isin(values, codes)
-    if not plain.any():
-        return Limits(0, 0, 0, False, 0, ())
+def _frozen(lives: Lives, values: np.ndarray, repeats: int) -> np.ndarray:
+    """`bool[N]`: the readings that have come again at least `repeats` times, unless that is 0."""
+    if not repeats:
+        return np.zeros(len(values), bool)
+    moved = np.diff(values, prepend=np.nan) != 0
+    moved[lives.first] = True
+    return np.arange(len(values)) - lives.latest(moved) >= repeats
 
-    steps = np.abs(np.diff(values[plain]))[np.diff(lives.life[plain]) == 0]
-    moves = steps[steps > 0]
-    leap = (
-        _LEAP_STEPS * max(np.quantile(steps, 0.9), np.median(moves))
-        if len(moves)
-        else np.ptp(values[plain])
-    )
-    continuous = 2 * len(moves) > len(steps)
-    # Among distinct values, a code of the user's own weighs nothing however often it is written.
-    by_row = np.quantile(values[plain], _ROBUST_QUANTILES)
-    by_value = np.quantile(np.unique(values[plain]), _ROBUST_QUANTILES)
-    low, high = max(by_row[0], by_value[0]), min(by_row[1], by_value[1])
-    first = values[lives.starts[:-1]][given[lives.starts[:-1]]]
-    new = float(np.median(first)) if len(first) else 0.0
-    robust = Limits(min(low, high), max(low, high), float(leap), continuous, new, tuple(codes))
-    robust = dataclasses.replace(robust, code_leap=robust.leap / 2)
-    gentle = np.isin(values, codes) & ~_suspects(lives, values, robust)[0]
-    if continuous and gentle.sum() < _NEVER_READ * given.sum():
-        robust = dataclasses.replace(robust, code_leap=0.0)
-    if continuous:
-        repeats = np.log(_STUCK_CHANCE) / np.log(max(1 - len(moves) / len(steps), _STUCK_CHANCE))
-        robust = dataclasses.replace(robust, repeats=max(math.ceil(repeats), _LEAST_REPEATS))
+
+def _previous(lives: Lives, values: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """`[N]`: the life's last `counted` value before each row, or NaN."""
+    earlier = np.roll(lives.latest(counted), 1)
+    earlier[lives.first] = NO_ROW
+    return np.where(earlier != NO_ROW, values[earlier], np.nan)
+
+
+def _limits(lives: Lives, values: np.ndarray, failing: np.ndarray) -> Limits:
+    """Robust limits find the faults, and the readings that are left then give the range."""
+    codes = _codes(values, failing)
+    uncoded = ~np.isnan(values) & ~np.isin(values, codes)
+    if not uncoded.any():
+        return Limits(low=0, high=0, leap=0, continuous=False, new=0, codes=())
+    robust = _robust_limits(lives, values, uncoded, codes)
 
     certain, spikes = _suspects(lives, values, robust)
-    sound = plain & ~certain & (~spikes | (failing & _are_signs(spikes, failing)))
-    kept = np.where(sound if sound.any() else plain, values, np.nan)
-    lows, highs = (
-        np.sort(extremes[~np.isnan(extremes)])
-        for extremes in (pick.reduceat(kept, lives.starts[:-1]) for pick in (np.fmin, np.fmax))
-    )
-    outliers = min(len(lows) // _LIVES_FOR_EACH_OUTLIER, 2) * continuous
+    if _are_precursors(spikes, failing):
+        spikes = spikes & ~failing
+    sound = uncoded & ~certain & ~spikes
+    kept = np.where(sound if sound.any() else uncoded, values, np.nan)
+    lows = np.fmin.reduceat(kept, lives.first)
+    highs = np.fmax.reduceat(kept, lives.first)
+    has_values = ~np.isnan(lows)
+    lows, highs = np.sort(lows[has_values]), np.sort(highs[has_values])
+    outliers = min(len(lows) // _LIVES_FOR_EACH_OUTLIER, _MOST_OUTLIERS) if robust.continuous else 0
     return dataclasses.replace(robust, low=float(lows[outliers]), high=float(highs[-1 - outliers]))
 
 
-def _are_signs(odd: np.ndarray, failing: np.ndarray) -> bool:
+def _codes(values: np.ndarray, failing: np.ndarray) -> tuple[float, ...]:
+    """The values that may stand for no reading of this sensor."""
+    given = values[~np.isnan(values)]
+    codes = list(_CODES)
+    if len(np.unique(given)) >= _LEAST_LEVELS:
+        for code in _DEAD:
+            reads_so = values == code
+            if reads_so.sum() < _RARE_SHARE * len(given) and not _are_precursors(reads_so, failing):
+                codes.append(code)
+    return tuple(codes)
+
+
+def _robust_limits(
+    lives: Lives, values: np.ndarray, uncoded: np.ndarray, codes: tuple[float, ...]
+) -> Limits:
+    """With a range from quantiles, which a few faults do not move."""
+    readings = values[uncoded]
+    steps = np.abs(np.diff(readings))[np.diff(lives.life[uncoded]) == 0]
+    moves = steps[steps > 0]
+    continuous = 2 * len(moves) > len(steps)
+    leap = float(np.ptp(readings))
+    if len(moves):
+        leap = float(_LEAP_STEPS * max(np.quantile(steps, _STEP_QUANTILE), np.median(moves)))
+
+    # Among distinct values, a code of the user's own weighs nothing however often it is written.
+    by_row = np.quantile(readings, _ROBUST_QUANTILES)
+    by_value = np.quantile(np.unique(readings), _ROBUST_QUANTILES)
+    low, high = sorted([max(by_row[0], by_value[0]), min(by_row[1], by_value[1])])
+    first_values = values[lives.first]
+    first_values = first_values[~np.isnan(first_values)]
+    new = float(np.median(first_values)) if len(first_values) else 0.0
+    limits = Limits(low, high, leap, continuous, new, codes, code_leap=leap / 2)
+    if not continuous:
+        return limits
+
+    certain, _ = _suspects(lives, values, limits)
+    reached_gently = np.isin(values, codes) & ~certain
+    never_read = reached_gently.sum() < _NEVER_READ * np.sum(~np.isnan(values))
+    repeat_chance = max(1 - len(moves) / len(steps), _STUCK_CHANCE)
+    repeats = math.ceil(np.log(_STUCK_CHANCE) / np.log(repeat_chance))
+    return dataclasses.replace(
+        limits,
+        code_leap=0.0 if never_read else limits.code_leap,
+        repeats=max(repeats, _LEAST_REPEATS),
+    )
+
+
+def _are_precursors(odd: np.ndarray, failing: np.ndarray) -> bool:
     by_chance = odd.sum() * failing.mean()
-    return bool(np.sum(odd & failing) >= max(_CROWDING * by_chance, _LEAST_SIGNS))
+    return bool(np.sum(odd & failing) >= max(_CROWDING * by_chance, _LEAST_PRECURSORS))

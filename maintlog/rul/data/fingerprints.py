@@ -1,4 +1,8 @@
-"""Recognises the lives that a model was trained on, also once they have gone on for longer."""
+"""Recognises the lives that a model was trained on, also once they have gone on for longer.
+
+A fingerprint is a digest of a life's first rows. Where several lives share that, it is extended to
+`PREFIX-ROWS-DIGEST`, with the number and a digest of all the rows that the life had in training.
+"""
 
 import collections
 from collections.abc import Mapping
@@ -6,48 +10,53 @@ from collections.abc import Mapping
 import numpy as np
 
 from maintlog.rul.data.lives import Lives, digest, stratified_folds
-from maintlog.rul.method import ANY, NONE
+from maintlog.rul.method import ALL_MEMBERS, NO_MEMBER
+
+_PREFIX_ROWS = 10  # Runs store fingerprints of this many.
 
 
-def fingerprints(lives: Lives) -> list[str]:
-    """The mark of each life's first rows. Where lives share that, all their rows count too."""
-    marks = lives.marks()
-    sharing, lengths = collections.Counter(marks), np.diff(lives.starts)
+def unique_fingerprints(lives: Lives) -> list[str]:
+    """One for each life. Only lives whose readings are all equal share one."""
+    prefixes = lives.fingerprints(_PREFIX_ROWS)
+    sharing = collections.Counter(prefixes)
+    lengths = np.diff(lives.starts)
     return [
-        mark if sharing[mark] == 1 else _lengthened(lives, life, mark, lengths[life])
-        for life, mark in enumerate(marks)
+        prefix if sharing[prefix] == 1 else _extended(lives, life, prefix, lengths[life])
+        for life, prefix in enumerate(prefixes)
     ]
 
 
-def deal_lives(lives: Lives, folds: int, generator: np.random.Generator) -> np.ndarray:
-    """`[L]` random folds, in which lives that cannot be told apart stay together."""
-    _, first, twins = np.unique(fingerprints(lives), return_index=True, return_inverse=True)
-    return stratified_folds(lives.failed, folds, generator)[first][twins]
+def assign_folds(lives: Lives, folds: int, generator: np.random.Generator) -> np.ndarray:
+    """`[L]` stratified folds, in which lives that cannot be told apart stay together."""
+    fingerprints = unique_fingerprints(lives)
+    _, first_of_group, group = np.unique(fingerprints, return_index=True, return_inverse=True)
+    return stratified_folds(lives.failed, folds, generator)[first_of_group][group]
 
 
-def find_out_of_fold(out_of_fold: Mapping[str, int], lives: Lives) -> np.ndarray:
-    """`[L]`: the member that did not learn from each life, by the fingerprints of training."""
+def find_out_of_fold(members: Mapping[str, int], lives: Lives) -> np.ndarray:
+    """`[L]`: each life's out-of-fold member, given the `members` of training by fingerprint."""
     trained_lengths: dict[str, set[int]] = collections.defaultdict(set)
-    for fingerprint in out_of_fold:
-        mark, *lengthened = fingerprint.split("-")
-        trained_lengths[mark].update(map(int, lengthened[:1]))
-    marks, lengths = lives.marks(), np.diff(lives.starts)
-    sharing = collections.Counter(marks)
+    for fingerprint in members:
+        prefix, *extension = fingerprint.split("-")
+        if extension:
+            trained_lengths[prefix].add(int(extension[0]))
+    prefixes = lives.fingerprints(_PREFIX_ROWS)
+    sharing = collections.Counter(prefixes)
+    lengths = np.diff(lives.starts)
 
-    def judge(life: int, mark: str) -> int:
-        if mark in out_of_fold:
-            return out_of_fold[mark] if sharing[mark] == 1 or out_of_fold[mark] == ANY else NONE
-        for rows in sorted(trained_lengths[mark], reverse=True):
-            if (
-                rows <= lengths[life]
-                and (key := _lengthened(lives, life, mark, rows)) in out_of_fold
-            ):
-                return out_of_fold[key]
-        return ANY
+    def member_of(life: int, prefix: str) -> int:
+        if prefix in members:
+            ambiguous = sharing[prefix] > 1 and members[prefix] != ALL_MEMBERS
+            return NO_MEMBER if ambiguous else members[prefix]
+        possible_lengths = [rows for rows in trained_lengths[prefix] if rows <= lengths[life]]
+        for rows in sorted(possible_lengths, reverse=True):
+            if (fingerprint := _extended(lives, life, prefix, rows)) in members:
+                return members[fingerprint]
+        return ALL_MEMBERS
 
-    return np.array([judge(life, mark) for life, mark in enumerate(marks)])
+    return np.array([member_of(life, prefix) for life, prefix in enumerate(prefixes)])
 
 
-def _lengthened(lives: Lives, life: int, mark: str, rows: int) -> str:
+def _extended(lives: Lives, life: int, prefix: str, rows: int) -> str:
     own = slice(lives.starts[life], lives.starts[life] + rows)
-    return f"{mark}-{rows}-{digest(lives.age[own], lives.values[own])}"
+    return f"{prefix}-{rows}-{digest(lives.age[own], lives.values[own])}"

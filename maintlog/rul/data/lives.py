@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,14 @@ import numpy as np
 from maintlog.core.errors import listing
 from maintlog.io.spreadsheets import dates
 
-_BATCH_ROWS = 100_000
-_LEAST_KNOWN = 10
+NO_ROW = -1
+"""Stands for the index of a row where there is none."""
+
+_BATCH_ROWS = 100_000  # Their survival curves take some tens of megabytes.
+# Lives of unknown age are left out of the age model if the others have so many of the failures.
+_LEAST_KNOWN_FAILURES, _LEAST_KNOWN_SHARE = 10, 1 / 3
+_GAPS_IN_A_LIFETIME = 100
+_DIGEST_LENGTH = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +26,11 @@ class Input:
 
     column: str
     level: str | None = None
+
+
+def column_names(inputs: Iterable[Input]) -> list[str]:
+    """The headings that these inputs come from, each once."""
+    return list(dict.fromkeys(one.column for one in inputs))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +62,10 @@ class Schema:
         """The length of the time unit on the file's clock: in seconds, or 1 for numbers."""
         return dates.parse_period(self.time_unit) if self.time_unit else 1.0
 
+    def inputs_at(self, indices: Iterable[int]) -> tuple[Input, ...]:
+        """The inputs with these indices."""
+        return tuple(self.inputs[index] for index in indices)
+
     def show(self, time: float) -> str | float:
         """A time on the file's clock, as a date or a number."""
         return dates.show(time) if self.time_unit else round(float(time), 9)
@@ -67,8 +82,12 @@ class LastEvent(NamedTuple):
 class Lives:
     """`N` rows of readings in `L` lives, ordered by life and then by time.
 
+    `read_lives` makes them. A life runs from a unit's start or renewal to its failure, or else it
+    is censored. `len` gives `L`.
+
     Attributes:
         origin: What to call the data in a message.
+        schema: How it was read, with the names of the inputs.
         units: `[L]`, whose life each is.
         starts: `[L + 1]`: life `i` has the rows from `starts[i]` up to `starts[i + 1]`.
         time: `[N]`, as in the file; dates are seconds since 1970.
@@ -76,7 +95,7 @@ class Lives:
         values: `[N, inputs]`, NaN where missing.
         label: `[N]`, the file's own RUL column, NaN where it has none.
         end: `[L]`, the age at failure or, for a censored life, when it was last known to run.
-        failed: `bool[L]`.
+        failed: `bool[L]`, whether that end is a failure.
         age_known: `bool[L]`: False where age counts from the first reading.
         renewed: `[L]`, the time of the event that ended the life, or NaN.
         ends_given: Whether the data says how lives ended. If not, none has failed; but C-MAPSS
@@ -124,6 +143,11 @@ class Lives:
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
 
     @property
+    def first(self) -> np.ndarray:
+        """`[L]`, each life's first row."""
+        return self.starts[:-1]
+
+    @property
     def last(self) -> np.ndarray:
         """`[L]`, each life's last row."""
         return self.starts[1:] - 1
@@ -141,7 +165,7 @@ class Lives:
     @property
     def entry(self) -> np.ndarray:
         """`[L]`, the age from which each life was watched."""
-        return self.age[self.starts[:-1]]
+        return self.age[self.first]
 
     @property
     def gap(self) -> float:
@@ -150,59 +174,81 @@ class Lives:
         A lifetime table has no readings, and takes a hundredth of its oldest age.
         """
         if self.schema.entry is not None:
-            return float(self.end.max()) / 100 or 1.0
+            return float(self.end.max()) / _GAPS_IN_A_LIFETIME or 1.0
         gaps = np.diff(self.age)[np.diff(self.life) == 0]
         return float(np.median(gaps)) if len(gaps) else 1.0
 
     @property
     def delay(self) -> float:
         """The mean time by which failures are recorded late: half a gap if readings find them."""
-        found_by_reading = (self.end == self.age[self.last])[self.failed]
-        exact = self.schema.entry is not None or 2 * found_by_reading.sum() <= self.failed.sum()
-        return 0.0 if exact else self.gap / 2
+        found_by_reading = self.failed & (self.end == self.age[self.last])
+        mostly_logged = 2 * found_by_reading.sum() <= self.failed.sum()
+        return 0.0 if mostly_logged or self.schema.entry is not None else self.gap / 2
 
     def varying(self) -> np.ndarray:
         """`bool[inputs]`: the sensors. The others are attributes, which stay through a life."""
-        low = np.fmin.reduceat(self.values, self.starts[:-1])
-        high = np.fmax.reduceat(self.values, self.starts[:-1])
-        return np.sum(high > low, axis=0) > 0
+        low = np.fmin.reduceat(self.values, self.first)
+        high = np.fmax.reduceat(self.values, self.first)
+        return np.any(high > low, axis=0)
 
     def latest(self, where: np.ndarray) -> np.ndarray:
-        """`[N]`: the latest row of the life, up to each, at which `where` holds; or -1."""
-        rows = np.maximum.accumulate(np.where(where, np.arange(len(where)), -1))
-        return np.where(rows >= self.starts[self.life], rows, -1)
+        """Looks back from each row, within its life.
+
+        Args:
+            where: `bool[N]`, the rows to look for.
+
+        Returns:
+            `[N]`, the latest such row up to each, or -1.
+        """
+        rows = np.maximum.accumulate(np.where(where, np.arange(len(where)), NO_ROW))
+        return np.where(rows >= self.starts[self.life], rows, NO_ROW)
 
     def batches(self) -> Iterator["Lives"]:
         """Successive whole lives, few enough at a time that all their forecasts fit in memory."""
-        edges = np.flatnonzero(np.diff(self.starts[:-1] // _BATCH_ROWS)) + 1
+        edges = np.flatnonzero(np.diff(self.first // _BATCH_ROWS)) + 1
         return map(self.take, np.split(np.arange(len(self)), edges))
 
     def replace(self, **changes: Any) -> "Lives":
+        """A copy, with the attributes that are named in `changes` replaced."""
         return dataclasses.replace(self, **changes)
 
     def take(self, chosen: np.ndarray) -> "Lives":
-        """The lives at these indices, in that order."""
+        """Selects lives, as for a split into training and test data.
+
+        Args:
+            chosen: `[K]`, indices of lives.
+
+        Returns:
+            Those `K` lives, in that order.
+        """
         lengths = np.diff(self.starts)[chosen]
         starts = np.append(0, lengths.cumsum())
-        rows = np.repeat(self.starts[chosen] - starts[:-1], lengths) + np.arange(starts[-1])
+        shift = np.repeat(self.starts[chosen] - starts[:-1], lengths)
+        rows = np.arange(starts[-1]) + shift
         by_life = ("units", "end", "failed", "age_known", "renewed")
+        by_row = ("time", "age", "values", "label")
         return self.replace(
             starts=starts,
             **{name: getattr(self, name)[chosen] for name in by_life},
-            **{name: getattr(self, name)[rows] for name in ("time", "age", "values", "label")},
+            **{name: getattr(self, name)[rows] for name in by_row},
         )
 
     def of_known_age(self) -> "Lives":
         """The lives whose age is known; or all, if too few of those have failed."""
-        enough = np.sum(self.failed & self.age_known) >= max(_LEAST_KNOWN, self.failed.sum() / 3)
-        return (
-            self.take(np.flatnonzero(self.age_known))
-            if enough and not self.age_known.all()
-            else self
-        )
+        needed = max(_LEAST_KNOWN_FAILURES, _LEAST_KNOWN_SHARE * self.failed.sum())
+        if self.age_known.all() or np.sum(self.failed & self.age_known) < needed:
+            return self
+        return self.take(np.flatnonzero(self.age_known))
 
     def select(self, inputs: tuple[Input, ...]) -> "Lives":
-        """With only these inputs."""
+        """Selects columns.
+
+        Args:
+            inputs: Some of `schema.inputs`.
+
+        Returns:
+            The same lives with only those inputs, in that order.
+        """
         if inputs == self.schema.inputs:
             return self
         columns = [self.schema.inputs.index(one) for one in inputs]
@@ -211,12 +257,20 @@ class Lives:
 
     def canonical(self) -> "Lives":
         """In an order that depends on the readings alone, not on names, rows or `end`."""
-        return self.take(np.lexsort((np.diff(self.starts), np.array(self.marks(1)))))
+        by_first_row = np.array(self.fingerprints(1))
+        return self.take(np.lexsort((np.diff(self.starts), by_first_row)))
 
-    def marks(self, rows: int = 10) -> list[str]:
-        """A digest of each life's first rows, which stays as the life goes on."""
-        stops = np.minimum(self.starts[:-1] + rows, self.starts[1:])
-        spans = zip(self.starts[:-1], stops, strict=True)
+    def fingerprints(self, rows: int) -> list[str]:
+        """Digests that stay the same as a life goes on.
+
+        Args:
+            rows: How many of each life's first readings count.
+
+        Returns:
+            One digest for each life.
+        """
+        stops = np.minimum(self.first + rows, self.starts[1:])
+        spans = zip(self.first, stops, strict=True)
         return [digest(self.values[start:stop]) for start, stop in spans]
 
     def digest(self) -> str:
@@ -224,18 +278,21 @@ class Lives:
         return digest(self.starts, self.age, self.values, self.end, self.failed, self.age_known)
 
     def counts(self) -> dict[str, int]:
+        """The numbers of `lives`, of `failures` among them, and of `censored` ones."""
         failures = int(self.failed.sum())
         return {"lives": len(self), "failures": failures, "censored": len(self) - failures}
 
 
 def stratified_folds(failed: np.ndarray, folds: int, generator: np.random.Generator) -> np.ndarray:
     """A random fold for each life or unit, with the failed ones shared out evenly."""
-    order = generator.permutation(len(failed))
-    return np.argsort(order[np.argsort(failed[order], kind="stable")]) % folds
+    shuffled = generator.permutation(len(failed))
+    failed_last = shuffled[np.argsort(failed[shuffled], kind="stable")]
+    return np.argsort(failed_last) % folds
 
 
 def digest(*arrays: np.ndarray) -> str:
+    """A short hash of the values, to the precision of float32."""
     found = hashlib.sha256()
     for array in arrays:
         found.update(np.nan_to_num(array.astype(np.float32), nan=np.inf).tobytes())
-    return found.hexdigest()[:16]
+    return found.hexdigest()[:_DIGEST_LENGTH]

@@ -11,15 +11,7 @@ from maintlog.core.settings import Count, NonNegative, Settings, Size, Width
 
 @dataclasses.dataclass(frozen=True)
 class DriftSettings(Settings):
-    """An ensemble of small networks on summaries of each unit's whole history.
-
-    Attributes:
-        members: Each is trained without its own share of the lives, and calibrated on those.
-        widths: Of each network's hidden layers.
-        noise: The deviation of the noise added to the sensors' summaries in training.
-        stretch: The most by which training slows time down or speeds it up, as a logarithm.
-        samples: The budget where none is given. All members learn from each sample.
-    """
+    """What `HistoryConfig` and `SurvivalConfig` share. Each documents it."""
 
     members: Annotated[int, Ge(2), Le(100)] = 8
     widths: Annotated[tuple[Width, ...], MaxLen(8)] = (48, 48)
@@ -32,6 +24,17 @@ class DriftSettings(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class HistoryConfig(DriftSettings):
-    """The drift networks alone, without the rest of the default model."""
+    """The drift networks alone: an ensemble on summaries of each unit's whole history.
+
+    Attributes:
+        members: Each is trained without its own fold of the lives, and calibrated on that fold.
+        widths: Of each network's hidden layers.
+        noise: The standard deviation of the noise added to the sensors' summaries in training.
+        stretch: The most by which training slows time down or speeds it up, as a logarithm.
+        batch: Examples in each gradient step.
+        samples: The budget where none is given. All members learn from each sample.
+        adam: The optimiser.
+        method: Names this config in a TOML file.
+    """
 
     method: Literal["history"] = "history"

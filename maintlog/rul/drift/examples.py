@@ -1,132 +1,171 @@
-"""What the drift networks learn from: the data's own scales, and examples with variations."""
+"""What the drift networks learn from: the data's own scales, and augmented examples."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.rul.data.fingerprints import deal_lives
+from maintlog.rul.data.fingerprints import assign_folds
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.drift.config import DriftSettings
-from maintlog.rul.drift.model import Preparation
+from maintlog.rul.drift.model import Preprocessing
 from maintlog.rul.features import sensors
-from maintlog.rul.features.conditions import Conditions, as_matrix
-from maintlog.rul.features.summaries import CLOCKS, EARLY, Histories, View
+from maintlog.rul.features.conditions import find_conditions
+from maintlog.rul.features.matrices import as_matrix
+from maintlog.rul.features.shift import compare_fleets
+from maintlog.rul.features.summaries import SUMMARIES, TIME_FEATURES, Histories, Segments
 
-_MOST_NUMBERS = 20_000_000  # In the examples' summaries.
-_VARIANTS = 2  # For each history as it was recorded.
-_NOISIER = 1.6  # A sensor with this much more noise in the target is left out.
-_FLEET_GAIN, _SENSOR_GAIN = 0.2, 0.3  # The most by which a target may differ, as logarithms.
+_MOST_NUMBERS = 20_000_000  # In all examples together, which bounds their memory.
+_OTHER_NUMBERS = 50  # That an example takes while it is made, besides its summaries.
+_AUGMENTED_COPIES = 2  # Of each history as it was recorded.
+# The chances that an augmented copy starts in mid-life, has another pace, and hides its age.
+_LATE_START_CHANCE = 0.5
+_STRETCH_CHANCE = 0.9
+_HIDDEN_AGE_CHANCE = 0.5
+# A short history leans on how long lives usually are, so it gets only this share of the stretch.
+_LATE_START_STRETCH = 0.3
+
+_MOST_NOISE_RATIO = 1.6  # A sensor with this much more noise in the target is left out.
+# The most by which a target's signals may be stronger or weaker, as logarithms.
+_FLEET_LOG_GAIN = 0.2
+_SENSOR_LOG_GAIN = 0.3
 
 
-class Prepared(NamedTuple):
+class Domains(NamedTuple):
     """The same sensors on one scale, in the source and in the fleet that the model is for.
 
-    `doubtful` is None without a target, and else marks the sensors that may drift either way there.
+    Attributes:
+        source: For the training examples.
+        target: For forecasts. Without a target it equals `source`.
+        inconsistent: `bool[S]`, the sensors that may drift either way in the target; None if there
+            is no target.
     """
 
-    source: Preparation
-    target: Preparation
-    doubtful: np.ndarray | None
+    source: Preprocessing
+    target: Preprocessing
+    inconsistent: np.ndarray | None
 
 
 class Examples(NamedTuple):
-    """`bound` is a fraction of the cap: the life left if `exact`, and else a lower bound of it."""
+    """`E` histories with their labels.
 
-    sensors: np.ndarray
-    clocks: np.ndarray
-    bound: np.ndarray
-    exact: np.ndarray
+    Attributes:
+        summaries: `[E, SUMMARIES, S]`.
+        time_features: `[E, TIME_FEATURES]`.
+        label: `[E]`, the remaining life as a fraction of the cap, or a lower bound of it.
+        uncensored: `bool[E]`, whether the label is exact.
+        fold: `[E]`, the member that is not trained on the example.
+        stretched: `bool[E]`, whether its time passes at another pace than was recorded.
+    """
+
+    summaries: np.ndarray
+    time_features: np.ndarray
+    label: np.ndarray
+    uncensored: np.ndarray
     fold: np.ndarray
     stretched: np.ndarray
 
 
-def prepare(source: Lives, target: Lives | None) -> Prepared:
-    """Of a target it uses the readings, and never how or when its records end."""
-    span = typical_life(source)
-    fleets = [source] if target is None else [source, target]
-    columns = np.arange(len(source.schema.inputs))
-    conditions = [find_conditions(lives, span) for lives in fleets]
-    scores = [
-        own.standardise(lives.values, columns)
-        for own, lives in zip(conditions, fleets, strict=True)
-    ]
-    kept = sensors.informative(scores[0], source.life)
-    gain, doubtful = np.ones(kept.sum()), None
-    if target is not None:
-        noise = [
-            sensors.noise_correlation(own, lives.life)[1]
-            for own, lives in zip(scores, fleets, strict=True)
-        ]
-        kept &= np.nan_to_num(scores[1]).any(axis=0) & (noise[1] < _NOISIER * noise[0])
-        agreeing, gain = sensors.compare_fleets(
-            *(
-                Histories(lives, own[:, kept], span)
-                for own, lives in zip(scores, fleets, strict=True)
-            )
-        )
-        doubtful = ~agreeing
-    mixing = sensors.whitening(scores[0][:, kept], source.life)
-    mixing /= np.std(np.nan_to_num(scores[0][:, kept]) @ mixing, axis=0) + 1e-9
-    chosen, unbounded = tuple(columns[kept].tolist()), (np.inf,) * CLOCKS
-    return Prepared(
-        Preparation(span, conditions[0], chosen, as_matrix(mixing), unbounded),
-        Preparation(span, conditions[-1], chosen, as_matrix(mixing / gain[:, None]), unbounded),
-        doubtful,
-    )
-
-
 def typical_life(lives: Lives) -> float:
     """The median age at failure, which is the networks' unit of time."""
-    return float(f"{np.median(lives.end[lives.failed]) or lives.end.max():.6g}")
+    median = np.median(lives.end[lives.failed]) or lives.end.max()
+    return float(f"{median:.6g}")
 
 
-def find_conditions(lives: Lives, span: float) -> Conditions:
-    """From the rows of new units or, if there are few, those of the youngest."""
-    youngest = np.partition(lives.age, rank := min(500, len(lives.age) // 5))[rank]
-    return Conditions.find(lives.values, lives.life, lives.age <= max(EARLY * span, youngest))
+def fit_preprocessing(source: Lives, target: Lives | None) -> Domains:
+    """Of a target it uses the readings, and never how or when its records end."""
+    span = typical_life(source)
+    columns = np.arange(len(source.schema.inputs))
+    source_conditions = find_conditions(source, span)
+    source_scores = source_conditions.standardise(source.values, columns)
+    kept = sensors.informative(source_scores, source.life)
+
+    if target is None:
+        target_conditions, gain, inconsistent = source_conditions, np.ones(kept.sum()), None
+    else:
+        target_conditions = find_conditions(target, span)
+        target_scores = target_conditions.standardise(target.values, columns)
+        _, source_noise = sensors.noise_correlation(source_scores, source.life)
+        _, target_noise = sensors.noise_correlation(target_scores, target.life)
+        kept &= np.nan_to_num(target_scores).any(axis=0)
+        kept &= target_noise < _MOST_NOISE_RATIO * source_noise
+        shift = compare_fleets(
+            Histories(source, source_scores[:, kept], span),
+            Histories(target, target_scores[:, kept], span),
+        )
+        gain, inconsistent = shift.gain, ~shift.consistent
+
+    mixing = sensors.whitening(source_scores[:, kept], source.life)
+    whitened = np.nan_to_num(source_scores[:, kept]) @ mixing
+    mixing /= np.std(whitened, axis=0) + 1e-9
+    chosen = tuple(columns[kept].tolist())
+    unbounded = (np.inf,) * TIME_FEATURES
+    return Domains(
+        Preprocessing(span, source_conditions, chosen, as_matrix(mixing), unbounded),
+        Preprocessing(
+            span, target_conditions, chosen, as_matrix(mixing / gain[:, None]), unbounded
+        ),
+        inconsistent,
+    )
 
 
 def make_examples(
-    config: DriftSettings, lives: Lives, prepared: Prepared, cap: float, seed: int
+    config: DriftSettings, lives: Lives, domains: Domains, cap: float, seed: int
 ) -> tuple[Examples, np.ndarray]:
-    """Histories as recorded, and variants that start in mid-life or pass at another pace.
+    """Histories as recorded, and copies that start in mid-life or pass at another pace.
 
-    The slower ones show what becomes of units that outlast the records, as censored ones do.
-    Also returns each life's fold.
+    Returns:
+        The examples, and `[L]` each life's fold.
     """
-    generator, histories = np.random.default_rng(seed), prepared.source.histories(lives)
-    width = len(prepared.source.sensors)
-    count = min(len(lives.age), _MOST_NUMBERS // ((1 + _VARIANTS) * (7 * width + 50)))
-    rows = np.tile(np.sort(generator.choice(len(lives.age), count, replace=False)), 1 + _VARIANTS)
-    varied, life = np.arange(len(rows)) >= count, lives.life[rows]
+    generator = np.random.default_rng(seed)
+    histories = domains.source.histories(lives)
+    copies = 1 + _AUGMENTED_COPIES
+    example_size = SUMMARIES * len(domains.source.sensors) + _OTHER_NUMBERS
+    recorded = min(len(lives.age), _MOST_NUMBERS // (copies * example_size))
+    rows = np.sort(generator.choice(len(lives.age), recorded, replace=False))
+    rows = np.tile(rows, copies)
+    life = lives.life[rows]
+    augmented = np.arange(len(rows)) >= recorded
 
     def sometimes(chance: float) -> np.ndarray:
-        return varied & (generator.random(len(rows)) < chance)
+        return augmented & (generator.random(len(rows)) < chance)
 
-    seen = rows - histories.first[rows] + 1
-    late = sometimes(0.5)
-    length = np.where(late, seen ** np.sqrt(generator.random(len(rows))), seen)
-    # A short history leans on how long lives usually are, so that is kept more nearly true.
-    reach, stretched = config.stretch * np.where(late, 0.3, 1), sometimes(0.9)
-    unseen = (
-        min(2 * np.mean(~lives.failed), 1) * config.stretch
-        if prepared.doubtful is None
-        else config.stretch
+    full_length = rows - histories.first[rows] + 1
+    late_start = sometimes(_LATE_START_CHANCE)
+    cut_length = full_length ** np.sqrt(generator.random(len(rows)))
+    length = np.where(late_start, cut_length, full_length).astype(int)
+
+    # Slower copies show what becomes of units that outlast the records, as censored ones do, and
+    # as those of another fleet may.
+    outlasting = min(2 * np.mean(~lives.failed), 1) if domains.inconsistent is None else 1
+    log_range = config.stretch * np.where(late_start, _LATE_START_STRETCH, 1)
+    stretched = sometimes(_STRETCH_CHANCE)
+    log_stretch = generator.uniform(-log_range, log_range + outlasting * config.stretch)
+    stretch = np.exp(np.where(stretched, log_stretch, 0))
+
+    hidden_age = sometimes(0 if lives.schema.time_is_age else _HIDDEN_AGE_CHANCE)
+    segments = Segments(rows, rows + 1 - length, lives.age_known[life] & ~hidden_age, stretch)
+    gains = _random_gains(domains.inconsistent, len(rows), generator)
+    summaries, time_features = domains.source.inputs(histories, segments, gains)
+
+    folds = assign_folds(lives, config.members, generator)
+    remaining = stretch * lives.remaining[rows] / cap
+    examples = Examples(
+        summaries=summaries,
+        time_features=time_features,
+        label=np.minimum(remaining, 1).astype(np.float32),
+        uncensored=lives.failed[life] & (remaining < 1),
+        fold=folds[life].astype(np.int32),
+        stretched=stretched,
     )
-    stretch = np.exp(stretched * generator.uniform(-reach, reach + unseen))
-    age_known = lives.age_known[life] & ~sometimes(0 if lives.schema.time_is_age else 0.5)
-    gains: np.ndarray | float = 1.0
-    if prepared.doubtful is not None:
-        wobble = generator.uniform(-1, 1, (3, len(rows), 1, width))
-        gains = np.exp(_FLEET_GAIN * wobble[0, ..., :1] + _SENSOR_GAIN * wobble[1])
-        gains *= np.where(prepared.doubtful, np.sign(wobble[2]), 1)
-    fold = deal_lives(lives, config.members, generator)
-    left = stretch * lives.remaining[rows] / cap
-    view = View(rows, rows + 1 - length.astype(int), age_known, stretch)
-    return Examples(
-        *prepared.source.inputs(histories, view, gains),
-        np.minimum(left, 1).astype(np.float32),
-        lives.failed[life] & (left < 1),
-        fold[life].astype(np.int32),
-        stretched,
-    ), fold
+    return examples, folds
+
+
+def _random_gains(
+    inconsistent: np.ndarray | None, count: int, generator: np.random.Generator
+) -> np.ndarray | float:
+    """`[count, 1, S]` domain randomisation. An inconsistent sensor also gets a random sign."""
+    if inconsistent is None:
+        return 1.0
+    of_fleet, of_sensor, sign = generator.uniform(-1, 1, (3, count, 1, len(inconsistent)))
+    gains = np.exp(_FLEET_LOG_GAIN * of_fleet[..., :1] + _SENSOR_LOG_GAIN * of_sensor)
+    return gains * np.where(inconsistent, np.sign(sign), 1)

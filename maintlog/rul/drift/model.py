@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -14,156 +16,245 @@ from maintlog.core.xla.blocks import in_blocks
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import LEVELS, LocationScale
 from maintlog.rul.drift.config import DriftSettings
-from maintlog.rul.features.conditions import Conditions, Matrix
-from maintlog.rul.features.summaries import CLOCKS, WINDOWS, Histories, View, starts_late
-from maintlog.rul.method import ANY, by_member
+from maintlog.rul.drift.network import Member
+from maintlog.rul.features.conditions import Conditions
+from maintlog.rul.features.matrices import Matrix, Vector
+from maintlog.rul.features.summaries import (
+    SUMMARIES,
+    TIME_FEATURES,
+    Histories,
+    Segments,
+    starts_late,
+)
+from maintlog.rul.method import Estimator, check_module_output, members_at, select_member
 
 BLOCK = 2048
+"""Rows in each call of a network."""
+INPUT_GATES = "trust"
+"""The name under which checkpoints store the logits of the input gates."""
 
-
-class Member(nn.Module):
-    """Maps `[B, 7, S]` summaries and `[B, 6]` clocks to `[B, 2]`: a location and a log-scale."""
-
-    widths: tuple[int, ...]
-
-    @nn.compact
-    def __call__(self, sensors: Array, clocks: Array) -> Array:
-        hidden = jnp.concatenate([sensors.reshape(len(clocks), -1), clocks], axis=1)
-        for width in self.widths:
-            hidden = nn.Dense(width)(hidden)
-            hidden *= 0.5 + 0.5 * jnp.tanh(hidden)
-        return nn.Dense(2, kernel_init=nn.initializers.zeros)(hidden)
+# As fractions of the cap. A network whose outputs are zero starts near the usual label.
+_LOCATION_OFFSET = 0.7
+_LEAST_SCALE = 0.005
+_INTEGRATION_STEPS = 4  # Of the midpoint rule; enough to rank the sensors.
 
 
 @dataclasses.dataclass(frozen=True)
-class Preparation:
-    """What was found in the data before training.
+class Preprocessing:
+    """How readings become the networks' inputs. Runs store these names.
 
     Attributes:
         span: A typical life's length.
         conditions: Of the fleet that the model is for.
-        sensors: The inputs that the networks see. The others only tell the condition.
+        sensors: The inputs that the networks see. The others only identify the condition.
         mixing: `[S, S]`, which whitens and scales those.
-        oldest: The largest of each clock in training. Larger ones are held there.
+        oldest: The largest of each time feature in training. Larger ones are clipped to it.
     """
 
     span: float
     conditions: Conditions
     sensors: tuple[int, ...]
     mixing: Matrix
-    oldest: tuple[float, ...]
+    oldest: Vector
 
     def histories(self, lives: Lives) -> Histories:
+        """Of the standardised sensors."""
         scores = self.conditions.standardise(lives.values, np.array(self.sensors, int))
         return Histories(lives, scores, self.span)
 
     def inputs(
-        self, histories: Histories, view: View, gains: np.ndarray | float = 1.0
+        self, histories: Histories, segments: Segments, gains: np.ndarray | float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The networks' inputs, with the sensors' summaries multiplied by `gains`."""
-        mixing = np.array(self.mixing, np.float32).reshape((len(self.sensors),) * 2)
-        clocks = np.minimum(histories.clocks(view), self.oldest)
-        return np.arcsinh(np.float32(gains) * histories.sensors(view) @ mixing), clocks.astype(
-            np.float32
-        )
+        """The networks' summaries and time features, with the sensors multiplied by `gains`."""
+        sensors = len(self.sensors)
+        mixing = np.array(self.mixing, np.float32).reshape(sensors, sensors)
+        whitened = np.float32(gains) * histories.summaries(segments) @ mixing
+        time_features = np.minimum(histories.time_features(segments), self.oldest)
+        return np.arcsinh(whitened), time_features.astype(np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
-class HistoryModel:
-    """An `Estimator`. A user's `module` stands in for `Member`."""
+class HistoryModel(Estimator):
+    """The drift networks: the `history` model, and a part of the default one.
+
+    Each member of a cross-validation ensemble gives a location and a scale of the capped remaining
+    life. They are trained by the censored normal likelihood, and the distribution of the
+    standardised error is then taken from the lives that each member never saw.
+
+    Your own `module=`, Linen or NNX, stands in for each member. It is called as
+    `module(summaries, time_features)`, with no random key, and keeps no state but its parameters.
+
+    - `summaries` is `float32[B, 7, S]`, for the `S` sensors that were found informative,
+      standardised and whitened. Along the middle axis are the unit's early baseline, and the drift
+      from it of the mean over its whole history and over its last 0.4, 0.2, 0.1, 0.05 and 0.02 of
+      a typical life. `S` depends on the data. An NNX module, which fixes its shapes when it is
+      made, can pool over that axis.
+    - `time_features` is `float32[B, 6]`: the age and the time observed, in typical lives, half the
+      logarithm of each, the age at entry, and whether the age is known.
+    - It returns `[B, 2]`. As fractions of the cap, the location is `0.7 + output[:, 0]` and the
+      scale is `0.005 + softplus(output[:, 1] - 1)`.
+
+    The members of a Linen module start from different weights, and those of an NNX module all from
+    its own. The default model has drift networks only where most lives are watched from new.
+
+    Attributes:
+        config: A `HistoryConfig`, or the `SurvivalConfig` of the model that it is part of.
+        cap: Remaining life is predicted up to this, in the time unit.
+        fitted: The operating conditions, sensors and scales that were found in the data.
+        module: Your own network as one of Linen, or None for the built-in perceptron.
+    """
 
     config: DriftSettings
     cap: float
-    fitted: Preparation
+    fitted: Preprocessing
     module: nn.Module | None = None
 
     @property
-    def member(self) -> nn.Module:
+    def network(self) -> nn.Module:
+        """The architecture of each member."""
         return self.module or Member(self.config.widths)
 
     def with_needed_inputs(self) -> tuple[np.ndarray, "HistoryModel"]:
-        """The places of the inputs that it needs, and a model that reads only those."""
-        fitted = self.fitted
-        needed = np.union1d(fitted.sensors, np.flatnonzero(fitted.conditions.telling)).astype(int)
+        """Drops the inputs that are neither sensors nor identify the operating condition.
+
+        Returns:
+            The indices of the inputs that are left, and a model that reads only those.
+        """
+        sensors, conditions = self.fitted.sensors, self.fitted.conditions
+        needed = np.union1d(sensors, np.flatnonzero(conditions.telling)).astype(int)
         fitted = dataclasses.replace(
-            fitted,
-            conditions=fitted.conditions.select(needed),
-            sensors=tuple(np.searchsorted(needed, fitted.sensors).tolist()),
+            self.fitted,
+            conditions=conditions.select(needed),
+            sensors=tuple(np.searchsorted(needed, sensors).tolist()),
         )
         return needed, dataclasses.replace(self, fitted=fitted)
 
     def initial_weights(self, key: Array) -> PyTree:
-        blank = jnp.zeros((1, 2 + len(WINDOWS), len(self.fitted.sensors))), jnp.zeros((1, CLOCKS))
+        """Fresh `members`, neutral input gates, and blank `errors` for early and late entry."""
+        sensors = len(self.fitted.sensors)
+        summaries = jnp.zeros((1, SUMMARIES, sensors))
+        time_features = jnp.zeros((1, TIME_FEATURES))
         keys = jax.random.split(key, self.config.members)
-        members = jax.vmap(lambda key: self.member.init(key, *blank))(keys)
-        trust = jnp.zeros((2, len(self.fitted.sensors)))
-        return {"members": members, "trust": trust, "errors": jnp.zeros((2, len(LEVELS)))}
+
+        def initial_member(key: Array) -> PyTree:
+            output: Any
+            output, variables = self.network.init_with_output(key, summaries, time_features)
+            check_module_output(output, (1, 2))
+            return variables
+
+        return {
+            "members": jax.vmap(initial_member)(keys),
+            INPUT_GATES: jnp.zeros((2, sensors)),
+            "errors": jnp.zeros((2, len(LEVELS))),
+        }
 
     def members(
-        self, weights: PyTree, sensors: Array, clocks: Array, noise: Array | float = 0.0
+        self, weights: PyTree, summaries: Array, time_features: Array, noise: Array | float = 0.0
     ) -> tuple[Array, Array]:
-        """Each member's location and scale, `[members, B]`, as fractions of the cap.
+        """Runs all members on one batch.
 
-        `trust` turns each sensor's level and its drifts up or down, against the `noise`.
+        Two learned gates for each sensor, one for its baseline and one for all its drifts, turn it
+        up or down against the `noise`.
+
+        Args:
+            weights: As from `initial_weights`.
+            summaries: `[B, 7, S]`.
+            time_features: `[B, 6]`.
+            noise: Is added to the gated summaries in training.
+
+        Returns:
+            The locations and the scales, `[members, B]` each, as fractions of the cap.
         """
-        gates = 2 * jax.nn.sigmoid(2 * weights["trust"])[np.minimum(np.arange(sensors.shape[1]), 1)]
-        outputs: PyTree = jax.vmap(self.member.apply, (0, None, None))(
-            weights["members"], gates * sensors + noise, clocks
-        )
-        return 0.7 + outputs[..., 0], 0.005 + jax.nn.softplus(outputs[..., 1] - 1)
+        gate_of_summary = np.minimum(np.arange(SUMMARIES), 1)
+        gates = 2 * jax.nn.sigmoid(2 * weights[INPUT_GATES])[gate_of_summary]
 
-    def fitted_shapes(self) -> dict[str, PyTree]:
-        return {}
+        run_members: Any = jax.vmap(self.network.apply, (0, None, None))
+        outputs = run_members(weights["members"], gates * summaries + noise, time_features)
+        location = _LOCATION_OFFSET + outputs[..., 0]
+        scale = _LEAST_SCALE + jax.nn.softplus(outputs[..., 1] - 1)
+        return location, scale
 
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> LocationScale:
-        asked = np.full(len(rows), ANY) if out_of_fold is None else out_of_fold[lives.life[rows]]
-        return self.distribution(weights, self.fitted.histories(lives), rows, asked)
+        """The forecasts at `[R]` `rows`, by each life's `out_of_fold` member or the mean of all."""
+        member = members_at(lives, rows, out_of_fold)
+        return self.distribution(weights, self.fitted.histories(lives), rows, member)
 
     def distribution(
         self,
         weights: PyTree,
         histories: Histories,
         rows: np.ndarray,
-        asked: np.ndarray,
+        member: np.ndarray,
         gain: float = 1.0,
     ) -> LocationScale:
-        """At `rows`, by the `asked` members, as if the sensors moved `gain` times as far."""
-        *outputs, late = self._over_rows(locate, weights, histories, rows, gain)
-        location, scale = (self.cap * by_member(part, asked) for part in np.array(outputs, float))
-        return LocationScale.of(location, scale, late.astype(int), weights["errors"], self.cap)
+        """`forecast`, from running sums that several calls can share.
+
+        Args:
+            weights: Of a finished training.
+            histories: From `fitted.histories`.
+            rows: `[R]`, indices of readings.
+            member: `[R]`, the member to ask at each, or -1 for the mean of all.
+            gain: Forecasts as if the sensors had moved this many times as far.
+
+        Returns:
+            `R` forecasts.
+        """
+        outputs = self._over_rows(run_ensemble, weights, histories, rows, gain)
+        location = self.cap * select_member(outputs.location.astype(float), member)
+        scale = self.cap * select_member(outputs.scale.astype(float), member)
+        group = outputs.late_entry.astype(int)
+        return LocationScale.of(location, scale, group, weights["errors"], self.cap)
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
+        """`[R, inputs]`: each sensor's integrated gradient at `[R]` `rows`, in the time unit."""
+        histories = self.fitted.histories(lives)
+        attributions = self._over_rows(_integrated_gradients, weights, histories, rows)
         effects = np.zeros((len(rows), len(lives.schema.inputs)))
-        found = self._over_rows(_effects, weights, self.fitted.histories(lives), rows)
-        effects[:, self.fitted.sensors] = self.cap * found
+        effects[:, self.fitted.sensors] = self.cap * attributions
         return effects
 
     def _over_rows(
         self,
-        function: PyTree,
+        function: Callable[..., PyTree],
         weights: PyTree,
         histories: Histories,
         rows: np.ndarray,
         gain: float = 1.0,
     ) -> PyTree:
-        def inputs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return self.fitted.inputs(histories, histories.whole(rows), gain)
+        def inputs(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return self.fitted.inputs(histories, histories.as_recorded(block), gain)
 
         return in_blocks(functools.partial(function, self, weights), inputs, rows, BLOCK)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def locate(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> PyTree:
-    """`[B, members]` locations and scales, and whether each history starts late."""
-    location, scale = model.members(weights, sensors, clocks)
-    return location.T, scale.T, starts_late(clocks)  # type: ignore[arg-type]
+class EnsembleOutputs(NamedTuple):
+    """`[B, members]` locations and scales, and `bool[B]` whether each history starts late."""
+
+    location: Array
+    scale: Array
+    late_entry: Array
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _effects(model: HistoryModel, weights: PyTree, sensors: Array, clocks: Array) -> Array:
-    """Integrated gradients of the location, from a unit of this age with a new one's readings."""
-    slopes = jax.grad(lambda at: locate(model, weights, at, clocks)[0].mean(axis=1).sum())
-    along = jax.lax.map(lambda share: slopes(share * sensors), (jnp.arange(4) + 0.5) / 4)
-    return jnp.sum(along.mean(axis=0) * sensors, axis=1)
+def run_ensemble(
+    model: HistoryModel, weights: PyTree, summaries: Array, time_features: Array
+) -> EnsembleOutputs:
+    """`HistoryModel.members` with the batch first, as `in_blocks` needs it."""
+    location, scale = model.members(weights, summaries, time_features)
+    return EnsembleOutputs(location.T, scale.T, starts_late(time_features))  # type: ignore[arg-type]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _integrated_gradients(
+    model: HistoryModel, weights: PyTree, summaries: Array, time_features: Array
+) -> Array:
+    """`[B, S]`, of the mean location, from a unit of this age with a new one's readings."""
+
+    def total_location(summaries: Array) -> Array:
+        return run_ensemble(model, weights, summaries, time_features).location.mean(axis=1).sum()
+
+    midpoints = (jnp.arange(_INTEGRATION_STEPS) + 0.5) / _INTEGRATION_STEPS
+    gradients = jax.lax.map(lambda share: jax.grad(total_location)(share * summaries), midpoints)
+    return jnp.sum(gradients.mean(axis=0) * summaries, axis=1)

@@ -2,113 +2,128 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from jax import Array
 
+from maintlog.agents.optimiser import choose_optimiser
 from maintlog.agents.supervised import padded, sample_examples, supervised
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Phase
 from maintlog.core.xla.blocks import in_blocks
-from maintlog.rul.data.lives import Lives
+from maintlog.io.runs.trainable import Experiment
 from maintlog.rul.distribution import error_quantiles
 from maintlog.rul.drift.config import DriftSettings, HistoryConfig
-from maintlog.rul.drift.examples import Examples, make_examples, prepare
-from maintlog.rul.drift.model import BLOCK, HistoryModel, locate
-from maintlog.rul.features.conditions import as_matrix
-from maintlog.rul.features.summaries import starts_late
-from maintlog.rul.method import Job
+from maintlog.rul.drift.examples import Examples, fit_preprocessing, make_examples
+from maintlog.rul.drift.model import BLOCK, INPUT_GATES, HistoryModel, run_ensemble
+from maintlog.rul.features.matrices import as_vector
+from maintlog.rul.features.summaries import SUMMARIES, starts_late
+from maintlog.rul.model import ModelTrainable
+from maintlog.rul.task import Task
+
+_NOISE_STREAM = 1  # The examples are drawn with the keys themselves.
+_UNIT_VARIANCE = 3**0.5  # Scales a uniform draw from -1 to 1.
+_BASELINE_NOISE = 2  # A unit's baseline would tell the network which unit it is.
+_LATE_ENTRY_NOISE = 0.3  # A history that starts late has only faint trends to go by.
+_LEAST_CALIBRATION_ROWS = 200  # Two for each quantile. A smaller group takes all rows' errors.
 
 
-def history_job(
-    config: HistoryConfig,
-    source: Lives,
-    target: Lives | None,
-    cap: float,
-    seed: int,
-    module: nn.Module | None,
-) -> Job:
+@dataclasses.dataclass(frozen=True)
+class HistoryTrainable(ModelTrainable):
+    """The drift networks alone."""
+
+    estimator: HistoryModel
+    examples: Examples
+
+    def phases(self, optimiser: optax.GradientTransformation | None) -> Sequence[Phase]:
+        config = self.estimator.config
+        loss = functools.partial(drift_loss, self.estimator)
+        chosen = choose_optimiser(optimiser, config.adam)
+        return [Phase(supervised(loss, padded(self.examples), chosen, config.batch))]
+
+    def finish(self, weights: PyTree) -> PyTree:
+        return weights | {"errors": calibrate(self.estimator, weights, self.examples)}
+
+
+def history_experiment(config: HistoryConfig, task: Task) -> Experiment:
     """The networks learn from the source. A target gives its conditions and its healthy levels."""
-    model, examples, folds = drift_task(config, source, target, cap, seed, module)
+    model, examples, folds = set_up_drift(config, task)
     if not model.fitted.sensors:
         raise InputError(
-            f"{source.origin}: no sensor drifts, so the config `history` has nothing to learn "
+            f"{task.source.origin}: no sensor drifts, so the config `history` has nothing to learn "
             "from; the default, `survival`, can go by age"
         )
     needed, model = model.with_needed_inputs()
-    loss = functools.partial(drift_loss, model)
-    return Job(
-        estimator=model,
-        inputs=tuple(source.schema.inputs[column] for column in needed),
-        phases=[Phase(supervised(loss, padded(examples), config.adam, config.batch))],
-        samples=config.samples,
-        out_of_fold=folds,
-        start=lambda weights: weights,
-        finish=lambda weights: weights | calibrate(model, weights, examples),
-    )
+    problem = task.problem(model.fitted, task.source.schema.inputs_at(needed), folds)
+    return task.experiment(config, HistoryTrainable(problem, model, examples), config.samples)
 
 
-def drift_task(
-    config: DriftSettings,
-    source: Lives,
-    target: Lives | None,
-    cap: float,
-    seed: int,
-    module: nn.Module | None,
-) -> tuple[HistoryModel, Examples, np.ndarray]:
-    """The untrained model, its examples, and each life's fold."""
-    prepared = prepare(source, target)
-    examples, folds = make_examples(config, source, prepared, cap, seed)
-    oldest = as_matrix(examples.clocks.max(axis=0)[None])[0]
-    fitted = dataclasses.replace(prepared.target, oldest=oldest)
-    return HistoryModel(config, cap, fitted, module), examples, folds
+def set_up_drift(config: DriftSettings, task: Task) -> tuple[HistoryModel, Examples, np.ndarray]:
+    """The untrained model, its examples, and `[L]` the fold of each life of the source."""
+    domains = fit_preprocessing(task.source, task.target)
+    examples, folds = make_examples(config, task.source, domains, task.cap, task.seed)
+    largest = as_vector(examples.time_features.max(axis=0))
+    fitted = dataclasses.replace(domains.target, oldest=largest)
+    return HistoryModel(config, task.cap, fitted, task.linen_module), examples, folds
 
 
 def drift_loss(
     model: HistoryModel, weights: PyTree, data: tuple[Examples, Array], keys: Array
 ) -> Array:
-    """The censored normal likelihood of one `padded` example for each of `keys`."""
-    config, batch = model.config, sample_examples(data, keys)
-    shape = batch.sensors.shape[1:]
-    noise = jax.vmap(lambda key: jax.random.uniform(key, shape, minval=-1))(fold_each(keys, 1))
-    # A new unit's level would tell the network which unit it is, so it is blurred more.
-    # A history that starts late has only faint trends to go by, so it is blurred less.
-    blur = jnp.where(starts_late(batch.clocks)[:, None], 0.3, 1 + (np.arange(shape[0]) == 0))
-    noise = jax.lax.optimization_barrier(config.noise * 3**0.5 * blur[..., None] * noise)
+    """The censored normal negative log-likelihood of one `padded` example for each of `keys`."""
+    batch = sample_examples(data, keys)
+    noise = _input_noise(model.config, batch, keys)
 
-    def surprise(learning: str) -> Array:
-        free = jax.lax.stop_gradient(weights) | {learning: weights[learning]}
-        location, scale = model.members(free, batch.sensors, batch.clocks, noise)
-        error = (batch.bound - location) / scale
-        survival = jax.scipy.special.log_ndtr(-error)
-        # The plain likelihood would neglect the rows that are hard to predict.
+    def negative_log_likelihood(trained: str) -> Array:
+        """`[members, B]`, with a gradient for the `trained` part of the weights alone."""
+        partly_frozen = jax.lax.stop_gradient(weights) | {trained: weights[trained]}
+        location, scale = model.members(partly_frozen, batch.summaries, batch.time_features, noise)
+        error = (batch.label - location) / scale
+        log_survival = jax.scipy.special.log_ndtr(-error)
+        # As in beta-NLL: the plain likelihood would neglect the rows that are hard to predict.
         weight = jax.lax.stop_gradient(jnp.sqrt(scale))
-        return weight * jnp.where(batch.exact, error**2 / 2 + jnp.log(scale), -survival)
+        return weight * jnp.where(batch.uncensored, error**2 / 2 + jnp.log(scale), -log_survival)
 
-    # Networks learn from their own lives, and which inputs to trust from the others.
-    held = batch.fold == jnp.arange(config.members)[:, None]
-    return jnp.where(held, surprise("trust"), surprise("members")).mean()
+    # The gates learn from held-out lives, so they turn down the inputs that only help to memorise.
+    held_out = batch.fold == jnp.arange(model.config.members)[:, None]
+    gate_loss = negative_log_likelihood(INPUT_GATES)
+    member_loss = negative_log_likelihood("members")
+    return jnp.where(held_out, gate_loss, member_loss).mean()
 
 
-def calibrate(model: HistoryModel, weights: PyTree, examples: Examples) -> dict[str, np.ndarray]:
-    """From each life's errors under the one member that never saw it."""
+def calibrate(model: HistoryModel, weights: PyTree, examples: Examples) -> np.ndarray:
+    """`[2, LEVELS]` quantiles of the standardised out-of-fold errors: early entry, then late."""
     rows = np.flatnonzero(~examples.stretched)
-    *outputs, late = in_blocks(
-        functools.partial(locate, model, weights),
-        lambda rows: (examples.sensors[rows], examples.clocks[rows]),
+    outputs = in_blocks(
+        functools.partial(run_ensemble, model, weights),
+        lambda block: (examples.summaries[block], examples.time_features[block]),
         rows,
         BLOCK,
     )
-    location, scale = (part[np.arange(len(rows)), examples.fold[rows]] for part in outputs)
-    errors = (examples.bound[rows] - location) / scale
-    groups = [group if group.sum() >= 200 else np.ones_like(group) for group in (~late, late)]
-    return {
-        "errors": np.stack(
-            [error_quantiles(errors[one], examples.exact[rows][one]) for one in groups]
-        )
-    }
+    out_of_fold = np.arange(len(rows)), examples.fold[rows]
+    errors = (examples.label[rows] - outputs.location[out_of_fold]) / outputs.scale[out_of_fold]
+    uncensored = examples.uncensored[rows]
+
+    def quantiles(group: np.ndarray) -> np.ndarray:
+        if group.sum() < _LEAST_CALIBRATION_ROWS:
+            return error_quantiles(errors, uncensored)
+        return error_quantiles(errors[group], uncensored[group])
+
+    return np.stack([quantiles(~outputs.late_entry), quantiles(outputs.late_entry)])
+
+
+def _input_noise(config: DriftSettings, batch: Examples, keys: Array) -> Array:
+    """`[B, SUMMARIES, S]` uniform noise, which regularises the networks."""
+    shape = batch.summaries.shape[1:]
+    noise_keys = fold_each(keys, _NOISE_STREAM)
+    uniform = jax.vmap(lambda key: jax.random.uniform(key, shape, minval=-1))(noise_keys)
+    by_summary = np.where(np.arange(SUMMARIES) == 0, _BASELINE_NOISE, 1)
+    factor = jnp.where(starts_late(batch.time_features)[:, None], _LATE_ENTRY_NOISE, by_summary)
+    # Without the barrier, XLA would draw the noise again in each operation that reads it.
+    return jax.lax.optimization_barrier(config.noise * _UNIT_VARIANCE * factor[..., None] * uniform)

@@ -3,128 +3,178 @@
 import dataclasses
 import warnings
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
-Matrix: TypeAlias = tuple[tuple[float, ...], ...]
+from maintlog.rul.data.lives import Lives
+from maintlog.rul.features.matrices import Matrix, Vector, as_matrix, as_vector
+from maintlog.rul.features.summaries import EARLY_LIFE
 
+_UNKNOWN = -1  # The condition of a row that lacks every input that would identify it.
 _MOST_CONDITIONS = 24
+_MOST_ROWS = 20_000  # Enough to place the conditions; the search sorts each column many times.
+_ENOUGH_YOUNG_ROWS = 500  # Are taken from the youngest units, if few are watched from new.
+# A condition has at least so many rows, and one in so many of those that are being split.
 _LEAST_ROWS = 20
-_MOST_ROWS = 20_000
-
-
-def as_matrix(array: np.ndarray) -> Matrix:
-    """Rounded, so that sums taken in another order give the same model."""
-    return tuple(tuple(float(f"{value:.10g}") for value in row) for row in array)
+_RAREST_CONDITION = 50
+_LEAST_GAP = 0.1  # Between two conditions, as a share of the column's range.
+_BULK = (0.01, 0.99)  # The quantiles of two conditions that must not overlap.
+_LEAST_WIDTH = 1e-3  # Of the scatter of the centres, for a setting that has no noise.
+_ROUNDING = 1e-9  # A spread below this share of its level is that of a constant.
 
 
 @dataclasses.dataclass(frozen=True)
 class Conditions:
-    """`centres` and `spreads` are `[conditions, inputs]`. `telling` weighs the inputs."""
+    """Clusters of readings, between which units switch. Runs store these names.
+
+    Attributes:
+        centres: `[conditions, inputs]`, the means on healthy units.
+        spreads: `[conditions, inputs]`, the standard deviations; 0 for a constant.
+        telling: `[inputs]`, the weights of the squared distance to a centre; 0 for an input that
+            does not identify the condition.
+    """
 
     centres: Matrix
     spreads: Matrix
-    telling: tuple[float, ...]
-
-    @staticmethod
-    def find(values: np.ndarray, life: np.ndarray, early: np.ndarray) -> "Conditions":
-        """From the rows that are `early` in their lives, so that wear is no condition."""
-        rows = np.flatnonzero(early)
-        rows = rows[:: len(rows) // _MOST_ROWS + 1]
-        with warnings.catch_warnings(action="ignore"):  # Of columns without any value.
-            groups, telling = _divide(values[rows], life[rows])
-            overall = np.nan_to_num(np.nanmean(values, axis=0))
-            centres, spreads = (
-                np.array([summary(values[rows[group]], axis=0) for group in groups])
-                for summary in (np.nanmean, np.nanstd)
-            )
-            centres, spreads = np.where(np.isnan(centres), overall, centres), np.nan_to_num(spreads)
-            width = np.sqrt(np.mean(spreads**2, axis=0)) + 1e-3 * centres.std(axis=0)
-            weights = np.where(telling & (width > 0), width**-2.0, 0)
-            found = Conditions(as_matrix(centres), (), as_matrix(weights[None])[0])
-            # A sensor that is still while units are new takes its spread from their later rows.
-            sample = values[:: len(values) // (10 * _MOST_ROWS) + 1]
-            which = found._assign(sample)
-            later = np.nan_to_num(
-                [np.nanstd(sample[which == one], axis=0) for one in range(len(groups))]
-            )
-        rounding = 1e-9 * np.abs(centres)
-        spreads = np.where(spreads > rounding, spreads, later)
-        return dataclasses.replace(
-            found, spreads=as_matrix(np.where(spreads > rounding, spreads, 0))
-        )
+    telling: Vector
 
     def select(self, columns: np.ndarray) -> "Conditions":
-        centres, spreads, (telling,) = (
-            as_matrix(np.array(part)[:, columns])
-            for part in (self.centres, self.spreads, [self.telling])
+        """With only these inputs."""
+        return Conditions(
+            centres=as_matrix(np.array(self.centres)[:, columns]),
+            spreads=as_matrix(np.array(self.spreads)[:, columns]),
+            telling=as_vector(np.array(self.telling)[columns]),
         )
-        return Conditions(centres, spreads, telling)
 
     def standardise(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """`[N, columns]` z-scores; NaN where a value or the row's condition is unknown."""
-        which, spreads = self._assign(values), np.array(self.spreads)[:, columns]
-        inverse = np.where(spreads > 0, 1 / np.where(spreads > 0, spreads, 1), np.nan)
-        scores = values[:, columns] - np.array(self.centres)[:, columns][which]
-        scores *= np.vstack([inverse, np.full(len(columns), np.nan)])[which]
+        condition = self.assign(values)
+        centres = np.array(self.centres)[:, columns]
+        spreads = np.array(self.spreads)[:, columns]
+        inverse_spreads = 1 / np.where(spreads > 0, spreads, np.nan)
+        last_row_for_unknown = np.full(len(columns), np.nan)
+        scores = values[:, columns] - centres[condition]
+        scores *= np.vstack([inverse_spreads, last_row_for_unknown])[condition]
         return scores
 
-    def restore(self, values: np.ndarray, columns: Sequence[int], scores: np.ndarray) -> np.ndarray:
+    def unstandardise(
+        self, values: np.ndarray, columns: Sequence[int], scores: np.ndarray
+    ) -> np.ndarray:
         """The readings of `columns` that would have these z-scores, in the rows' conditions."""
-        which = self._assign(values)
-        centres, spreads = (
-            np.array(own)[:, columns][which] for own in (self.centres, self.spreads)
-        )
-        return np.where(which[:, None] >= 0, centres + spreads * scores, np.nan)
+        condition = self.assign(values)
+        centres = np.array(self.centres)[:, columns][condition]
+        spreads = np.array(self.spreads)[:, columns][condition]
+        return np.where(condition[:, None] != _UNKNOWN, centres + spreads * scores, np.nan)
 
-    def _assign(self, values: np.ndarray) -> np.ndarray:
-        """The nearest centre, by the values that a row has; -1 if it has none that tell."""
+    def assign(self, values: np.ndarray) -> np.ndarray:
+        """`[N]`: the nearest centre, by the values that each row has; -1 if it has none."""
         if len(self.centres) == 1:
             return np.zeros(len(values), int)
         columns = np.flatnonzero(self.telling)
-        centres, weights = np.array(self.centres)[:, columns], np.array(self.telling)[columns]
-        shifted, centres = values[:, columns] - centres[0], centres - centres[0]
-        given = ~np.isnan(shifted)
-        shifted[~given] = 0
-        distances = given @ (weights * centres**2).T - 2 * shifted @ (weights * centres).T
-        return np.where(given.any(axis=1), distances.argmin(axis=1), -1)
+        weights = np.array(self.telling)[columns]
+        centres = np.array(self.centres)[:, columns]
+        # Relative to one centre, so that expanding the squares loses no precision.
+        shifted = values[:, columns] - centres[0]
+        centres = centres - centres[0]
+        present = ~np.isnan(shifted)
+        shifted[~present] = 0
+        distances = present @ (weights * centres**2).T - 2 * shifted @ (weights * centres).T
+        return np.where(present.any(axis=1), distances.argmin(axis=1), _UNKNOWN)
 
 
-def _divide(values: np.ndarray, life: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
-    """Splits the rows again and again. Returns the groups, and which columns told them apart."""
-    waiting, groups = [np.arange(len(values))], list[np.ndarray]()
-    telling = np.zeros(values.shape[1], bool)
-    while waiting:
-        rows = waiting.pop(0)
-        room = len(groups) + len(waiting) + 2 <= _MOST_CONDITIONS
-        if room and (split := _split(values[rows], life[rows])):
-            waiting += [rows[side] for side in split[:2]]
-            telling |= split[2]
-        else:
-            groups.append(rows)
-    return groups, telling
+def find_conditions(lives: Lives, span: float) -> Conditions:
+    """From the rows of young units, so that wear is not taken for a condition.
 
-
-def _split(
-    values: np.ndarray, life: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """The two sides of a clear gap in one column, that another column shows too.
-
-    Most units must visit both sides: a difference between units is not a condition.
+    Args:
+        lives: Of one fleet.
+        span: A typical life's length.
     """
-    best = None
+    rank = min(_ENOUGH_YOUNG_ROWS, len(lives.age) // 5)
+    young_until = max(EARLY_LIFE * span, np.partition(lives.age, rank)[rank])
+    rows = np.flatnonzero(lives.age <= young_until)
+    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    young = lives.values[rows]
+
+    with warnings.catch_warnings(action="ignore"):  # Of columns without any value.
+        clusters, separating = _cluster(young, lives.life[rows])
+        overall_means = np.nan_to_num(np.nanmean(lives.values, axis=0))
+        centres = np.array([np.nanmean(young[cluster], axis=0) for cluster in clusters])
+        centres = np.where(np.isnan(centres), overall_means, centres)
+        spreads = np.nan_to_num([np.nanstd(young[cluster], axis=0) for cluster in clusters])
+        width = np.sqrt(np.mean(spreads**2, axis=0)) + _LEAST_WIDTH * centres.std(axis=0)
+        weights = np.where(separating & (width > 0), width**-2.0, 0)
+        conditions = Conditions(as_matrix(centres), (), as_vector(weights))
+        lifelong_spreads = _spreads_by_condition(conditions, lives.values)
+
+    # A sensor that is still while units are new takes its spread from their later rows.
+    rounding = _ROUNDING * np.abs(centres)
+    spreads = np.where(spreads > rounding, spreads, lifelong_spreads)
+    spreads = np.where(spreads > rounding, spreads, 0)
+    return dataclasses.replace(conditions, spreads=as_matrix(spreads))
+
+
+def _spreads_by_condition(conditions: Conditions, values: np.ndarray) -> np.ndarray:
+    sample = values[:: len(values) // (10 * _MOST_ROWS) + 1]
+    condition = conditions.assign(sample)
+    numbers = range(len(conditions.centres))
+    return np.nan_to_num([np.nanstd(sample[condition == number], axis=0) for number in numbers])
+
+
+class _Split(NamedTuple):
+    """Masks of the rows on each side of a gap, and of the columns in which those lie apart."""
+
+    below: np.ndarray
+    above: np.ndarray
+    separating: np.ndarray
+
+
+def _cluster(values: np.ndarray, life: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """Divisive clustering. Returns each cluster's rows, and which columns separated any."""
+    queue = [np.arange(len(values))]
+    clusters: list[np.ndarray] = []
+    separating = np.zeros(values.shape[1], bool)
+    while queue:
+        rows = queue.pop(0)
+        has_room = len(clusters) + len(queue) + 2 <= _MOST_CONDITIONS
+        split = _best_split(values[rows], life[rows]) if has_room else None
+        if split is None:
+            clusters.append(rows)
+        else:
+            queue += [rows[split.below], rows[split.above]]
+            separating |= split.separating
+    return clusters, separating
+
+
+def _best_split(values: np.ndarray, life: np.ndarray) -> _Split | None:
+    """The clear gap in one column that most other columns show too, and at least one does."""
+    best, most_separating = None, 1
     for column in values.T:
-        ordered, least = np.sort(column[~np.isnan(column)]), max(_LEAST_ROWS, len(column) // 50)
-        inner = ordered[least - 1 : len(ordered) - least + 1]
-        gaps = np.diff(inner)
-        if len(ordered) < max(2 * least, len(column) // 2) or gaps.max() <= 0.1 * np.ptp(inner):
+        threshold = _gap_threshold(column)
+        if threshold is None:
             continue
-        low, high = column <= inner[gaps.argmax()], column > inner[gaps.argmax()]
-        below, above = (np.nanquantile(values[side], (0.01, 0.99), axis=0) for side in (low, high))
-        apart = (below[1] < above[0]) | (above[1] < below[0])
-        visitors = min(len(np.unique(life[side])) for side in (low, high))
-        switching = len(np.intersect1d(life[low], life[high])) >= visitors / 2
-        if switching and apart.sum() > (best[2].sum() if best else 1):
-            best = low, high, apart
+        below, above = column <= threshold, column > threshold
+        bottom_below, top_below = np.nanquantile(values[below], _BULK, axis=0)
+        bottom_above, top_above = np.nanquantile(values[above], _BULK, axis=0)
+        separating = (top_below < bottom_above) | (top_above < bottom_below)
+        if separating.sum() > most_separating and _units_switch(life[below], life[above]):
+            best = _Split(below, above, separating)
+            most_separating = separating.sum()
     return best
+
+
+def _gap_threshold(column: np.ndarray) -> float | None:
+    """The value just below the column's widest gap, if that is clear and has rows on both sides."""
+    ordered = np.sort(column[~np.isnan(column)])
+    least_rows = max(_LEAST_ROWS, len(column) // _RAREST_CONDITION)
+    if len(ordered) < max(2 * least_rows, len(column) // 2):
+        return None
+    inner = ordered[least_rows - 1 : len(ordered) - least_rows + 1]
+    gaps = np.diff(inner)
+    return inner[gaps.argmax()] if gaps.max() > _LEAST_GAP * np.ptp(inner) else None
+
+
+def _units_switch(lives_below: np.ndarray, lives_above: np.ndarray) -> bool:
+    """Whether most lives visit both sides. A difference between units is not a condition."""
+    on_rarer_side = min(len(np.unique(lives_below)), len(np.unique(lives_above)))
+    return len(np.intersect1d(lives_below, lives_above)) >= on_rarer_side / 2

@@ -1,4 +1,7 @@
-"""Summarises the history up to any row in constant time, from running sums."""
+"""Summarises the history up to any row in constant time, from running sums.
+
+Ages and lengths of time are in typical lives.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,19 +11,34 @@ import numpy as np
 from maintlog.rul.data.lives import Lives
 
 WINDOWS = (0.02, 0.05, 0.1, 0.2, 0.4)
-"""Lengths of the latest stretches whose means are taken, in typical lives."""
-EARLY = 0.15
-"""The length of the first stretch, whose mean is a unit's own level."""
-CLOCKS = 6
+"""Lengths of the trailing windows whose means are taken."""
+EARLY_LIFE = 0.15
+"""The length of the first window, whose mean is a unit's own baseline."""
+SUMMARIES = 2 + len(WINDOWS)
+TIME_FEATURES = 6
+
+_ENTRY_AGE = 4  # Its index among the time features.
+_LATE_ENTRY = 0.05  # A history that starts later has missed part of its baseline.
+_LOG_OFFSET = 0.02  # Keeps the logarithm of a new unit's age near that of a young one's.
+_LARGEST_SCORE = 1e4  # One wild reading must not cost the running sums their precision.
+_TICKS_PER_LIFE = 2**24
+_TICK_TOLERANCE = 4  # A reading on the edge of a window falls on the same side despite rounding.
 
 
-def starts_late(clocks: np.ndarray) -> np.ndarray:
-    """Whether a history's first reading is from mid-life."""
-    return clocks[:, 4] > 0.05
+def starts_late(time_features: np.ndarray) -> np.ndarray:
+    """`bool[B]`: whether a history's first reading is from mid-life."""
+    return time_features[:, _ENTRY_AGE] > _LATE_ENTRY
 
 
-class View(NamedTuple):
-    """Histories from the rows `first` to `rows`, as if time passed `stretch` times as slowly."""
+class Segments(NamedTuple):
+    """`R` parts of histories, as they were recorded or augmented.
+
+    Attributes:
+        rows: `[R]`, the last row of each.
+        first: `[R]`, the first.
+        age_known: `bool[R]`. Otherwise age counts from the first row.
+        stretch: `[R]`, the factor by which all lengths of time are multiplied.
+    """
 
     rows: np.ndarray
     first: np.ndarray
@@ -29,76 +47,92 @@ class View(NamedTuple):
 
 
 class Histories:
-    """Means of `[N, S]` `scores` over stretches of time. `span` is a typical life's length."""
+    """Means of `[N, S]` `scores` over windows of time. `span` is a typical life's length.
+
+    Attributes:
+        first: `[N]`, the first row of each row's life.
+        age: `[N]`.
+    """
 
     def __init__(self, lives: Lives, scores: np.ndarray, span: float) -> None:
         life = lives.life
-        self.first, self.age = lives.starts[life], np.round(lives.age / span, 9)
-        self.age_known = lives.age_known[life]
+        self.first = lives.starts[life]
+        self.age = np.round(lives.age / span, 9)
+        self._age_known = lives.age_known[life]
+
         # One rising clock through all lives, in whole ticks so that equal times stay equal.
-        ticks = np.diff(np.round(lives.age / span * 2**24).astype(np.int64), prepend=0)
-        ticks[lives.starts[:-1]] = 1
-        self.clock = ticks.cumsum()
-        given = ~np.isnan(scores)
-        self.sums = np.zeros((len(scores) + 1, scores.shape[1]))
-        self.counts = np.zeros(self.sums.shape, np.int32)
-        np.cumsum(np.where(given, np.clip(scores, -1e4, 1e4), 0), axis=0, out=self.sums[1:])
-        np.cumsum(given, axis=0, out=self.counts[1:])
+        age_in_ticks = np.round(lives.age / span * _TICKS_PER_LIFE).astype(np.int64)
+        steps = np.diff(age_in_ticks, prepend=0)
+        steps[lives.starts[:-1]] = 1
+        self._clock = steps.cumsum()
 
-    def whole(self, rows: np.ndarray) -> View:
-        """The histories of `rows` as they were recorded."""
-        return View(rows, self.first[rows], self.age_known[rows], np.ones(len(rows)))
+        present = ~np.isnan(scores)
+        bounded = np.where(present, np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE), 0)
+        self._sums = np.zeros((len(scores) + 1, scores.shape[1]))
+        self._counts = np.zeros(self._sums.shape, np.int32)
+        np.cumsum(bounded, axis=0, out=self._sums[1:])
+        np.cumsum(present, axis=0, out=self._counts[1:])
 
-    def sensors(self, view: View) -> np.ndarray:
-        """`[rows, 2 + WINDOWS, S]`.
+    def as_recorded(self, rows: np.ndarray) -> Segments:
+        """The whole histories up to `rows`."""
+        return Segments(rows, self.first[rows], self._age_known[rows], np.ones(len(rows)))
 
-        The early level comes first. Then come the drifts from it of the whole history's mean and
-        of each window's, widest first. A window without values takes the wider one's mean.
+    def summaries(self, segments: Segments) -> np.ndarray:
+        """`[R, SUMMARIES, S]`.
+
+        The baseline comes first. Then come the drifts from it of the whole history's mean and of
+        each window's, widest first. A window without values takes the wider one's mean.
         """
-        rows, first, _, stretch = view
+        rows, first, _, stretch = segments
         stop = rows + 1
         means = [self._mean(first, stop, 0.0)]
-        level = self._mean(first, np.minimum(self._row(first, EARLY / stretch), stop), means[0])
-        for length in WINDOWS[::-1]:
-            start = np.maximum(self._row(rows, -length / stretch), first)
+        early_stop = np.minimum(self._row_after(first, EARLY_LIFE / stretch), stop)
+        baseline = self._mean(first, early_stop, means[0])
+        for length in reversed(WINDOWS):
+            start = np.maximum(self._row_after(rows, -length / stretch), first)
             means.append(self._mean(start, stop, means[-1]))
-        return np.stack([level, *(mean - level for mean in means)], axis=1)
+        drifts = [mean - baseline for mean in means]
+        return np.stack([baseline, *drifts], axis=1)
 
-    def recent(self, rows: np.ndarray, lengths: Sequence[float]) -> list[np.ndarray]:
-        """`[rows, S]` means over the latest stretches of these rising lengths, and over all.
+    def time_features(self, segments: Segments) -> np.ndarray:
+        """`[R, TIME_FEATURES]`.
 
-        A stretch without values takes the next wider one's mean.
+        They are the age, the time observed, half the logarithm of each, the age at entry, and
+        whether the age is known.
+        """
+        rows, first, age_known, stretch = segments
+        observed = stretch * (self.age[rows] - self.age[first])
+        age = np.where(age_known, stretch * self.age[rows], observed)
+        log_age = np.log(age + _LOG_OFFSET) / 2
+        log_observed = np.log(observed + _LOG_OFFSET) / 2
+        return np.stack([age, observed, log_age, log_observed, age - observed, age_known], axis=1)
+
+    def trailing_means(self, rows: np.ndarray, lengths: Sequence[float]) -> list[np.ndarray]:
+        """`[R, S]` means over the latest windows of these rising lengths, and then over all.
+
+        A window without values takes the next wider one's mean.
         """
         first, stop = self.first[rows], rows + 1
         means = [self._mean(first, stop, 0.0)]
-        for length in lengths[::-1]:
-            start = np.clip(self._row(rows, np.array(-length)), first, rows)
+        for length in reversed(lengths):
+            start = np.clip(self._row_after(rows, np.array(-length)), first, rows)
             means.append(self._mean(start, stop, means[-1]))
         return means[::-1]
 
-    def earliest(
-        self, rows: np.ndarray, length: float, otherwise: np.ndarray | float
+    def early_mean(
+        self, rows: np.ndarray, length: float, default: np.ndarray | float
     ) -> np.ndarray:
-        """`[rows, S]` means over each history's first stretch of that length."""
+        """`[R, S]` means over each history's first window of that length, up to `rows` at most."""
         first = self.first[rows]
-        return self._mean(
-            first, np.minimum(self._row(first, np.array(length)), rows + 1), otherwise
-        )
+        stop = np.minimum(self._row_after(first, np.array(length)), rows + 1)
+        return self._mean(first, stop, default)
 
-    def clocks(self, view: View) -> np.ndarray:
-        """`[rows, CLOCKS]`: age, the time watched, their logarithms, and how the watch began."""
-        watched = view.stretch * (self.age[view.rows] - self.age[view.first])
-        age = np.where(view.age_known, view.stretch * self.age[view.rows], watched)
-        logs = (np.log(time + 0.02) / 2 for time in (age, watched))
-        return np.stack([age, watched, *logs, age - watched, view.age_known], axis=1)
+    def _row_after(self, rows: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        """The first row that is more than `offset` after each of `rows`, in whichever life."""
+        ticks = (offset * _TICKS_PER_LIFE).astype(np.int64)
+        return np.searchsorted(self._clock, self._clock[rows] + ticks + _TICK_TOLERANCE)
 
-    def _row(self, rows: np.ndarray, later: np.ndarray) -> np.ndarray:
-        """The first row that is more than `later` after each of `rows`."""
-        return np.searchsorted(self.clock, self.clock[rows] + (later * 2**24).astype(np.int64) + 4)
-
-    def _mean(
-        self, start: np.ndarray, stop: np.ndarray, otherwise: np.ndarray | float
-    ) -> np.ndarray:
-        count = self.counts[stop] - self.counts[start]
-        mean = (self.sums[stop] - self.sums[start]) / np.maximum(count, 1)
-        return np.where(count > 0, mean, otherwise).astype(np.float32)
+    def _mean(self, start: np.ndarray, stop: np.ndarray, default: np.ndarray | float) -> np.ndarray:
+        count = self._counts[stop] - self._counts[start]
+        mean = (self._sums[stop] - self._sums[start]) / np.maximum(count, 1)
+        return np.where(count > 0, mean, default).astype(np.float32)

@@ -15,8 +15,9 @@ class HazardSettings(Settings):
 
     Attributes:
         width: Of the hidden layer.
-        sparsity: The weight of a group lasso on each sign's weights, over the root of the failures.
-        counter_sparsity: The same for counters' signs, which often tell only in combination.
+        sparsity: The weight of a group lasso on each covariate's weights, over the square root
+            of the number of failures.
+        counter_sparsity: The same for counters, which often tell only in combination.
     """
 
     width: Width = 16
@@ -32,7 +33,7 @@ class TreeSettings(Settings):
         rounds: Trees for each horizon and each held-out share of the lives; 0 for none.
         depth: Of each tree.
         learning_rate: The shrinkage of each tree.
-        feature_share: The share of the signs that each tree may use.
+        feature_share: The share of the covariates that each tree may use.
         least_gain: What a split must gain, as twice the log-likelihood.
     """
 
@@ -47,8 +48,17 @@ class TreeSettings(Settings):
 class SurvivalConfig(DriftSettings):
     """The default model: an age model, corrected by three learners as far as held-out lives allow.
 
-    The settings of `HistoryConfig` are those of its drift networks, and of the training that the
-    hazard networks share with them.
+    Attributes:
+        members: Of the drift ensemble and of the hazard ensemble. Each leaves out its own fold.
+        widths: Of each drift network's hidden layers.
+        noise: The standard deviation of the noise added to their inputs in training.
+        stretch: The most by which their training slows time down or speeds it up, as a logarithm.
+        batch: Examples for each kind of network in a gradient step.
+        samples: The budget where none is given. All members learn from each sample.
+        adam: The optimiser of both kinds of network.
+        method: Names this config in a TOML file.
+        hazard: The hazard networks.
+        trees: The boosted trees.
     """
 
     method: Literal["survival"] = "survival"

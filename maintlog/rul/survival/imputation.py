@@ -8,12 +8,13 @@ import dataclasses
 import numpy as np
 
 from maintlog.rul.data.lives import Lives
-from maintlog.rul.features.conditions import Conditions, Matrix, as_matrix
-from maintlog.rul.features.sensors import second_moments
-from maintlog.rul.features.summaries import EARLY, Histories
+from maintlog.rul.features.conditions import Conditions
+from maintlog.rul.features.matrices import Matrix, Vector, as_matrix, as_vector, second_moments
+from maintlog.rul.features.summaries import EARLY_LIFE, Histories
 
 _LEAST_VARIANCE = 0.005  # Along any axis of the correlations, which are estimated pair by pair.
-_SOLVER_STEPS = 12
+_SOLVER_STEPS = 12  # Conjugate gradients are exact for a row with no more gaps than this.
+_MOST_ROWS = 100_000  # Enough to estimate the correlations.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +22,8 @@ class Imputer:
     """Takes the gauges' departures from a unit's own early level to be jointly normal.
 
     Attributes:
-        gauges: Their places among the inputs.
+        conditions: The operating conditions, within which the gauges are standardised.
+        gauges: Their indices among the inputs.
         span: A typical life's length.
         spreads: Of their standardised departures.
         precision: `[gauges, gauges]`, the inverse of the correlations of those.
@@ -30,46 +32,56 @@ class Imputer:
     conditions: Conditions
     gauges: tuple[int, ...]
     span: float
-    spreads: tuple[float, ...] = ()
+    spreads: Vector = ()
     precision: Matrix = ()
 
     def fit(self, lives: Lives) -> "Imputer":
-        rows = np.arange(0, len(lives.age), len(lives.age) // 100_000 + 1)
-        moments = second_moments(self._departures(lives, rows)[1])
+        """With the `spreads` and `precision` of the training data."""
+        rows = np.arange(0, len(lives.age), len(lives.age) // _MOST_ROWS + 1)
+        _, departures = self._departures(lives, rows)
+        moments = second_moments(departures)
         spreads = np.sqrt(np.maximum(np.diag(moments), 1e-12))
         variances, axes = np.linalg.eigh(moments / np.outer(spreads, spreads))
         precision = axes / np.maximum(variances, _LEAST_VARIANCE) @ axes.T
-        return dataclasses.replace(
-            self, spreads=as_matrix(spreads[None])[0], precision=as_matrix(precision)
-        )
+        return dataclasses.replace(self, spreads=as_vector(spreads), precision=as_matrix(precision))
 
     def __call__(self, lives: Lives) -> Lives:
         """With the conditional mean in each gap of a row that has at least half of the gauges."""
         gaps = np.isnan(lives.values[:, self.gauges]).sum(axis=1)
-        if not len(rows := np.flatnonzero((gaps > 0) & (2 * gaps <= len(self.gauges)))):
+        rows = np.flatnonzero((gaps > 0) & (2 * gaps <= len(self.gauges)))
+        if not len(rows):
             return lives
         level, departures = self._departures(lives, rows)
         filled = _conditional_means(departures / self.spreads, np.array(self.precision))
-        values, cells = lives.values.copy(), np.ix_(rows, np.array(self.gauges))
-        guesses = self.conditions.restore(values[rows], self.gauges, level + filled * self.spreads)
-        values[cells] = np.where(np.isnan(values[cells]), guesses, values[cells])
+        scores = level + filled * self.spreads
+        imputed = self.conditions.unstandardise(lives.values[rows], self.gauges, scores)
+        values = lives.values.copy()
+        cells = np.ix_(rows, np.array(self.gauges))
+        values[cells] = np.where(np.isnan(values[cells]), imputed, values[cells])
         return lives.replace(values=values)
 
     def _departures(self, lives: Lives, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`[rows, gauges]`: the unit's early level so far, and the standardised reading less it."""
         scores = self.conditions.standardise(lives.values, np.array(self.gauges))
-        level = Histories(lives, scores, self.span).earliest(rows, EARLY, 0.0)
+        level = Histories(lives, scores, self.span).early_mean(rows, EARLY_LIFE, 0.0)
         return level, scores[rows] - level
 
 
 def _conditional_means(values: np.ndarray, precision: np.ndarray) -> np.ndarray:
     """Conjugate gradients for all rows at once, as each may lack other columns."""
-    missing, filled = np.isnan(values), np.nan_to_num(values)
+
+    def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return np.sum(first * second, axis=1, keepdims=True)
+
+    missing = np.isnan(values)
+    filled = np.nan_to_num(values)
     residual = direction = -(filled @ precision) * missing
     for _ in range(min(_SOLVER_STEPS, missing.sum(axis=1).max())):
-        size, pushed = np.sum(residual**2, axis=1, keepdims=True), direction @ precision * missing
-        step = size / np.maximum(np.sum(direction * pushed, axis=1, keepdims=True), 1e-30)
-        filled, residual = filled + step * direction, residual - step * pushed
-        shrinkage = np.sum(residual**2, axis=1, keepdims=True) / np.maximum(size, 1e-30)
-        direction = residual + shrinkage * direction
+        squared_norm = dot(residual, residual)
+        product = direction @ precision * missing
+        step = squared_norm / np.maximum(dot(direction, product), 1e-30)
+        filled = filled + step * direction
+        residual = residual - step * product
+        conjugation = dot(residual, residual) / np.maximum(squared_norm, 1e-30)
+        direction = residual + conjugation * direction
     return filled

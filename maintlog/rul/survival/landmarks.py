@@ -7,7 +7,9 @@ import numpy as np
 from maintlog.rul.data.lives import Lives
 
 _FAR_SHARE = 0.02  # How often a reading far from any failure is kept, beside one just before.
-_FAR_STRETCH = 2.0
+_NEAR_GAPS = 2  # The chance of being kept halves at so many readings before a failure.
+_RESCALINGS = 5
+_FAR_STRETCH = 2.0  # The e-folds of time that are added to the far future, to give it more knots.
 
 
 class Landmarks(NamedTuple):
@@ -35,24 +37,26 @@ def draw_landmarks(
     rows = np.flatnonzero(usable & (lives.remaining > 0))
     life, remaining = lives.life[rows], lives.remaining[rows]
     failed = lives.failed[life]
-    interest = _FAR_SHARE + failed / (1 + remaining / (2 * lives.gap))
-    chance = interest * count / interest.sum()
-    for _ in range(5):  # What a certain row does not need of the count goes to the others.
+    importance = _FAR_SHARE + failed / (1 + remaining / (_NEAR_GAPS * lives.gap))
+    chance = importance * count / importance.sum()
+    # What a certain row does not need of the count goes to the others.
+    for _ in range(_RESCALINGS):
         chance = np.minimum(chance * count / chance.sum(), 1)
     kept = generator.random(len(rows)) < chance
     remaining = np.maximum(remaining - lives.delay * failed, remaining / 2)
-    return Landmarks(*(column[kept] for column in (rows, life, remaining, failed, 1 / chance)))
+    return Landmarks(rows[kept], life[kept], remaining[kept], failed[kept], 1 / chance[kept])
 
 
 def outcomes(remaining: Any, failed: Any, times: np.ndarray) -> tuple[Any, Any]:
-    """`[R, K]` for the intervals between `times`: whether it fails in each, and its time at risk.
+    """`[R, K]` events and exposures: whether a life fails in each interval, and its time at risk.
 
-    With a constant hazard `h` in an interval, the log-likelihood is `fails * log(h) - h * at_risk`.
+    With a constant hazard `h` in one, the log-likelihood is `event * log(h) - h * exposure`.
     Works on NumPy's and JAX's arrays alike.
     """
-    into = remaining[:, None] - times[:-1]
+    since_start = remaining[:, None] - times[:-1]
     widths = np.diff(times)
-    return failed[:, None] & (into > 0) & (into <= widths), into.clip(0, widths)
+    ends_within = (since_start > 0) & (since_start <= widths)
+    return failed[:, None] & ends_within, since_start.clip(0, widths)
 
 
 def interval_weights(times: np.ndarray) -> np.ndarray:
@@ -60,7 +64,10 @@ def interval_weights(times: np.ndarray) -> np.ndarray:
 
     Unweighted, the many readings long before a failure would swamp the few just before it.
     """
-    return times[1] / (times[1:] + times[:-1]) * 2 / (1 + times[1] / times[1:])
+    first_width = times[1]
+    inverse_middles = first_width / (times[1:] + times[:-1]) * 2
+    # This brings the first interval's weight down to 1, and hardly changes the far ones.
+    return inverse_middles / (1 + first_width / times[1:])
 
 
 def hat_functions(times: np.ndarray, knots: int) -> np.ndarray:
@@ -69,5 +76,5 @@ def hat_functions(times: np.ndarray, knots: int) -> np.ndarray:
     # Mostly the logarithm, which suits the near future; partly time itself, for the far.
     places = np.log(middles / middles[0]) + _FAR_STRETCH * middles / times[-1]
     # The next interval, which decides whether to renew now, has a knot to itself.
-    spots = np.append(places[0], np.linspace(places[1], places[-1] + 1e-9, knots - 1))
-    return np.array([np.interp(places, spots, row) for row in np.eye(knots)], np.float32)
+    knot_places = np.append(places[0], np.linspace(places[1], places[-1] + 1e-9, knots - 1))
+    return np.array([np.interp(places, knot_places, row) for row in np.eye(knots)], np.float32)

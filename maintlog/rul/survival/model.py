@@ -1,4 +1,4 @@
-"""The default model: the age model's hazard, corrected by the learners that have earned a say."""
+"""The default model: the age model's hazard, corrected by learners as far as they have helped."""
 
 import dataclasses
 import functools
@@ -11,35 +11,49 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import listing
-from maintlog.rul.data import faults
-from maintlog.rul.data.lives import Lives, Schema
+from maintlog.rul.data.faults import blanked, find_faults
+from maintlog.rul.data.lives import NO_ROW, Lives, Schema, column_names
 from maintlog.rul.distribution import INTERVAL, SurvivalCurves
 from maintlog.rul.drift.model import HistoryModel
-from maintlog.rul.method import ANY
+from maintlog.rul.method import Estimator, members_at
 from maintlog.rul.survival import network, stacking, transfer, trees
 from maintlog.rul.survival.config import SurvivalConfig
 from maintlog.rul.survival.experts import Experts
 from maintlog.rul.survival.stacking import DRIFT, FLOOR, NETWORK
-from maintlog.rul.survival.statistics import Findings
+from maintlog.rul.survival.statistics import Statistics
 
-OWN_WEIGHTS = ("hazard", "forests", "stack")
+SURVIVAL_ONLY_WEIGHTS = ("hazard", "forests", "stack")
 """The weights that a run of the drift networks alone does not have."""
 
+_HAZARD_STREAM = 1  # The drift networks start from the key itself.
 _UNFAMILIAR = 0.5  # A level this share of the trained range outside it is unlike any seen.
 _UNSEEN_SHARE = 0.05  # If more lives than this outlast the oldest age, their ends are unknown.
 
 
 @dataclasses.dataclass(frozen=True)
-class SurvivalModel:
-    """An `Estimator`. A user's `module` stands in for the drift networks' `Member`."""
+class SurvivalModel(Estimator):
+    """The default model: a survival curve at each reading.
+
+    It starts from a Weibull regression on age and attributes. Drift networks, hazard networks and
+    boosted trees each give a log hazard for the intervals ahead. These are stacked by their
+    out-of-fold likelihood, and are left out unless together they clearly beat the age model.
+
+    Attributes:
+        config: The learners and their training.
+        cap: Remaining life is predicted up to this, in the time unit.
+        fitted: The age model, and the scales and limits that were found in the data.
+        module: Your own network as one of Linen, or None. It stands in for each of the drift
+            networks, as `HistoryModel` states.
+    """
 
     config: SurvivalConfig
     cap: float
-    fitted: Findings
+    fitted: Statistics
     module: nn.Module | None = None
 
     @functools.cached_property
     def drift(self) -> HistoryModel | None:
+        """The drift networks, if the data allows any."""
         if self.fitted.drift is None:
             return None
         return HistoryModel(self.config, self.cap, self.fitted.drift, self.module)
@@ -51,104 +65,112 @@ class SurvivalModel:
 
     @property
     def sensors(self) -> list[int]:
-        """The places among the inputs of those that some learner sees."""
-        seeing = self.fitted.signs or self.fitted.drift
-        return list(seeing.sensors) if seeing else []
+        """The indices, among the inputs, of those that some learner sees."""
+        preprocessing = self.fitted.signs or self.fitted.drift
+        return list(preprocessing.sensors) if preprocessing else []
 
     def initial_weights(self, key: Array) -> PyTree:
+        """Those of the drift networks, and fresh `hazard` networks, as far as it has either."""
         weights = self.drift.initial_weights(key) if self.drift else {"errors": jnp.zeros(1)}
-        if signs := self.fitted.signs:
+        if covariates := self.fitted.signs:
             member = network.HazardNetwork(self.config.hazard.width)
-            keys = jax.random.split(jax.random.fold_in(key, 1), self.config.members)
-            blank = jnp.zeros((1, len(signs.owners)))
+            keys = jax.random.split(jax.random.fold_in(key, _HAZARD_STREAM), self.config.members)
+            blank = jnp.zeros((1, len(covariates.owners)))
             weights["hazard"] = jax.vmap(lambda key: member.init(key, blank))(keys)
         return weights
 
     def fitted_shapes(self) -> dict[str, PyTree]:
-        shapes: dict[str, PyTree] = {"stack": stacking.blank_weights()}
+        """The `stack` of the age model alone, and blank `forests` if it has trees."""
+        shapes: dict[str, PyTree] = {"stack": stacking.age_model_weights()}
         if self.fitted.signs and self.config.trees.rounds:
-            shapes["forests"] = trees.tree_shapes(self.config.trees)
+            shapes["forests"] = trees.blank_forests(self.config.trees)
         return shapes
 
     def uses_sensors(self, weights: PyTree) -> bool:
-        """False if this is the age model."""
+        """False if these trained `weights` leave the age model alone."""
         return self.adapted or bool(weights["stack"][DRIFT:FLOOR].any())
 
     def describe(self, weights: PyTree, schema: Schema) -> list[str]:
-        """Says so if this is the age model, and if many lives outlast the oldest age seen."""
-        age, notes = self.fitted.age, []
+        """Says what forecasts rest on, where that is less than a user might think.
+
+        Args:
+            weights: Of a finished training.
+            schema: Names the model's inputs.
+
+        Returns:
+            A note if this is the age model, and one if many lives outlast the oldest age seen.
+        """
+        age_model = self.fitted.age
+        notes = []
         if not self.uses_sensors(weights):
-            attributes = list(dict.fromkeys(schema.inputs[one].column for one in age.columns))
-            basis = "age and " + listing(attributes) if attributes else "age alone"
-            finding = ", in which the risk does not change with age" * (age.shapes == (1,))
+            attributes = column_names(schema.inputs_at(age_model.columns))
+            basis = f"age and {listing(attributes)}" if attributes else "age alone"
+            note = f"no sensor helps on held-out units, so forecasts go by {basis}"
+            note += ": this is the age model"
+            if age_model.shapes == (1,):
+                note += ", in which the risk does not change with age"
+            notes.append(note)
+        if (unseen := age_model.unseen_share()) > _UNSEEN_SHARE:
             notes.append(
-                f"no sensor helps on held-out units, so forecasts go by {basis}: "
-                f"this is the age model{finding}"
-            )
-        if (unseen := age.unseen_share()) > _UNSEEN_SHARE:
-            notes.append(
-                f"about {unseen:.0%} of lives outlast the oldest age seen, {age.oldest:,.4g}; "
-                "what lies past it is not known, and rests on the fitted tail"
+                f"about {unseen:.0%} of lives outlast the oldest age seen, "
+                f"{age_model.oldest:,.4g}; what lies past it is not known, and rests on the "
+                "fitted tail"
             )
         return notes
 
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
     ) -> SurvivalCurves:
-        """An unusable row has the forecast of the last usable one, given that the unit ran on.
+        """The curves at `[R]` `rows`, by each life's `out_of_fold` member or the mean of all.
 
-        Before the first usable row, a life has the age model's.
+        An unusable row has the forecast of the last usable one, given that the unit ran on. Before
+        the first usable row, a life has the age model's.
         """
         age_model, times = self.fitted.age, self.fitted.times
-        lives, source = self._screen(weights, lives, rows)
-        sensed, life, age = source >= 0, lives.life[rows], lives.age[rows]
-        source = np.where(sensed, source, rows)
-        asked = np.full(len(rows), ANY) if out_of_fold is None else out_of_fold[life]
-        unfamiliar = (age > age_model.oldest) | self._out_of_range(lives.values[source])
+        lives, last_usable = self._screen(weights, lives, rows)
+        sensed = last_usable != NO_ROW
+        basis = np.where(sensed, last_usable, rows)
+        member = members_at(lives, rows, out_of_fold)[sensed]
+        age = lives.age[rows]
+        unfamiliar = (age > age_model.oldest) | self._out_of_range(lives.values[basis])
 
-        hazards, alike = self._by_age(lives, source), None
+        hazards = self._by_age(lives, basis)
+        rul_if_alike = None
         if sensed.any() and self.drift and self.adapted:
-            hazards[sensed], alike = transfer.forecast(
-                self.drift, weights, lives, source[sensed], asked[sensed], times
+            hazards[sensed], rul_if_alike = transfer.forecast(
+                self.drift, weights, lives, basis[sensed], member, times
             )
         elif sensed.any():
-            experts = self.experts(weights, lives, source[sensed], asked[sensed], hazards[sensed])
+            experts = self.experts(weights, lives, basis[sensed], member, hazards[sensed])
             hazards[sensed] = experts.cumulative_hazards()
-            unfamiliar[sensed] |= self._unlike_training(experts.signs)
+            unfamiliar[sensed] |= self._unlike_training(experts.covariates)
+
         curves = SurvivalCurves.of(times, hazards, self.cap)
         rul = np.minimum(curves.rul + self.fitted.delay, self.cap)
-        if alike is not None:
-            rul[sensed] = alike
+        if rul_if_alike is not None:
+            rul[sensed] = rul_if_alike
+        curves = dataclasses.replace(curves, rul=rul).after(age - lives.age[basis])
 
-        curves = dataclasses.replace(curves, rul=rul).after(age - lives.age[source])
-        outlasting = age + curves.quantile(INTERVAL[1]) > age_model.oldest
-        open_ended = outlasting & ~sensed & (age_model.unseen_share() > _UNSEEN_SHARE)
+        may_outlast_all = age + curves.quantile(INTERVAL[1]) > age_model.oldest
+        open_ended = may_outlast_all & ~sensed & (age_model.unseen_share() > _UNSEEN_SHARE)
         return dataclasses.replace(curves, unfamiliar=unfamiliar, open_ended=open_ended)
 
     def effects(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
-        """By the drift networks if they have much say; else by making each sensor's signs usual."""
+        """`[R, inputs]`: what each input adds to the life left at `[R]` `rows`, in the time unit.
+
+        It is the drift networks' integrated gradient if they have a third of the learners' weight,
+        and else found by occlusion.
+        """
         effects = np.zeros((len(rows), len(lives.schema.inputs)))
-        lives, source = self._screen(weights, lives, rows)
-        if not (sensed := source >= 0).any():
+        lives, last_usable = self._screen(weights, lives, rows)
+        sensed = last_usable != NO_ROW
+        if not sensed.any():
             return effects
-        rows, say = source[sensed], weights["stack"].sum(axis=1)
-        if self.drift and (self.adapted or say[DRIFT] >= say[NETWORK:FLOOR].sum() / 2):
-            effects[sensed] = self.drift.effects(weights, lives, rows)
-            return effects
-
-        experts = self.experts(weights, lives, rows, np.full(len(rows), ANY))
-        signs, scaling = self.fitted.signs, self.fitted.scaling
-        assert signs
-        assert scaling
-
-        def life_left(seen: np.ndarray) -> np.ndarray:
-            hazards = dataclasses.replace(experts, signs=seen).cumulative_hazards()
-            return SurvivalCurves.of(self.fitted.times, hazards, self.cap).rul
-
-        actual, usual = life_left(experts.signs), np.array(scaling.medians, np.float32)
-        for column in signs.sensors:
-            without = np.where(signs.owners == column, usual, experts.signs)
-            effects[sensed, column] = actual - life_left(without)
+        by_expert = weights["stack"].sum(axis=1)
+        if self.drift and (self.adapted or by_expert[DRIFT] >= by_expert[NETWORK:FLOOR].sum() / 2):
+            effects[sensed] = self.drift.effects(weights, lives, last_usable[sensed])
+        else:
+            effects[sensed] = self._occlusion(weights, lives, last_usable[sensed])
         return effects
 
     def experts(
@@ -156,26 +178,65 @@ class SurvivalModel:
         weights: PyTree,
         lives: Lives,
         rows: np.ndarray,
-        asked: np.ndarray,
+        member: np.ndarray,
         by_age: np.ndarray | None = None,
     ) -> Experts:
-        """At usable `rows` of `lives` without faults. See `Experts`."""
+        """The parts of the model, ready to forecast.
+
+        Args:
+            weights: With calibrated drift networks.
+            lives: Without faulty readings.
+            rows: `[R]`, indices of usable readings.
+            member: `[R]`, the member to ask at each, or -1 for the mean of all.
+            by_age: `[R, T]`, the age model's cumulative hazards, if they are at hand.
+
+        Returns:
+            The experts at those rows.
+        """
         assert self.fitted.signs
-        by_age = self._by_age(lives, rows) if by_age is None else by_age
-        parts = self.config.hazard, self.fitted, self.drift, weights
-        return Experts(*parts, lives, rows, asked, self.fitted.signs.at(lives, rows), by_age)
+        return Experts(
+            settings=self.config.hazard,
+            fitted=self.fitted,
+            drift=self.drift,
+            weights=weights,
+            lives=lives,
+            rows=rows,
+            member=member,
+            covariates=self.fitted.signs.at(lives, rows),
+            by_age=self._by_age(lives, rows) if by_age is None else by_age,
+        )
+
+    def _occlusion(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> np.ndarray:
+        """`[R, inputs]`: the life left, less what it would be with a sensor at its medians."""
+        assert self.fitted.signs
+        assert self.fitted.scaling
+        experts = self.experts(weights, lives, rows, members_at(lives, rows, None))
+
+        def life_left(covariates: np.ndarray) -> np.ndarray:
+            hazards = dataclasses.replace(experts, covariates=covariates).cumulative_hazards()
+            return SurvivalCurves.of(self.fitted.times, hazards, self.cap).rul
+
+        actual = life_left(experts.covariates)
+        medians = np.array(self.fitted.scaling.medians, np.float32)
+        effects = np.zeros((len(rows), len(lives.schema.inputs)))
+        for sensor in self.sensors:
+            occluded = np.where(self.fitted.signs.owners == sensor, medians, experts.covariates)
+            effects[:, sensor] = actual - life_left(occluded)
+        return effects
 
     def _screen(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> tuple[Lives, np.ndarray]:
-        """The lives with faults and gaps mended; and the last usable row up to each, or -1.
+        """The lives with faults and gaps mended; and the last usable row up to each, or `NO_ROW`.
 
         A row is usable if it has a sensor's value, and most of its values are sound.
         """
-        found = faults.find_faults(lives, self.fitted.limits)
-        sound = faults.without_faults(lives, found)
-        values = np.sum(~np.isnan(sound.values[:, self.sensors]), axis=1)
-        usable = (values > np.sum(found[:, self.sensors], axis=1)) & self.uses_sensors(weights)
-        imputer = self.fitted.imputer
-        return imputer(sound) if imputer else sound, sound.latest(usable)[rows]
+        faults = find_faults(lives, self.fitted.limits)
+        lives = blanked(lives, faults)
+        sound_values = np.sum(~np.isnan(lives.values[:, self.sensors]), axis=1)
+        faulty_values = np.sum(faults[:, self.sensors], axis=1)
+        usable = (sound_values > faulty_values) & self.uses_sensors(weights)
+        if self.fitted.imputer:
+            lives = self.fitted.imputer(lives)
+        return lives, lives.latest(usable)[rows]
 
     def _by_age(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
         """`[rows, T]` cumulative hazards."""
@@ -189,11 +250,12 @@ class SurvivalModel:
             far |= np.abs(self.fitted.limits[column].excess(values[:, column])) > 1
         return far
 
-    def _unlike_training(self, signs: np.ndarray) -> np.ndarray:
+    def _unlike_training(self, covariates: np.ndarray) -> np.ndarray:
         """`bool[rows]`: whether a recent level, given the other sensors', is unlike any seen."""
         assert self.fitted.signs
         assert self.fitted.scaling
         extremes = np.array([self.fitted.scaling.lows, self.fitted.scaling.highs])
-        (low, high), levels = map(self.fitted.signs.levels, (extremes, signs))
+        low, high = self.fitted.signs.recent_levels(extremes)
+        levels = self.fitted.signs.recent_levels(covariates)
         margin = _UNFAMILIAR * (high - low)
         return ((levels < low - margin) | (levels > high + margin)).any(axis=1)

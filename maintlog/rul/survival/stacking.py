@@ -1,9 +1,11 @@
-"""Weighs the learners against each other, by how well they forecast lives that they never saw.
+"""Stacking: weighs the learners against each other, by their out-of-fold likelihood.
 
 In each interval ahead, the hazard is the exponential of a weighted sum of the experts' log hazards,
 plus a floor for failures that nothing foretells. The weights change smoothly with the time ahead.
 The first two experts are a constant and the age model, and the last row of weights is the floor's.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,30 +15,63 @@ from maintlog.rul.survival.trees import HORIZONS
 CONSTANT, AGE, DRIFT, NETWORK, TREES = range(5)
 EXPERTS = FLOOR = TREES + HORIZONS
 KNOTS = 7
-MOST_LOG_HAZARD = 12.0
+"""Each weight is fitted at so many times ahead, and is interpolated between them."""
 
+_MOST_LOG_HAZARD = 12.0
+_FIRST_LOG_FLOOR = -3.0  # A fit starts with one failure in twenty unforetold.
+_LEAST_STANDARD_ERRORS = 2.0  # By which the learners must beat the age model.
 _RIDGE, _SMOOTHING = 0.5, 8.0  # Penalties on the weights and on their steps, in log-likelihood.
+_INTERCEPT_PENALTY = 0.01  # The constant and the floor bear only this share of those.
 _CONVERGED, _MOST_STEPS = 0.05, 30  # The gain in log-likelihood at which a fit stops.
-_FIRST_FLOOR = -3.0
-_LEAST_DEVIATIONS = 2.0  # By which the gain over the age model must exceed its standard error.
+_LEAST_STEP = 1e-4  # A step is halved until it gains, or is this small.
+_LEAST_WEIGHT = 1e-6  # An expert with less is left out, and so is never run.
+_DAMPING = 1e-5  # Of the Hessian's diagonal, which makes up for the rounding of sums in float32.
 
 
-def blank_weights() -> np.ndarray:
+class _Sample(NamedTuple):
+    """`R` landmarks in `K` intervals.
+
+    Attributes:
+        experts: `[K, EXPERTS, R]` log hazards.
+        events: `[K, R]`, the weighted failures.
+        exposure: `[K, R]`, the weighted time at risk.
+    """
+
+    experts: np.ndarray
+    events: np.ndarray
+    exposure: np.ndarray
+
+    def take(self, kept: np.ndarray) -> "_Sample":
+        return _Sample(*(part[..., kept] for part in self))
+
+    def hazards(self, weights: np.ndarray) -> np.ndarray:
+        """`[K, R]`, from `[EXPERTS + 1, K]` weights."""
+        weights = weights.astype(np.float32)
+        weighted_sum = (weights[:FLOOR].T[:, None] @ self.experts)[:, 0]
+        return hazard(weighted_sum, weights[FLOOR, :, None])
+
+    def log_likelihood(self, hazards: np.ndarray) -> np.ndarray:
+        """`[K, R]`, of a piecewise exponential model with these hazards."""
+        return self.events * np.log(hazards) - self.exposure * hazards
+
+
+def age_model_weights() -> np.ndarray:
     """`[EXPERTS + 1, KNOTS]`: those of the age model, and the floor that a fit starts from."""
     weights = np.zeros((EXPERTS + 1, KNOTS), np.float32)
-    weights[AGE], weights[FLOOR] = 1, _FIRST_FLOOR
+    weights[AGE] = 1
+    weights[FLOOR] = _FIRST_LOG_FLOOR
     return weights
 
 
-def hazard(score: np.ndarray, log_floor: np.ndarray) -> np.ndarray:
-    """Over the fleet's mean, from the experts' weighted sum."""
-    return np.exp(np.minimum(score, MOST_LOG_HAZARD)) + np.exp(log_floor)
+def hazard(weighted_sum: np.ndarray, log_floor: np.ndarray) -> np.ndarray:
+    """Over the fleet's mean, from the weighted sum of the experts' log hazards."""
+    return np.exp(np.minimum(weighted_sum, _MOST_LOG_HAZARD)) + np.exp(log_floor)
 
 
 def fit_weights(
     experts: np.ndarray, landmarks: Landmarks, times: np.ndarray, age_alone: np.ndarray
 ) -> np.ndarray:
-    """`[EXPERTS + 1, KNOTS]` weights; blank ones unless they clearly beat the age model.
+    """`[EXPERTS + 1, KNOTS]` weights; the age model's unless the learners clearly beat it.
 
     That is judged on each half of the lives, with weights that are fitted to the other half.
 
@@ -46,74 +81,97 @@ def fit_weights(
         times: `[K + 1]` edges of the intervals, in mean lives.
         age_alone: `[K, R]`, the age model's log hazards without the bounds of an expert.
     """
-    fails, at_risk = outcomes(landmarks.remaining, landmarks.failed, times)
+    events, exposure = outcomes(landmarks.remaining, landmarks.failed, times)
     importance = landmarks.weight[:, None] * interval_weights(times)
-    fails, at_risk = ((part * importance).T.astype(np.float32) for part in (fails, at_risk))
-    hats = hat_functions(times, KNOTS)
-    lives, life = np.unique(landmarks.life, return_inverse=True)
-    life_failed = np.bincount(life, landmarks.failed) > 0
-    half = (np.argsort(np.argsort(life_failed, kind="stable")) % 2)[life]
+    sample = _Sample(
+        experts,
+        (events * importance).T.astype(np.float32),
+        (exposure * importance).T.astype(np.float32),
+    )
+    basis = hat_functions(times, KNOTS)
+    _, life = np.unique(landmarks.life, return_inverse=True)
+    half = _stratified_halves(np.bincount(life, landmarks.failed) > 0)[life]
 
-    def log_likelihood(hazards: np.ndarray) -> np.ndarray:
-        return np.sum(fails * np.log(hazards) - at_risk * hazards, axis=0)
-
-    gains, halves = -log_likelihood(np.exp(age_alone)), list[np.ndarray]()
+    age_hazards = np.exp(np.minimum(age_alone, _MOST_LOG_HAZARD))
+    gains = -sample.log_likelihood(age_hazards).sum(axis=0)
+    weights, by_half = age_model_weights(), []
     for side in range(2):
-        own = half != side
-        start = halves[-1] if halves else blank_weights()
-        halves.append(_maximise(experts[..., own], fails[:, own], at_risk[:, own], hats, start))
-        gains += log_likelihood(_combine(experts, halves[-1] @ hats)) * ~own
-    by_life = np.bincount(life, gains)
-    if by_life.sum() <= _LEAST_DEVIATIONS * by_life.std() * np.sqrt(len(lives)):
-        return blank_weights()
-    return _maximise(experts, fails, at_risk, hats, np.mean(halves, axis=0))
+        held_out = half == side
+        weights = _maximise(sample.take(~held_out), basis, start=weights)
+        by_half.append(weights)
+        gains += sample.log_likelihood(sample.hazards(weights @ basis)).sum(axis=0) * held_out
+
+    gain_by_life = np.bincount(life, gains)
+    standard_error = gain_by_life.std() * np.sqrt(len(gain_by_life))
+    if gain_by_life.sum() <= _LEAST_STANDARD_ERRORS * standard_error:
+        return age_model_weights()
+    return _maximise(sample, basis, start=np.mean(by_half, axis=0))
 
 
-def _combine(experts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`[K, R]` hazards, from `[EXPERTS + 1, K]` weights."""
-    weights = weights.astype(np.float32)
-    return hazard((weights[:FLOOR].T[:, None] @ experts)[:, 0], weights[FLOOR, :, None])
+def _stratified_halves(failed: np.ndarray) -> np.ndarray:
+    """0 or 1 for each life, in turn among the censored ones and then among the failed."""
+    return np.argsort(np.argsort(failed, kind="stable")) % 2
 
 
-def _maximise(
-    experts: np.ndarray, fails: np.ndarray, at_risk: np.ndarray, hats: np.ndarray, start: np.ndarray
-) -> np.ndarray:
+def _maximise(sample: _Sample, basis: np.ndarray, start: np.ndarray) -> np.ndarray:
     """Fisher scoring on the penalised likelihood. No learner gets a negative weight."""
-    from scipy.optimize import lsq_linear  # Slow to import.
-
-    steps = np.diff(np.eye(KNOTS), axis=0)
-    is_level = np.isin(np.arange(EXPERTS + 1), (CONSTANT, FLOOR))
-    along_knots = _RIDGE * np.eye(KNOTS) + _SMOOTHING * steps.T @ steps
-    penalty = np.kron(np.diag(np.where(is_level, 0.01, 1)), along_knots)
-    least = np.full((EXPERTS + 1, KNOTS), -np.inf)
-    least[DRIFT:FLOOR] = 0
+    penalty = _penalty_matrix()
 
     def evaluate(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        hazards = _combine(experts, weights.reshape(-1, KNOTS) @ hats)
-        loss = np.sum(at_risk * hazards - fails * np.log(hazards), dtype=float)
-        return loss + weights @ penalty @ weights / 2, hazards
+        hazards = sample.hazards(weights.reshape(-1, KNOTS) @ basis)
+        log_likelihood = np.sum(sample.log_likelihood(hazards), dtype=float)
+        return weights @ penalty @ weights / 2 - log_likelihood, hazards
 
     weights = start.ravel().astype(float)
     loss, hazards = evaluate(weights)
     for _ in range(_MOST_STEPS):
-        unforetold = np.exp(np.float32(weights[-KNOTS:]) @ hats)[:, None, None] / hazards[:, None]
-        jacobian = np.concatenate([experts * (1 - unforetold), unforetold], axis=1)
-        expected = at_risk * hazards
-        slopes = (jacobian @ (expected - fails)[..., None])[..., 0]
-        curvatures = (jacobian * expected[:, None]) @ jacobian.swapaxes(1, 2)
-        gradient = (hats @ slopes).T.ravel() + penalty @ weights
-        hessian = np.einsum("kef,ak,bk->eafb", curvatures.astype(float), hats, hats, optimize=True)
-        root = np.linalg.cholesky(_definite(hessian.reshape(penalty.shape) + penalty))
-        target = root.T @ weights - np.linalg.solve(root, gradient)
-        step = lsq_linear(root.T, target, (least.ravel(), np.inf), "bvls").x - weights
-        while (tried := evaluate(weights + step))[0] > loss and np.abs(step).max() > 1e-4:
+        gradient, information = _gradient_and_information(sample, basis, weights, hazards)
+        step = _bounded_newton_step(weights, gradient + penalty @ weights, information + penalty)
+        next_loss, hazards = evaluate(weights + step)
+        while next_loss > loss and np.abs(step).max() > _LEAST_STEP:
             step /= 2
-        weights, gain, (loss, hazards) = weights + step, loss - tried[0], tried
-        if gain < _CONVERGED:
+            next_loss, hazards = evaluate(weights + step)
+        weights = weights + step
+        if loss - next_loss < _CONVERGED:
             break
-    return np.where(np.abs(weights) > 1e-6, weights, 0).reshape(-1, KNOTS).astype(np.float32)
+        loss = next_loss
+    weights = np.where(np.abs(weights) > _LEAST_WEIGHT, weights, 0)
+    return weights.reshape(-1, KNOTS).astype(np.float32)
 
 
-def _definite(hessian: np.ndarray) -> np.ndarray:
-    """Makes up for the rounding of sums in float32."""
-    return hessian + 1e-5 * np.diag(np.diag(hessian))
+def _penalty_matrix() -> np.ndarray:
+    """The quadratic form, of the flattened weights, that shrinks and smooths them."""
+    differences = np.diff(np.eye(KNOTS), axis=0)
+    along_knots = _RIDGE * np.eye(KNOTS) + _SMOOTHING * differences.T @ differences
+    by_expert = np.ones(EXPERTS + 1)
+    by_expert[[CONSTANT, FLOOR]] = _INTERCEPT_PENALTY
+    return np.kron(np.diag(by_expert), along_knots)
+
+
+def _gradient_and_information(
+    sample: _Sample, basis: np.ndarray, weights: np.ndarray, hazards: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The negative log-likelihood's gradient, and the Fisher information, in the flat weights."""
+    floor = np.exp(np.float32(weights[-KNOTS:]) @ basis)
+    floor_share = floor[:, None, None] / hazards[:, None]
+    # Of the log hazard, by each expert's weight in that interval and then by the floor's.
+    jacobian = np.concatenate([sample.experts * (1 - floor_share), floor_share], axis=1)
+    expected = sample.exposure * hazards
+    slopes = (jacobian @ (expected - sample.events)[..., None])[..., 0]
+    curvatures = ((jacobian * expected[:, None]) @ jacobian.swapaxes(1, 2)).astype(float)
+    gradient = (basis @ slopes).T.ravel()
+    information = np.einsum("kef,ak,bk->eafb", curvatures, basis, basis, optimize=True)
+    return gradient, information.reshape(len(weights), len(weights))
+
+
+def _bounded_newton_step(
+    weights: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
+) -> np.ndarray:
+    """To the quadratic model's minimum within the bounds, as a least-squares problem."""
+    from scipy.optimize import lsq_linear  # Slow to import.
+
+    lower_bounds = np.full((EXPERTS + 1, KNOTS), -np.inf)
+    lower_bounds[DRIFT:FLOOR] = 0
+    root = np.linalg.cholesky(hessian + _DAMPING * np.diag(np.diag(hessian)))
+    target = root.T @ weights - np.linalg.solve(root, gradient)
+    return lsq_linear(root.T, target, (lower_bounds.ravel(), np.inf), "bvls").x - weights

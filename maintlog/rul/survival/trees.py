@@ -14,8 +14,9 @@ from maintlog.rul.survival.landmarks import Landmarks
 FORESTS = 4
 """Each is grown without its own share of the lives: those whose fold it is, modulo this."""
 HORIZONS = 3
+"""Each forest has trees for so many horizons."""
 
-_GROWING = {
+_LIGHTGBM_PARAMETERS = {
     "objective": "binary",
     "max_bin": 63,
     "min_data_in_leaf": 50,
@@ -30,12 +31,14 @@ _GROWING = {
 }
 
 
-def tree_shapes(settings: TreeSettings) -> dict[str, np.ndarray]:
+def blank_forests(settings: TreeSettings) -> dict[str, np.ndarray]:
     """Blank forests of complete binary trees, with nodes in breadth-first order.
 
-    Thresholds are in float64, which an export does not round.
+    Checkpoints store each split's covariate under `signs`. Thresholds are in float64, which an
+    export does not round.
     """
-    trees, leaves = (settings.rounds, FORESTS, HORIZONS), 2**settings.depth
+    trees = (settings.rounds, FORESTS, HORIZONS)
+    leaves = 2**settings.depth
     return {
         "signs": np.zeros((*trees, leaves - 1), np.int32),
         "thresholds": np.zeros((*trees, leaves - 1), np.float64),
@@ -45,7 +48,7 @@ def tree_shapes(settings: TreeSettings) -> dict[str, np.ndarray]:
 
 def grow_forests(
     settings: TreeSettings,
-    signs: np.ndarray,
+    covariates: np.ndarray,
     landmarks: Landmarks,
     fold: np.ndarray,
     horizons: np.ndarray,
@@ -57,8 +60,8 @@ def grow_forests(
     """
     import lightgbm  # Slow to import, and needed for training alone.
 
-    forests = tree_shapes(settings)
-    growing = _GROWING | {
+    forests = blank_forests(settings)
+    parameters = _LIGHTGBM_PARAMETERS | {
         "max_depth": settings.depth,
         "num_leaves": 2**settings.depth,
         "learning_rate": settings.learning_rate,
@@ -66,46 +69,48 @@ def grow_forests(
         "min_gain_to_split": settings.least_gain,
     }
     for forest in range(FORESTS):
-        own = fold % FORESTS != forest
-        remaining, failed = landmarks.remaining[own], landmarks.failed[own]
-        data = lightgbm.Dataset(signs[own], failed, params=growing).construct()
+        training = fold % FORESTS != forest
+        remaining, failed = landmarks.remaining[training], landmarks.failed[training]
+        data = lightgbm.Dataset(covariates[training], failed, params=parameters).construct()
         for index, horizon in enumerate(horizons):
             watched = np.where(failed, 1, np.minimum(remaining / horizon, 1))
             data.set_label(failed & (remaining <= horizon))
-            data.set_weight(landmarks.weight[own] * watched)
-            own_seed = {"seed": (seed + HORIZONS * forest + index) % 2**31}
-            booster = lightgbm.train(growing | own_seed, data, settings.rounds)
+            data.set_weight(landmarks.weight[training] * watched)
+            seeded = {"seed": (seed + HORIZONS * forest + index) % 2**31}
+            booster = lightgbm.train(parameters | seeded, data, settings.rounds)
             for number, tree in enumerate(booster.dump_model()["tree_info"]):
                 arrays = {name: part[number, forest, index] for name, part in forests.items()}
-                _store(tree["tree_structure"], 0, **arrays)
+                _store(tree["tree_structure"], 0, arrays)
     return forests
 
 
 @jax.jit
-def log_odds(forests: PyTree, signs: Array) -> Array:
-    """`[B, FORESTS, HORIZONS]`, for `[B, F]` signs."""
-    columns = signs.T
+def log_odds(forests: PyTree, covariates: Array) -> Array:
+    """`[B, FORESTS, HORIZONS]`, for `[B, F]` covariates."""
+    columns = covariates.T
+    splits = forests["signs"].shape[-1]
 
-    def add(total: Array, trees: PyTree) -> tuple[Array, None]:
-        def value(node: int) -> Array:
-            if (leaf := node - trees["signs"].shape[-1]) >= 0:
-                return trees["leaves"][..., leaf, None]
-            left = columns[trees["signs"][..., node]] <= trees["thresholds"][..., node, None]
-            return jnp.where(left, value(2 * node + 1), value(2 * node + 2))
+    def add_round(total: Array, trees: PyTree) -> tuple[Array, None]:
+        def subtree(node: int) -> Array:
+            if node >= splits:
+                return trees["leaves"][..., node - splits, None]
+            tested = columns[trees["signs"][..., node]]
+            goes_left = tested <= trees["thresholds"][..., node, None]
+            return jnp.where(goes_left, subtree(2 * node + 1), subtree(2 * node + 2))
 
-        return total + value(0), None
+        return total + subtree(0), None
 
-    total = jax.lax.scan(add, jnp.zeros((FORESTS, HORIZONS, len(signs))), forests)[0]
+    total, _ = jax.lax.scan(add_round, jnp.zeros((FORESTS, HORIZONS, len(covariates))), forests)
     return jnp.moveaxis(total, -1, 0)
 
 
-def _store(
-    node: dict[str, Any], place: int, signs: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray
-) -> None:
-    """Writes LightGBM's subtree at `place`. A leaf above the last level fills all below it."""
-    if place >= len(signs):
-        leaves[place - len(signs)] = node["leaf_value"]
+def _store(subtree: dict[str, Any], node: int, tree: dict[str, np.ndarray]) -> None:
+    """Writes LightGBM's `subtree` at `node`. A leaf above the last level fills all below it."""
+    splits = len(tree["signs"])
+    if node >= splits:
+        tree["leaves"][node - splits] = subtree["leaf_value"]
         return
-    signs[place], thresholds[place] = node.get("split_feature", 0), node.get("threshold", 0)
-    for child, side in enumerate(("left_child", "right_child"), 2 * place + 1):
-        _store(node.get(side, node), child, signs, thresholds, leaves)
+    tree["signs"][node] = subtree.get("split_feature", 0)
+    tree["thresholds"][node] = subtree.get("threshold", 0)
+    _store(subtree.get("left_child", subtree), 2 * node + 1, tree)
+    _store(subtree.get("right_child", subtree), 2 * node + 2, tree)

@@ -12,7 +12,12 @@ Rate = Annotated[float, Ge(0), Lt(1)]
 
 @dataclasses.dataclass(frozen=True)
 class Head(Settings):
-    """Dense ReLU layers, then one output. `dropout` follows each layer; its last entry repeats."""
+    """Dense ReLU layers, then one output.
+
+    Attributes:
+        widths: Of the hidden layers.
+        dropout: The rate after each of them. The last entry repeats.
+    """
 
     widths: Annotated[tuple[Width, ...], MaxLen(8)] = (30, 20)
     dropout: Annotated[tuple[Rate, ...], MinLen(1)] = (0.1, 0.0)
@@ -43,7 +48,12 @@ class Extractor(Settings):
 
 @dataclasses.dataclass(frozen=True)
 class Adversary(Head):
-    """DANN's domain classifier, the `weight` of its loss (α), and its own learning rate."""
+    """DANN's domain classifier.
+
+    Attributes:
+        weight: α, by which its loss is multiplied; 0 switches the adaptation off.
+        learning_rate: Its own, which also applies to its reversed gradient in the extractor.
+    """
 
     weight: NonNegative = 1.0
     learning_rate: Positive = 0.01
@@ -54,11 +64,19 @@ class WindowConfig(Settings):
     """A model of thesis chapter 3 or 4.
 
     Attributes:
+        method: Names this config in a TOML file.
         adaptation: What `rul adapt` does with the target; empty for `rul train`.
         cap: Of the labels, where none is given.
         window: Rows of readings that a prediction sees.
         scaling: To 0..1 (equation 3.14), or to mean 0 and variance 1. Each data set has its own.
+        extractor: The network that turns a window into features.
+        regression: The head that turns features into remaining life.
+        adversary: The head that tells the domains apart, for `dann`.
+        loss: Of the regression: the mean squared or the mean absolute error.
+        optimiser: Adam, or gradient descent whose rate drops to a tenth half-way through.
+        learning_rate: Of the extractor and the regression.
         l2: λ of equation 3.13, for the weights of both heads.
+        batch: Windows of each domain in a gradient step.
         epochs: The budget where none is given. An epoch is as many windows as the larger set has.
         patience: Epochs without a better loss on the held-out tenth of the units, before stopping.
     """
