@@ -7,7 +7,10 @@ from maintlog.rul.data.lives import Lives
 
 LEAST_FAILURES = 3
 
-_EXACT = 0.9999
+_EXACT = 0.9999  # No true sensor is so well correlated with the time to failure.
+_LEAST_VALUES = 5  # With fewer times to failure, it might be by chance.
+_LATE_SHARE = 0.25  # Of the rows, which alone show up a label that has been capped.
+_SLOPE_TOLERANCE = 0.1
 _MOST_ROWS = 100_000
 
 
@@ -38,13 +41,7 @@ def check_training_data(lives: Lives) -> None:
         raise InputError(f"{lives.origin}: no reading is from before the end of its life")
     if lives.schema.entry is None:
         _check_leaks(lives)
-    changes = np.diff(lives.label)
-    steps = (np.diff(lives.life) == 0) & (np.nan_to_num(changes) != 0)
-    if not np.isnan(lives.label).all() and not (
-        abs(np.median(changes[steps] / np.diff(lives.age)[steps]) + 1) < 0.1
-        if steps.any()
-        else np.bincount(lives.life, ~np.isnan(lives.label)).max() <= 1
-    ):
+    if not np.isnan(lives.label).all() and not _labels_count_down(lives):
         raise InputError(
             f"{lives.origin}: RUL does not fall by one for each "
             f"{lives.schema.time_unit or 'step'} of {lives.schema.time}; "
@@ -52,18 +49,29 @@ def check_training_data(lives: Lives) -> None:
         )
 
 
+def _labels_count_down(lives: Lives) -> bool:
+    """Whether they fall as time passes, or else no life has more than one."""
+    changes = np.diff(lives.label)
+    changing = (np.diff(lives.life) == 0) & (np.nan_to_num(changes) != 0)
+    if not changing.any():
+        return bool(np.bincount(lives.life, ~np.isnan(lives.label)).max() <= 1)
+    slope = np.median(changes[changing] / np.diff(lives.age)[changing])
+    return bool(abs(slope + 1) < _SLOPE_TOLERANCE)
+
+
 def _check_leaks(lives: Lives) -> None:
-    life = lives.life
-    rows = np.flatnonzero(lives.failed[life])
+    """Refuses a column that is the time to failure, or the age at failure, in any unit."""
+    rows = np.flatnonzero(lives.failed[lives.life])
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
-    age = lives.age[rows]
-    for left in (lives.age[lives.last][life[rows]] - age, lives.remaining[rows]):
-        # The late rows alone show up a label that has been capped.
-        for part in (slice(None), left <= np.quantile(left, 0.25)):
-            if _tracks(age[part], left[part]):
+    to_last_reading = lives.age[lives.last][lives.life] - lives.age
+    for time_left in (to_last_reading, lives.remaining):
+        late_rows = rows[time_left[rows] <= np.quantile(time_left[rows], _LATE_SHARE)]
+        for tested in (rows, late_rows):
+            age, left = lives.age[tested], time_left[tested]
+            if _tracks(age, left):
                 continue  # All lives are equally long, so any clock tracks what is left.
-            for one, column in zip(lives.schema.inputs, lives.values[rows][part].T, strict=True):
-                if _tracks(column, left[part]) or _tracks(column - age[part], left[part]):
+            for one, column in zip(lives.schema.inputs, lives.values[tested].T, strict=True):
+                if _tracks(column, left) or _tracks(column - age, left):
                     raise InputError(
                         f"{lives.origin}: the column {one.column} gives the time to failure "
                         "exactly, so it is the answer and not a sensor. Check the headers, or "
@@ -74,6 +82,6 @@ def _check_leaks(lives: Lives) -> None:
 def _tracks(column: np.ndarray, left: np.ndarray) -> bool:
     given = ~np.isnan(column)
     column, left = column[given], left[given]
-    if len(np.unique(left)) < 5 or not np.ptp(column):
+    if len(np.unique(left)) < _LEAST_VALUES or not np.ptp(column):
         return False
     return bool(abs(np.corrcoef(column, left)[0, 1]) > _EXACT)

@@ -35,7 +35,8 @@ SHA256 = {
     "RUL_FD004.txt": "196b836b85a95ac7fdbbf29c5fdf1657382eafa445644d114ffaaf50dc2975e1",
 }
 
-_MOST_BYTES = 50_000_000
+_MOST_BYTES = 50_000_000  # Of the archive and of each file in it; several times their size.
+_TIMEOUT_SECONDS = 30
 
 
 def subset_of(origin: str) -> str:
@@ -45,42 +46,51 @@ def subset_of(origin: str) -> str:
 
 
 def download(folder: PathLike, urls: Sequence[str] = URLS) -> list[str]:
-    """Fetches the twelve files that `folder` lacks, checks their hashes, and returns all paths."""
-    import http.client
-    import urllib.request
+    """Fetches those of C-MAPSS's twelve files that a folder lacks, and checks their hashes.
 
+    Args:
+        folder: Where they are kept. It is made if need be.
+        urls: Addresses of `CMAPSSData.zip`, which are tried in turn.
+
+    Returns:
+        The paths of all twelve files.
+
+    Raises:
+        InputError: If the folder has another file under one of their names.
+        OSError: If no address gives the right files.
+    """
     paths = {name: Path(folder, name) for name in SHA256}
     for name, path in paths.items():
         if path.exists() and not _genuine(name, path.read_bytes()):
             raise InputError(
                 f"{path}: exists, and is not NASA's file; move it or use another folder"
             )
-    missing, faults = [name for name, path in paths.items() if not path.exists()], []
-    for url in urls if missing else ():
-        try:
-            with urllib.request.urlopen(url, timeout=30) as reply:
-                archive = zipfile.ZipFile(io.BytesIO(reply.read(_MOST_BYTES)))
-            files = {name: archive.open(name).read(_MOST_BYTES) for name in missing}
-            if wrong := [name for name in missing if not _genuine(name, files[name])]:
-                raise ValueError(f"{wrong[0]} has the wrong hash")
-        except (
-            OSError,
-            KeyError,
-            ValueError,
-            zipfile.BadZipFile,
-            http.client.HTTPException,
-        ) as error:
-            faults.append(f"{url}: {error}")
-            continue
+    if missing := [name for name, path in paths.items() if not path.exists()]:
+        contents = _fetch(missing, urls)
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for name, content in files.items():
+        for name, content in contents.items():
             with replacing(paths[name]) as draft:
                 draft.write_bytes(content)
-        missing = []
-        break
-    if missing:
-        raise OSError(f"C-MAPSS could not be downloaded: {'; '.join(faults)}")
     return [str(path) for path in paths.values()]
+
+
+def _fetch(names: list[str], urls: Sequence[str]) -> dict[str, bytes]:
+    """These files, from the first address that has them all as NASA published them."""
+    from http.client import HTTPException  # Slow to import.
+    from urllib.request import urlopen
+
+    failures = []
+    for url in urls:
+        try:
+            with urlopen(url, timeout=_TIMEOUT_SECONDS) as reply:
+                archive = zipfile.ZipFile(io.BytesIO(reply.read(_MOST_BYTES)))
+            contents = {name: archive.open(name).read(_MOST_BYTES) for name in names}
+            if wrong := [name for name in names if not _genuine(name, contents[name])]:
+                raise ValueError(f"{wrong[0]} has the wrong hash")
+            return contents
+        except (OSError, KeyError, ValueError, zipfile.BadZipFile, HTTPException) as error:
+            failures.append(f"{url}: {error}")
+    raise OSError(f"C-MAPSS could not be downloaded: {'; '.join(failures)}")
 
 
 def _genuine(name: str, content: bytes) -> bool:

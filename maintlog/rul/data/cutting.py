@@ -6,14 +6,23 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.rul.data.events import Events
-from maintlog.rul.data.lives import Lives, Schema
+from maintlog.rul.data.lives import NO_ROW, Lives, Schema
 
 
 class Readings(NamedTuple):
-    """Rows in order of unit and time. `unit` indexes `names`; `flags` is a `failed` column.
+    """`N` rows, in order of unit and time, before they are cut into lives.
 
-    `going_on` marks the units whose later rows were left out. With `all_failed`, every record
-    ends in a failure, unless the log says that it was renewed.
+    Attributes:
+        origin: What to call the data in a message.
+        lines: `[N]`, each row's line in the file.
+        names: `[U]`, of the units.
+        unit: `[N]`, indices of those.
+        time: `[N]`, as in the file; dates are seconds since 1970.
+        values: `[N, inputs]`, NaN where missing.
+        label: `[N]`, the file's own RUL column, NaN where it has none.
+        flags: `bool[N]`, the file's marks of failure, if it has any.
+        all_failed: Whether every record ends in a failure, unless the log says it was renewed.
+        going_on: `bool[U]`, the units whose later rows were left out.
     """
 
     origin: str
@@ -54,30 +63,54 @@ class Readings(NamedTuple):
         )
 
 
+class _Logged(NamedTuple):
+    """What the log says of the life that each of `N` readings is in.
+
+    Attributes:
+        born: `[N]`, the time of the event before it, or NaN.
+        ended: `[N]`, that of the event after it, or NaN.
+        failure: `bool[N]`, whether the latter is a failure.
+        absent: Assets in the log that have no readings.
+        unwatched: The number of logged failures without readings before them.
+    """
+
+    born: np.ndarray
+    ended: np.ndarray
+    failure: np.ndarray
+    absent: tuple[str, ...] = ()
+    unwatched: int = 0
+
+
 def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
     """A reading at the time of an event belongs to the life that the event ends."""
-    unit, time = readings.unit, readings.time
-    step = schema.step
-    born, ended, failure, absent, unwatched = _surrounding_events(readings, events)
-    fresh = (unit[1:] != unit[:-1]) | (np.nan_to_num(born[1:], nan=-np.inf) >= time[:-1])
-    starts = np.flatnonzero(np.r_[True, fresh, True])
+    unit, time, step = readings.unit, readings.time, schema.step
+    logged = _surrounding_events(readings, events)
+    next_unit = unit[1:] != unit[:-1]
+    after_event = np.nan_to_num(logged.born[1:], nan=-np.inf) >= time[:-1]
+    starts = np.flatnonzero(np.r_[True, next_unit | after_event, True])
     first, last = starts[:-1], starts[1:] - 1
-    logged = ~np.isnan(born[first])
-    assumed = 0 if schema.time_is_age else time[first] - step * bool(schema.time_unit)
-    birth = np.where(logged, born[first], assumed)
+
+    birth_logged = ~np.isnan(logged.born[first])
+    birth = np.where(birth_logged, logged.born[first], _assumed_birth(time[first], schema))
     age = (time - np.repeat(birth, np.diff(starts))) / step
-    end = np.where(np.isnan(ended[last]), age[last], (ended[last] - birth) / step)
-    failed = failure[last]
+    ended = logged.ended[last]
+    end = np.where(np.isnan(ended), age[last], (ended - birth) / step)
+
+    failed = logged.failure[last]
     labelled = ~np.isnan(readings.label)
     if readings.flags is not None:
         failed |= _flagged(readings, readings.flags, starts)
     elif labelled.any() and not events:
-        final = np.maximum.reduceat(np.where(labelled, np.arange(len(age)), -1), first)
-        failed = final >= 0
-        end = np.where(failed, np.maximum(end, (age + readings.label)[final]), end)
+        last_labelled = np.maximum.reduceat(np.where(labelled, np.arange(len(age)), NO_ROW), first)
+        failed = last_labelled != NO_ROW
+        age_at_failure = (age + readings.label)[last_labelled]
+        end = np.where(failed, np.maximum(end, age_at_failure), end)
     if readings.all_failed:
-        going_on = False if readings.going_on is None else readings.going_on[unit[first]]
-        failed |= np.isnan(ended[last]) & np.logical_not(going_on)
+        record_ends = np.isnan(ended)
+        if readings.going_on is not None:
+            record_ends &= ~readings.going_on[unit[first]]
+        failed |= record_ends
+
     lives = Lives(
         origin=readings.origin,
         schema=schema,
@@ -89,66 +122,78 @@ def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
         label=readings.label,
         end=end,
         failed=failed,
-        age_known=logged | schema.time_is_age,
-        renewed=ended[last],
+        age_known=birth_logged | schema.time_is_age,
+        renewed=ended,
         ends_given=bool(events or readings.flags is not None or labelled.any()),
-        absent=absent,
-        unwatched=unwatched,
+        absent=logged.absent,
+        unwatched=logged.unwatched,
         last_events=events.latest() if events else {},
     )
     return _average(lives, step) if schema.averaged else lives
 
 
-def _surrounding_events(
-    readings: Readings, events: Events | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...], int]:
-    """For each row: the times of the events before and after it, and whether that is a failure.
+def _assumed_birth(first_reading: np.ndarray, schema: Schema) -> np.ndarray:
+    """Time 0 if times are ages; else the first reading or, with dates, one step before it."""
+    if schema.time_is_age:
+        return np.zeros_like(first_reading)
+    return first_reading - schema.step if schema.time_unit else first_reading
 
-    Then `Lives.absent` and `Lives.unwatched`.
-    """
+
+def _surrounding_events(readings: Readings, events: Events | None) -> _Logged:
     born, ended = np.full((2, len(readings.time)), np.nan)
     failure = np.zeros(len(born), bool)
     if events is None:
-        return born, ended, failure, (), 0
-    edges = np.searchsorted(readings.unit, np.arange(len(readings.names) + 1))
-    logged: dict[str, list[int]] = {}
+        return _Logged(born, ended, failure)
+
+    unmatched: dict[str, list[int]] = {}
     for index, asset in enumerate(events.assets):
-        logged.setdefault(asset, []).append(index)
-    unseen = 0
-    for name, start, stop in zip(readings.names, edges, edges[1:], strict=False):
-        if own := logged.pop(name, None):
-            times = np.r_[np.nan, events.time[own], np.nan]
-            following = np.searchsorted(events.time[own], readings.time[start:stop])
-            born[start:stop], ended[start:stop] = times[following], times[following + 1]
-            failure[start:stop] = np.append(events.failure[own], False)[following]
-            unseen += np.delete(events.failure[own], following[following < len(own)]).sum()
-    return born, ended, failure, tuple(logged), int(unseen)
+        unmatched.setdefault(asset, []).append(index)
+    unit_starts = np.searchsorted(readings.unit, np.arange(len(readings.names) + 1))
+    unwatched = 0
+    for unit, name in enumerate(readings.names):
+        if own := unmatched.pop(name, None):
+            rows = slice(unit_starts[unit], unit_starts[unit + 1])
+            following = np.searchsorted(events.time[own], readings.time[rows])
+            padded_times = np.r_[np.nan, events.time[own], np.nan]
+            born[rows] = padded_times[following]
+            ended[rows] = padded_times[following + 1]
+            failure[rows] = np.append(events.failure[own], False)[following]
+            watched = following[following < len(own)]
+            unwatched += np.delete(events.failure[own], watched).sum()
+    return _Logged(born, ended, failure, tuple(unmatched), int(unwatched))
 
 
 def _flagged(readings: Readings, flags: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    count, last = np.add.reduceat(flags, starts[:-1], dtype=int), flags[starts[1:] - 1]
-    if (odd := (count != last) & (count != np.diff(starts))).any():
-        row = starts[odd.argmax()] + flags[starts[odd.argmax()] :].argmax()
+    """`bool[L]`: the lives that are marked on their last row alone, or on all their rows."""
+    marks = np.add.reduceat(flags, starts[:-1], dtype=int)
+    last_marked = flags[starts[1:] - 1]
+    marked_early = (marks != last_marked) & (marks != np.diff(starts))
+    if marked_early.any():
+        start = starts[marked_early.argmax()]
+        row = start + flags[start:].argmax()
         raise InputError(
             f"{readings.origin}: line {readings.lines[row]}: unit "
             f"{readings.names[readings.unit[row]]!r} is marked as failed, but has later readings. "
             "Mark its last row or all its rows; for several lives use --events"
         )
-    return last
+    return last_marked
 
 
 def _average(lives: Lives, step: float) -> Lives:
     """One row for each period, with the time of its last reading."""
-    opens = np.append(True, np.diff(lives.time // step) != 0)
-    opens[lives.starts[:-1]] = True
-    first = np.flatnonzero(opens)
-    last, given = np.append(first[1:], len(opens)) - 1, ~np.isnan(lives.values)
+    opens_period = np.append(True, np.diff(lives.time // step) != 0)
+    opens_period[lives.first] = True
+    first = np.flatnonzero(opens_period)
+    last = np.append(first[1:], len(opens_period)) - 1
+    given = ~np.isnan(lives.values)
+    sums = np.add.reduceat(np.where(given, lives.values, 0), first)
+    counts = np.add.reduceat(given, first, dtype=int)
     with np.errstate(invalid="ignore"):
-        means = np.add.reduceat(np.where(given, lives.values, 0), first) / np.add.reduceat(
-            given, first, dtype=int
-        )
+        means = sums / counts
     return lives.replace(
         starts=np.searchsorted(first, lives.starts),
         values=means,
-        **{name: getattr(lives, name)[last] for name in ("time", "age", "label")},
+        time=lives.time[last],
+        age=lives.age[last],
+        label=lives.label[last],
     )

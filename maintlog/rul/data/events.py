@@ -33,6 +33,9 @@ class Events(NamedTuple):
 
     Attributes:
         origin: What to call the log in a message.
+        assets: Whose each event is.
+        time: As in the file; dates are seconds since 1970.
+        failure: Whether the life ended in one.
         repaired: Whether the log says that the asset was made good at that time.
         lines: Each event's line in the log.
     """
@@ -45,10 +48,11 @@ class Events(NamedTuple):
     lines: np.ndarray
 
     def until(self, moment: float) -> "Events":
+        """What was known then."""
         return Events(self.origin, *(column[self.time <= moment] for column in self[1:]))
 
     def latest(self) -> dict[str, LastEvent]:
-        """By asset."""
+        """Each asset's last event."""
         rows = zip(self.assets, self.time.tolist(), self.repaired.tolist(), strict=True)
         return {asset: LastEvent(time, down=not repaired) for asset, time, repaired in rows}
 
@@ -69,6 +73,7 @@ def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events
         ours, theirs = ("dates", "numbers") if has_dates else ("numbers", "dates")
         raise InputError(f"{table.path}: its times are {ours}, but the readings' are {theirs}")
     known = _CODES | {code.casefold(): meaning for code, meaning in kinds.items()}
+    # An asset's entries at one time, such as a failure and its repair, are one event.
     meanings: dict[tuple[float, str], set[str]] = {}
     lines: dict[tuple[float, str], int] = {}
     for row, (asset, code) in enumerate(zip(table.text("asset"), table.text("kind"), strict=True)):

@@ -7,10 +7,12 @@ import numpy as np
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.numerals import MISSING
 from maintlog.io.spreadsheets.tables import Table, plain
-from maintlog.rul.data.lives import Input
+from maintlog.rul.data.lives import Input, column_names
 
-_MOST_LEVELS = 20
+_MOST_LEVELS = 20  # Text with more values is a name or a remark, and no category.
 _MOST_INPUTS = 500
+_LARGEST_VALUE = 1e30  # Well within float32.
+_NO_LEVEL = set(MISSING) - {"-", "?", "none"}  # Those three may well name a category.
 
 
 def find_inputs(
@@ -27,8 +29,9 @@ def find_inputs(
         if table.is_numeric(place):
             inputs.append(Input(heading))
             continue
-        levels = _levels(table, place)[0]
-        if len(levels) > _MOST_LEVELS or 2 < len(levels) == units:
+        levels, _ = _levels(table, place)
+        names_the_units = 2 < len(levels) == units
+        if len(levels) > _MOST_LEVELS or names_the_units:
             notes.append(f"{heading} is not used: it is text with {len(levels):,} different values")
         else:
             inputs += [Input(heading, level) for level in sorted(levels)]
@@ -42,20 +45,21 @@ def read_inputs(table: Table, inputs: Sequence[Input]) -> tuple[np.ndarray, list
     places = {one.column: locate(table, one.column) for one in inputs}
     numeric = [index for index, one in enumerate(inputs) if one.level is None]
     numbers = table.numbers(*(places[inputs[index].column] for index in numeric), blank=np.nan)
-    if (huge := np.abs(numbers) > 1e30).any():
+    if (huge := np.abs(numbers) > _LARGEST_VALUE).any():
         row, column = np.argwhere(huge)[0]
         raise table.refuse(row, f"{inputs[numeric[column]].column} is beyond 1e30")
     if len(numeric) == len(inputs):
         return numbers, []
     values, notes = np.full((len(table), len(inputs)), np.nan), []
     values[:, numeric] = numbers
-    for column in dict.fromkeys(one.column for one in inputs if one.level is not None):
+    for column in column_names(one for one in inputs if one.level is not None):
         levels, codes = _levels(table, places[column])
-        own = {one.level: index for index, one in enumerate(inputs) if one.column == column}
+        indicators = {one.level: index for index, one in enumerate(inputs) if one.column == column}
         for code, level in enumerate(levels):
-            if level in own:
-                values[np.ix_(codes == code, list(own.values()))] = [key == level for key in own]
-        if unknown := [level for level in levels if level not in own]:
+            if level in indicators:
+                cells = np.ix_(codes == code, list(indicators.values()))
+                values[cells] = [known == level for known in indicators]
+        if unknown := [level for level in levels if level not in indicators]:
             notes.append(f"{column}: {unknown[0]!r} is new to the model, and counts as missing")
     return values, notes
 
@@ -75,5 +79,5 @@ def _levels(table: Table, place: int) -> tuple[list[str], np.ndarray]:
     """A column's values in lower case, and each row's index among them, or -1."""
     spellings, codes = table.codes(place)
     folded = [spelling.casefold() for spelling in spellings]
-    levels = {level: code for code, level in enumerate(sorted(set(folded) - {"", *MISSING[3:-1]}))}
+    levels = {level: code for code, level in enumerate(sorted(set(folded) - _NO_LEVEL))}
     return list(levels), np.array([levels.get(level, -1) for level in folded])[codes]

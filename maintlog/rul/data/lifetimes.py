@@ -40,9 +40,9 @@ def read_lifetimes(
     attributes, more_notes = read_inputs(table, schema.inputs)
     names = table.ids("unit") if heading("unit") else [str(row + 1) for row in range(len(table))]
 
-    kept = np.c_[entry < end, np.ones(len(table), bool)]
-    age = np.c_[entry, end][kept]
-    counts = kept.sum(axis=1)
+    has_row = np.c_[entry < end, np.ones(len(table), bool)]
+    age = np.c_[entry, end][has_row]
+    counts = has_row.sum(axis=1)
     return Lives(
         origin=table.path,
         schema=dataclasses.replace(schema, entry=heading("entry")),

@@ -29,6 +29,7 @@ _LOOSE_FAILED_NAMES = (
 )
 _CENSORED_NAMES = ("censored", "is censored", "right censored", "suspended")
 _MOST_MEGABYTES = 2000
+_JITTER = 1.1  # Readings that come a little more often than daily are still daily.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,21 +57,28 @@ class Layout:
     until: str | float | None = None
 
     def in_service(self) -> "Layout":
-        """For assets that are in use, of which `failed="all"` is not meant."""
+        """The same layout for assets that are in use, of which `failed="all"` is not meant."""
         return dataclasses.replace(self, failed=None) if self.failed == ALL else self
 
 
 def read_lives(
     source: Source | Lives, layout: Layout | None = None, schema: Schema | None = None
 ) -> Lives:
-    """Reads a file, or columns by heading such as a data frame. `Lives` pass through.
+    """Reads sensor histories or a lifetime table, and cuts them into failed and censored lives.
 
-    With a model's `schema`, it reads the inputs that the model needs, in its unit of time.
+    Args:
+        source: A file, or columns by heading such as a data frame. `Lives` pass through.
+        layout: What the file cannot say of itself.
+        schema: A model's, to read the inputs that it needs, in its unit of time.
+
+    Returns:
+        The lives, whose `notes` say how the data was understood.
+
+    Raises:
+        InputError: If the data is malformed, with its line; or lacks one of the `schema`'s inputs.
     """
     if isinstance(source, Lives):
-        if schema and (absent := [one for one in schema.inputs if one not in source.schema.inputs]):
-            raise InputError(f"{source.origin}: the column {absent[0].column!r} is missing")
-        return source.select(schema.inputs) if schema else source
+        return source if schema is None else _with_inputs(source, schema)
     layout = layout or Layout()
     table = _open(source, layout, schema)
     table, flags = _read_flags(table, layout, schema)
@@ -90,22 +98,32 @@ def read_lives(
     return lives.replace(remarks=tuple(notes), ends_given=lives.ends_given or layout.failed == ALL)
 
 
+def _with_inputs(lives: Lives, schema: Schema) -> Lives:
+    if absent := [one for one in schema.inputs if one not in lives.schema.inputs]:
+        raise InputError(f"{lives.origin}: the column {absent[0].column!r} is missing")
+    return lives.select(schema.inputs)
+
+
 def _read_rows(
     table: Table, flags: np.ndarray | None, layout: Layout, schema: Schema | None
 ) -> tuple[Readings, Schema, list[str]]:
+    """The rows in order, the schema that was given or else found, and notes."""
     table = table.without("entry")
     names, unit = table.owners("unit")
     time, dated = table.times("time")
     order = np.lexsort((time, unit))
     unit, time = unit[order], time[order]
     same_unit = unit[1:] == unit[:-1]
-    if (twice := same_unit & (time[1:] == time[:-1])).any():
-        first, second = order[twice.argmax() :][:2]
+    repeated = same_unit & (time[1:] == time[:-1])
+    if repeated.any():
+        place = repeated.argmax()
+        first, second = order[place], order[place + 1]
         raise table.refuse(
             second,
             f"{table.heading('time')} {table.series('time')[int(second)]} of unit "
-            f"{names[unit[twice.argmax()]]!r} is also on line {table.lines[first]}",
+            f"{names[unit[place]]!r} is also on line {table.lines[first]}",
         )
+
     notes: list[str] = []
     if schema is None:
         inputs, notes = find_inputs(table, layout.ignore, len(names))
@@ -113,11 +131,8 @@ def _read_rows(
         schema = _with_clock(schema, layout, dated, time, same_unit)
     _check_clock(table, schema, layout, dated)
     values, more_notes = read_inputs(table, schema.inputs)
-    label = np.full(len(table), np.nan)
-    if "rul" in table.columns:
-        label = table.numbers(table.columns["rul"], blank=np.nan)[:, 0]
-        if (label < 0).any():
-            raise table.refuse((label < 0).argmax(), "RUL is negative")
+
+    # Rows that are in order already are not copied.
     rows = slice(None) if (np.diff(order) == 1).all() else order
     is_cmapss = tuple(table.header) == HEADER and not table.separator and table.lines[0] == 1
     readings = Readings(
@@ -127,14 +142,24 @@ def _read_rows(
         unit=unit,
         time=time,
         values=values[rows],
-        label=label[rows],
+        label=_read_labels(table)[rows],
         flags=None if flags is None else flags[rows],
         all_failed=layout.failed == ALL or (is_cmapss and layout.events is None),
     )
     return readings, dataclasses.replace(schema, entry=None), notes + more_notes
 
 
+def _read_labels(table: Table) -> np.ndarray:
+    if "rul" not in table.columns:
+        return np.full(len(table), np.nan)
+    labels = table.numbers(table.columns["rul"], blank=np.nan)[:, 0]
+    if (labels < 0).any():
+        raise table.refuse((labels < 0).argmax(), "RUL is negative")
+    return labels
+
+
 def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
+    """Each role's column is the one that `layout` names, or else the model's, or a usual one."""
     usual = {
         "unit": UNIT_NAMES,
         "time": (*TIME_NAMES, *LENGTH_NAMES),
@@ -146,19 +171,21 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
     }
     ignored = set(map(plain, layout.ignore))
     columns, required = {}, ["unit", "time"]
-    for name, others in usual.items():
-        if (given := getattr(layout, name, None)) and (name, given) != ("failed", ALL):
-            columns[name] = [given]
-            required += [name] * (schema is None)
+    for role, usual_headings in usual.items():
+        given = getattr(layout, role, None)
+        if given and (role, given) != ("failed", ALL):
+            columns[role] = [given]
+            if schema is None:
+                required.append(role)
         else:
-            trained = getattr(schema, name, None)
-            columns[name] = [one for one in (trained, *others) if one and plain(one) not in ignored]
+            headings = (getattr(schema, role, None), *usual_headings)
+            columns[role] = [one for one in headings if one and plain(one) not in ignored]
     # A lifetime table needs no ids. Its flags, or the model, show that it is one.
-    unnamed = [["time", "failed"], ["time", "maybe failed"], ["time", "censored"]]
+    without_ids = [["time", "failed"], ["time", "maybe failed"], ["time", "censored"]]
     if layout.failed == ALL or (schema is not None and schema.entry is not None):
-        unnamed = [["time"]]
+        without_ids = [["time"]]
     elif layout.failed:
-        unnamed = unnamed[:1]
+        without_ids = without_ids[:1]
     return read_table(
         source,
         columns,
@@ -166,7 +193,7 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
         MOST_ROWS,
         most_megabytes=_MOST_MEGABYTES,
         headless=HEADER,
-        instead=() if layout.unit else unnamed,
+        instead=() if layout.unit else without_ids,
         advice="name yours with --unit, --time and --failed",
     )
 
@@ -179,12 +206,14 @@ def _read_flags(
     if "failed" in table.columns:
         flags = None if layout.failed == ALL else table.flags("failed")
         return table.without(*loose), flags
+    if layout.events is not None or layout.failed == ALL or "rul" in table.columns:
+        return table.without(*loose), None
     inputs = {plain(one.column) for one in schema.inputs} if schema else set()
-    told_otherwise = layout.events is not None or layout.failed == ALL or "rul" in table.columns
-    for name in () if told_otherwise else loose:
+    for name in loose:
         if not table.has_flags(name) or plain(table.heading(name)) in inputs:
             continue
-        if _marks_ends(table, flags := table.flags(name) != (name == "censored")):
+        flags = ~table.flags(name) if name == "censored" else table.flags(name)
+        if _marks_ends(table, flags):
             return table.without(*set(loose) - {name}), flags
     return table.without(*loose), None
 
@@ -193,7 +222,7 @@ def _marks_ends(table: Table, flags: np.ndarray) -> bool:
     """Whether each unit is marked at most once, or on all its rows."""
     if "unit" not in table.columns:
         return True
-    unit = table.codes("unit")[1]
+    _, unit = table.codes("unit")
     marked = np.bincount(unit, flags)
     return bool(np.all((marked <= 1) | (marked == np.bincount(unit))))
 
@@ -222,19 +251,21 @@ def _counts_up(table: Table) -> bool:
 def _with_clock(
     schema: Schema, layout: Layout, dated: bool, time: np.ndarray, same_unit: np.ndarray
 ) -> Schema:
+    """With the time unit of dated readings, or with whether numbers are ages."""
     if dated:
         gaps = np.diff(time)[same_unit]
-        usual = 1.1 * np.median(gaps) if len(gaps) else np.inf
-        fitting = (name for name in ("d", "h", "min") if dates.SECONDS[name] <= usual)
+        usual_gap = _JITTER * np.median(gaps) if len(gaps) else np.inf
+        fitting = (name for name in ("d", "h", "min") if dates.SECONDS[name] <= usual_gap)
         unit = layout.period or f"1{next(fitting, 's')}"
         return dataclasses.replace(
             schema, time_unit=unit, averaged=bool(layout.period), time_is_age=False
         )
-    first, last = time[np.append(True, ~same_unit)], time[np.append(~same_unit, True)]
+    first = time[np.append(True, ~same_unit)]
+    last = time[np.append(~same_unit, True)]
     # A clock that all units share, such as a day number, starts long before most of them do.
-    shared = np.median(first) > 2 * np.median(last - first) or first.min() < 0
-    named_so = first.min() >= 0 and re.search("cycle|age|hours", plain(schema.time))
-    return dataclasses.replace(schema, time_is_age=bool(named_so or not shared))
+    shared_clock = np.median(first) > 2 * np.median(last - first) or first.min() < 0
+    named_as_age = first.min() >= 0 and re.search("cycle|age|hours", plain(schema.time))
+    return dataclasses.replace(schema, time_is_age=bool(named_as_age or not shared_clock))
 
 
 def _check_clock(table: Table, schema: Schema, layout: Layout, dated: bool) -> None:

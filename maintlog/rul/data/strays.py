@@ -10,7 +10,9 @@ from maintlog.rul.data.lives import Schema
 
 # Stray readings are few, and further from all others than both of these.
 _STRAY_GAPS, _STRAY_SECONDS = 20, 60 * SECONDS["d"]
-_ROWS_FOR_EACH_STRAY = 1000
+# Few is two and one in a thousand, but at most one in twenty.
+_SPARE_STRAYS, _ROWS_FOR_EACH_STRAY, _LEAST_ROWS_FOR_EACH_STRAY = 2, 1000, 20
+_MOST_NAMED = 5
 # A log may run ahead of the readings by the longer of these, as exports are not made at once.
 _AHEAD_GAPS, _AHEAD_SECONDS = 3, 7 * SECONDS["d"]
 _AHEAD_SHARE = 0.25  # Of the whole record, where times are numbers and a week means nothing.
@@ -23,9 +25,10 @@ def without_strays(
     gaps = np.diff(readings.time)[np.diff(readings.unit) == 0]
     if not len(gaps):
         return readings, events, []
-    gap, notes = float(np.median(gaps)), []
+    gap = float(np.median(gaps))
+    notes = []
     if schema.time_unit and (stray := _far_from_all(readings.time, gap)).any():
-        rows = _rows(readings.lines[stray], readings.time[stray], schema)
+        rows = _name_rows(readings.lines[stray], readings.time[stray], schema)
         notes.append(f"{readings.origin}: left out, as dated far from all other readings: {rows}")
         readings = readings.take(~stray)
     if events is None:
@@ -44,7 +47,7 @@ def without_strays(
     ]
     ahead = (events.time > latest) & np.isin(events.assets, np.array(running, object))
     if ahead.any():
-        rows = _rows(events.lines[ahead], events.time[ahead], schema)
+        rows = _name_rows(events.lines[ahead], events.time[ahead], schema)
         notes.append(
             f"{events.origin}: left out, as dated well after all of {readings.origin}: {rows}"
         )
@@ -54,13 +57,14 @@ def without_strays(
 def _far_from_all(time: np.ndarray, gap: float) -> np.ndarray:
     """`bool[N]`: the few rows that a long silence parts from all the rest."""
     ordered = np.sort(time)
-    few = min(len(time) // _ROWS_FOR_EACH_STRAY + 2, len(time) // _STRAY_GAPS)
+    few = len(time) // _ROWS_FOR_EACH_STRAY + _SPARE_STRAYS
+    few = min(few, len(time) // _LEAST_ROWS_FOR_EACH_STRAY)
     before_silence = np.flatnonzero(np.diff(ordered) > max(_STRAY_GAPS * gap, _STRAY_SECONDS))
     early = ordered[before_silence[before_silence < few]]
     late = ordered[before_silence[before_silence >= len(time) - 1 - few]]
     return (time <= early.max(initial=-np.inf)) | (time > late.min(initial=np.inf))
 
 
-def _rows(lines: np.ndarray, times: np.ndarray, schema: Schema) -> str:
+def _name_rows(lines: np.ndarray, times: np.ndarray, schema: Schema) -> str:
     rows = zip(lines, times, strict=True)
-    return listing([f"line {line} ({schema.show(time)})" for line, time in rows], 5)
+    return listing([f"line {line} ({schema.show(time)})" for line, time in rows], _MOST_NAMED)
