@@ -36,6 +36,7 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("--folds", type=int, default=10, metavar="N", help="default: 10")
     sensors.flags(parser, training=True)
     training.config_flags(parser, _TRAIN, "survival")
+    parser.add_argument("--module", metavar="NAME", help="your own network, from --import")
     options.processes(parser)
     sensors.within_flag(parser)
     options.outputs(parser)
@@ -74,8 +75,8 @@ def adapt(args: argparse.Namespace) -> None:
     """Carry one fleet's failures over to another, whose units may all still be running."""
     rul, layout = maintlog.rul, sensors.layout(args)
     source = rul.read_lives(args.source, layout)
-    others = dataclasses.replace(layout, failed=None, events=args.target_events)
-    target = rul.read_lives(args.target, others, source.schema)
+    target_layout = dataclasses.replace(layout, failed=None, events=args.target_events)
+    target = rul.read_lives(args.target, target_layout, source.schema)
     training.run(args, functools.partial(rul.adapt, source, target), [args.source, args.target])
     if args.plot:
         rul.plot_shift(args.plot, source, target)
@@ -130,9 +131,10 @@ def predict(args: argparse.Namespace) -> None:
     result = {"predictions": rows, **summary, "notes": notes}
     display.write(args, result, rows)
     display.show_many(args, result, rows, [name for name in rows[0] if name != "last_reading"])
-    if not args.json:
-        print(f"\n{display.cell(summary)}")
-    if not args.json and any(row["high"] >= cap for row in rows):
+    if args.json:
+        return
+    print(f"\n{display.cell(summary)}")
+    if any(row["high"] >= cap for row in rows):
         print(
             f"{cap:,g} means at least {cap:,g}. A capped unit more likely than not lasts that long."
         )
@@ -140,11 +142,13 @@ def predict(args: argparse.Namespace) -> None:
 
 def download(args: argparse.Namespace) -> None:
     """Fetch NASA's C-MAPSS turbofan data, and check its hashes."""
-    files = maintlog.rul.download(args.folder, *[[args.url]] * bool(args.url))
+    addresses = {"urls": [args.url]} if args.url else {}
+    files = maintlog.rul.download(args.folder, **addresses)
     display.show(args, {"files": files}, [{"file": file} for file in files])
 
 
 def _open(args: argparse.Namespace) -> tuple[Any, Any, list[str]]:
+    """The model, the data as it reads it, and the notes on both, which are also shown."""
     options.protect(args, args.data, args.events)
     model = maintlog.rul.restore(args.model)
     lives = model.read(args.data, sensors.layout(args))

@@ -15,19 +15,26 @@ from maintlog.rul.distribution import Forecast
 from maintlog.rul.measures import censoring_weights
 from maintlog.rul.model import Model, Problem, restore
 
+# Equation 3.15: the errors at which the penalty is e - 1, of a prediction that is early or late.
+_EARLY_SCALE, _LATE_SCALE = 13, 10
+_MOST_EXPONENT = 600  # Keeps the sum of the penalties within float64.
+
 
 @dataclasses.dataclass(frozen=True)
 class Scores:
-    """Labels are capped at `cap`, unless it is None: the model's own choice of cap is not applied.
+    """The errors of forecasts against true remaining lives, in the time unit.
 
-    With censored lives the cap is always applied. Rows whose capped life is unknown are then left
-    out, and the others weighted up for them; `score` and `rmse_uncapped` cannot be known.
+    With censored lives, labels are always capped. Rows whose capped life is unknown are then left
+    out, and the others get inverse-probability-of-censoring weights.
 
     Attributes:
-        score: Equation 3.15, summed over the rows.
+        rmse: The root mean squared error.
+        score: The PHM08 score of thesis equation 3.15, summed over the rows; None with censoring.
         coverage: The share of labels within the 90% interval. One at the cap is open upward.
         width: The intervals' mean width.
         mean_error: Positive where the model promises too much.
+        rmse_uncapped: Against labels that are not capped; None with censoring.
+        cap: Of the labels; None if they were not capped, as the model chose its own cap.
         rows: How many were scored.
     """
 
@@ -51,10 +58,12 @@ class Summary(NamedTuple):
 
     @staticmethod
     def join(parts: list["Summary"]) -> "Summary":
+        """Of all the parts' rows, in turn."""
         return Summary(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def summarise(forecast: Forecast, within: float = 0.0) -> Summary:
+    """With the risk of failing `within` that time."""
     return Summary(forecast.rul, *forecast.interval(), forecast.risk(within))
 
 
@@ -64,9 +73,20 @@ def evaluate(
     truth: Source | None = None,
     layout: Layout | None = None,
 ) -> Scores:
-    """Scores each unit's last row against `truth`; without it, every row whose life is known.
+    """Scores a model against true remaining lives.
 
-    `truth` is a table of `unit` and `RUL`, or one number a line in the order of the units.
+    Args:
+        data: Sensor histories or a lifetime table: a file, columns by heading, or `Lives`.
+        model: A trained model, or its run directory.
+        truth: The life left after each unit's last row: a table of `unit` and `RUL`, or one number
+            a line in the order of the units.
+        layout: What the file cannot say of itself.
+
+    Returns:
+        The scores of each unit's last row; or without `truth`, of every row whose life is known.
+
+    Raises:
+        InputError: If nothing says how much life was left.
     """
     model = restore(model)
     lives = model.read(data, layout)
@@ -83,7 +103,7 @@ def evaluate(
         raise InputError(f"{lives.origin}: no unit has failed, so there is nothing to score")
     summary = Summary.join([summarise(model.forecast(batch)) for batch in lives.batches()])
     if labelled.any():
-        return _scores(model.problem, summary, lives.label, labelled * 1.0)
+        return _scores(model.problem, summary, lives.label, labelled.astype(float))
     return score_summary(model.problem, summary, lives)
 
 
@@ -109,16 +129,18 @@ def _scores(
     weight: np.ndarray,
     censored: bool = False,
 ) -> Scores:
-    rul, low, high, remaining, weight = (
-        column[weight > 0] for column in (*summary[:3], remaining, weight)
-    )
+    scored = weight > 0
+    rul, low, high = summary.rul[scored], summary.low[scored], summary.high[scored]
+    remaining, weight = remaining[scored], weight[scored]
 
     def mean(values: np.ndarray) -> float:
         return float(values @ weight / max(weight.sum(), 1e-9))
 
-    capped, uncapped = np.minimum(remaining, problem.cap), problem.cap_chosen and not censored
+    capped = np.minimum(remaining, problem.cap)
+    uncapped = problem.cap_chosen and not censored
     errors = rul - (remaining if uncapped else capped)
-    penalties = np.expm1(np.minimum(np.where(errors < 0, -errors / 13, errors / 10), 600))
+    exponents = np.where(errors < 0, -errors / _EARLY_SCALE, errors / _LATE_SCALE)
+    penalties = np.expm1(np.minimum(exponents, _MOST_EXPONENT))
     return Scores(
         rmse=mean(errors**2) ** 0.5,
         score=None if censored else float(penalties.sum()),

@@ -37,12 +37,13 @@ class RiskBin:
 
 
 def censoring_weights(remaining: np.ndarray, failed: np.ndarray, horizon: float) -> np.ndarray:
-    """`[N]`: one over the chance that a row is followed to its failure or the horizon; else 0."""
+    """`[N]` inverse-probability-of-censoring weights; 0 where the outcome by then is unknown."""
     known = failed | (remaining >= horizon)
     # A failure is seen although watching would have ended at the same time.
-    times, followed = kaplan_meier(np.where(failed, np.nextafter(remaining, 0), remaining), ~failed)
+    ends = np.where(failed, np.nextafter(remaining, 0), remaining)
+    times, still_followed = kaplan_meier(ends, ~failed)
     needed = np.minimum(remaining, horizon)
-    chance = np.append(1, followed)[np.searchsorted(times, needed)]
+    chance = np.append(1, still_followed)[np.searchsorted(times, needed)]
     return known / np.maximum(chance, 1e-9)
 
 
@@ -58,21 +59,24 @@ def score_risks(
         within: The horizon.
     """
     weight = censoring_weights(remaining, failed, within)
-    fails, known = failed & (remaining <= within), weight > 0
+    known = weight > 0
+    positive = failed & (remaining <= within)
     concordance = _concordance(risk, remaining, failed)
-    if not 0 < fails.sum() < known.sum():
+    if not 0 < positive.sum() < known.sum():
         return RiskScores(None, None, None, concordance)
+
     # By falling risk, with ties together.
-    level = np.unique(-risk[known], return_inverse=True)[1]
-    hits, misses = (np.bincount(level, own[known]) for own in (fails, ~fails))
-    precision = hits.cumsum() / (hits + misses).cumsum()
-    rate = np.average(fails, weights=weight)
+    _, rank = np.unique(-risk[known], return_inverse=True)
+    positives = np.bincount(rank, positive[known])
+    negatives = np.bincount(rank, ~positive[known])
+    precision = positives.cumsum() / (positives + negatives).cumsum()
+    ordered_pairs = negatives @ (positives.cumsum() - positives / 2)
+    brier_score = np.average((risk - positive) ** 2, weights=weight)
+    base_rate = np.average(positive, weights=weight)
     return RiskScores(
-        auc=float(misses @ (hits.cumsum() - hits / 2) / (hits.sum() * misses.sum())),
-        average_precision=float(hits @ precision / hits.sum()),
-        brier_skill=float(
-            1 - np.average((risk - fails) ** 2, weights=weight) / (rate * (1 - rate))
-        ),
+        auc=float(ordered_pairs / (positives.sum() * negatives.sum())),
+        average_precision=float(positives @ precision / positives.sum()),
+        brier_skill=float(1 - brier_score / (base_rate * (1 - base_rate))),
         concordance=concordance,
     )
 
@@ -81,7 +85,8 @@ def bin_risks(
     risk: np.ndarray, remaining: np.ndarray, failed: np.ndarray, within: float
 ) -> list[RiskBin]:
     """Predicted against observed risk, in bins that narrow towards the highest."""
-    bins, found = np.searchsorted(np.quantile(risk, _RISK_LEVELS), risk), []
+    bins = np.searchsorted(np.quantile(risk, _RISK_LEVELS), risk)
+    found = []
     for number in np.unique(bins):
         own = bins == number
         times, survival = kaplan_meier(remaining[own], failed[own])
@@ -92,12 +97,11 @@ def bin_risks(
 
 def _concordance(risk: np.ndarray, remaining: np.ndarray, failed: np.ndarray) -> float | None:
     generator = np.random.default_rng(0)
-    first, second = (
-        generator.permutation(rows)[:_MOST_COMPARED]
-        for rows in (np.flatnonzero(failed), np.arange(len(risk)))
-    )
+    first = generator.permutation(np.flatnonzero(failed))[:_MOST_COMPARED]
+    second = generator.permutation(np.arange(len(risk)))[:_MOST_COMPARED]
     comparable = remaining[first, None] < remaining[second]
     if not comparable.any():
         return None
-    higher, lower = risk[first, None] > risk[second], risk[first, None] < risk[second]
-    return float(0.5 + (higher[comparable].mean() - lower[comparable].mean()) / 2)
+    concordant = (risk[first, None] > risk[second])[comparable]
+    discordant = (risk[first, None] < risk[second])[comparable]
+    return float(0.5 + (concordant.mean() - discordant.mean()) / 2)

@@ -18,22 +18,37 @@ if TYPE_CHECKING:
 
     from maintlog.rul.validation import Validation
 
-_MOST_PANELS = 12
-_MOST_POINTS = 400
+_MOST_ACROSS, _MOST_DOWN = 4, 3
+_MOST_PANELS = _MOST_ACROSS * _MOST_DOWN
+_MOST_POINTS = 400  # Of a life's curve, which is about a panel's width in pixels.
+_ATTENTION_ROWS = 100  # As in Figure 3.4.
+_COMPARED_QUANTILES = np.linspace(0.05, 0.95, 19)
+_BINS = 40
 
 
 def plot_lives(
     path: PathLike, lives: Lives, model: Model, units: Sequence[str] | None = None
 ) -> None:
-    """Predicted life by age, with its 90% interval: of `units`, or of the twelve most urgent."""
+    """Draws predicted life against age, with its 90% interval, in a panel for each unit.
+
+    Args:
+        path: The picture to write.
+        lives: As `model.read` gives them. Each unit's latest life is drawn.
+        model: A trained model.
+        units: The ids of those to draw; by default the twelve with the least life left.
+
+    Raises:
+        InputError: If the data lacks one of `units`.
+    """
     current = lives.current
     if units:
         if absent := sorted(set(units) - set(lives.units)):
             raise InputError(f"{lives.origin}: has no unit {absent[0]!r}")
         shown = current[np.isin(lives.units[current], np.array(units, object))]
     else:
-        shown = current[np.argsort(model.forecast(lives, lives.last[current]).rul)[:_MOST_PANELS]]
-    across = min(len(shown), 4)
+        life_left = model.forecast(lives, lives.last[current]).rul
+        shown = current[np.argsort(life_left)[:_MOST_PANELS]]
+    across = min(len(shown), _MOST_ACROSS)
     down = math.ceil(len(shown) / across)
     with figure(path, 1 + 2.8 * across, 0.6 + 2.2 * down) as drawing:
         for panel, life in enumerate(shown, 1):
@@ -60,7 +75,12 @@ def draw_life(axes: "Axes", life: Lives, model: Model) -> None:
 
 
 def plot_calibration(path: PathLike, validation: "Validation") -> None:
-    """Predicted against observed risk, of the model and of age alone."""
+    """Draws predicted against observed risk, of the model and of age alone.
+
+    Args:
+        path: The picture to write.
+        validation: From `validate`.
+    """
     curves = {"the model": validation.calibration, "age alone": validation.baseline.calibration}
     with figure(path, 5, 5) as drawing:
         axes = drawing.add_subplot()
@@ -81,37 +101,58 @@ def plot_calibration(path: PathLike, validation: "Validation") -> None:
 
 
 def plot_attention(path: PathLike, lives: Lives, model: Model) -> None:
-    """Mean and deviation of the attention weights over each record's last 100 rows (Figure 3.4)."""
+    """Draws the mean and deviation of the attention weights, as in thesis Figure 3.4.
+
+    Args:
+        path: The picture to write.
+        lives: The last 100 rows of each are used.
+        model: One with an attention layer, such as `lstm-attention-paper`.
+
+    Raises:
+        InputError: If the model has no such layer.
+    """
     estimator, lives = model.estimator, model.read(lives)
-    if not isinstance(estimator, WindowModel) or not estimator.config.extractor.attention:
+    if not isinstance(estimator, WindowModel) or not estimator.has_attention:
         raise InputError("this model has no attention layer; train with lstm-attention-paper")
-    back = lives.last[lives.life] - np.arange(len(lives.age))
-    rows = np.flatnonzero(back < 100)
+    before_end = lives.last[lives.life] - np.arange(len(lives.age))
+    rows = np.flatnonzero(before_end < _ATTENTION_ROWS)
     weights = estimator.attention(model.weights, lives, rows)
-    steps = [weights[back[rows] == step] for step in range(back[rows].max() + 1)]
-    extent = (0.5 - weights.shape[1], 0.5, -0.5, len(steps) - 0.5)
+    by_step = [weights[before_end[rows] == step] for step in np.unique(before_end[rows])]
+    maps = {
+        "mean": [step.mean(axis=0) for step in by_step],
+        "standard deviation": [step.std(axis=0) for step in by_step],
+    }
+    extent = (0.5 - weights.shape[1], 0.5, -0.5, len(by_step) - 0.5)
     with figure(path, 9, 4.5) as drawing:
-        for axes, (title, summary) in zip(
-            drawing.subplots(1, 2), (("mean", np.mean), ("standard deviation", np.std)), strict=True
-        ):
-            values = np.array([summary(step, axis=0) for step in steps])  # type: ignore[operator]
+        for axes, (title, values) in zip(drawing.subplots(1, 2), maps.items(), strict=True):
             drawing.colorbar(axes.imshow(values, aspect="auto", origin="lower", extent=extent))
             axes.set(title=title, xlabel="row in the window", ylabel="rows before the record's end")
 
 
 def plot_shift(path: PathLike, source: Lives, target: Lives) -> None:
-    """Histograms of the inputs that differ most, each fleet scaled to 0..1 (Figure 4.4)."""
-    fleets = [Scaler.fit(lives.values, "minmax")(lives.values) for lives in (source, target)]
-    levels = np.linspace(0.05, 0.95, 19)
-    distance = np.abs(
-        np.subtract(*(np.quantile(values, levels, axis=0) for values in fleets))
-    ).mean(0)
-    varying = np.flatnonzero(np.ptp(fleets[0], axis=0) * np.ptp(fleets[1], axis=0))
+    """Draws histograms of the twelve inputs that differ most, as in thesis Figure 4.4.
+
+    Each fleet is scaled to 0..1, and inputs are ranked by the Wasserstein distance between them.
+
+    Args:
+        path: The picture to write.
+        source: One fleet.
+        target: Another, read with the source's `schema`.
+    """
+    in_source = Scaler.fit(source.values, "minmax")(source.values)
+    in_target = Scaler.fit(target.values, "minmax")(target.values)
+    source_quantiles = np.quantile(in_source, _COMPARED_QUANTILES, axis=0)
+    target_quantiles = np.quantile(in_target, _COMPARED_QUANTILES, axis=0)
+    distance = np.abs(source_quantiles - target_quantiles).mean(axis=0)
+    varying = np.flatnonzero(np.ptp(in_source, axis=0) * np.ptp(in_target, axis=0))
+    shown = varying[np.argsort(-distance[varying])][:_MOST_PANELS]
     with figure(path, 12, 7) as drawing:
-        for panel, column in enumerate(varying[np.argsort(-distance[varying])][:_MOST_PANELS], 1):
-            axes, one = drawing.add_subplot(3, 4, panel), source.schema.inputs[column]
-            for values, label in zip(fleets, ("source", "target"), strict=True):
-                axes.hist(values[:, column], 40, range=(0, 1), density=True, alpha=0.5, label=label)
-            axes.set(title=" ".join(filter(None, (one.column, one.level))), yticks=[])
+        for panel, column in enumerate(shown, 1):
+            axes = drawing.add_subplot(_MOST_DOWN, _MOST_ACROSS, panel)
+            for label, scaled in (("source", in_source), ("target", in_target)):
+                values = scaled[:, column]
+                axes.hist(values, _BINS, range=(0, 1), density=True, alpha=0.5, label=label)
+            one = source.schema.inputs[column]
+            axes.set(title=f"{one.column} {one.level}" if one.level else one.column, yticks=[])
             if panel == 1:
                 axes.legend()

@@ -8,23 +8,29 @@ import numpy as np
 from maintlog.core.errors import check_range
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.rul.data.lives import Lives
+from maintlog.rul.data.lives import Lives, column_names
 from maintlog.rul.data.present import Snapshot, at_every_row, at_present
 from maintlog.rul.data.readings import Layout
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.model import Model, restore
 
-_DRIVERS = 3
+_DRIVERS = 3  # Few enough to read in one cell of a table.
+_HORIZONS_IN_CAP = 10
 
 
 @dataclasses.dataclass(frozen=True)
 class Prediction:
-    """In the time unit of the data. A value equal to the model's cap means at least that long.
+    """One unit's forecast, in the time unit of the data.
+
+    A length of life that equals the model's cap means at least that long.
 
     Attributes:
+        unit: Its id.
         rul: The mean life left.
-        low: With `high`, a 90% interval.
+        low: The lower end of a 90% interval.
+        high: Its upper end.
         capped: Whether the unit more likely than not lasts at least the cap.
+        age: At the reading.
         last_reading: Its time, or its date.
         drivers: The sensors that most change the prediction, and by how much.
         note: What to know about this unit's data.
@@ -67,6 +73,9 @@ def predict(
 
     Returns:
         A prediction for each unit, or each row. A unit renewed since its last reading is new.
+
+    Raises:
+        InputError: If the data is malformed, or lacks one of the model's inputs.
     """
     model = restore(model)
     within = choose_horizon(within, model.problem.cap)
@@ -80,7 +89,7 @@ def predict(
 def choose_horizon(within: float | None, cap: float) -> float:
     """The horizon that was asked for, or else a round tenth of the cap."""
     if within is None:
-        return float(f"{cap / 10:.1g}")
+        return float(f"{cap / _HORIZONS_IN_CAP:.1g}")
     check_range("--within", within, 1e-9, 1e15)
     return within
 
@@ -100,30 +109,34 @@ def describe(
     lives, rows, working = snapshot.lives, snapshot.rows, ~snapshot.down
     low, high = forecast.interval()
     shown = {time: lives.schema.show(time) for time in {*snapshot.time, *snapshot.last_reading}}
-    columns = [
-        lives.units[lives.life[rows]].tolist(),
-        *((length * working).tolist() for length in (forecast.rul, low, high)),
-        ((forecast.quantile(0.5) >= forecast.cap) & working).tolist(),
-        lives.age[rows].tolist(),
-        [shown[time] for time in snapshot.last_reading],
-        drivers or [{} for _ in rows],
-        snapshot.notes,
-        [shown[time] for time in snapshot.time],
-        np.where(working, forecast.risk(within), 1).tolist(),
-        np.where(working, "working", "failed").tolist(),
-    ]
-    return [Prediction(*row) for row in zip(*columns, strict=True)]
+    fields_in_order = {
+        "unit": lives.units[lives.life[rows]].tolist(),
+        "rul": (forecast.rul * working).tolist(),
+        "low": (low * working).tolist(),
+        "high": (high * working).tolist(),
+        "capped": ((forecast.quantile(0.5) >= forecast.cap) & working).tolist(),
+        "age": lives.age[rows].tolist(),
+        "last_reading": [shown[time] for time in snapshot.last_reading],
+        "drivers": drivers or [{} for _ in rows],
+        "note": snapshot.notes,
+        "time": [shown[time] for time in snapshot.time],
+        "risk": np.where(working, forecast.risk(within), 1).tolist(),
+        "status": np.where(working, "working", "failed").tolist(),
+    }
+    return [Prediction(*row) for row in zip(*fields_in_order.values(), strict=True)]
 
 
 def find_drivers(model: Model, snapshot: Snapshot) -> list[dict[str, float]]:
     """For each row, the columns with the largest effects on its life."""
     inputs = snapshot.lives.schema.inputs
-    columns = list(dict.fromkeys(one.column for one in inputs))
-    belongs = np.array([[one.column == name for name in columns] for one in inputs], float)
-    effects = model.estimator.effects(model.weights, snapshot.lives, snapshot.rows)
-    effects = effects @ belongs.reshape(len(inputs), len(columns)) * ~snapshot.down[:, None]
-    strongest = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :_DRIVERS]
+    columns = column_names(inputs)
+    # A category's effect is the sum of its levels'.
+    membership = np.array([[one.column == name for name in columns] for one in inputs], float)
+    by_input = model.estimator.effects(model.weights, snapshot.lives, snapshot.rows)
+    by_column = by_input @ membership.reshape(len(inputs), len(columns))
+    by_column[snapshot.down] = 0
+    strongest = np.argsort(-np.abs(by_column), axis=1, kind="stable")[:, :_DRIVERS]
     return [
-        {columns[one]: float(own[one]) for one in order if own[one]}
-        for own, order in zip(effects, strongest, strict=True)
+        {columns[index]: float(effects[index]) for index in indices if effects[index]}
+        for effects, indices in zip(by_column, strongest, strict=True)
     ]

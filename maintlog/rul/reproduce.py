@@ -1,7 +1,6 @@
 """The thesis's Tables 3.3, 3.4 and 4.4 to 4.9, as published and as measured here."""
 
 import dataclasses
-import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,9 +17,13 @@ from maintlog.rul import training
 from maintlog.rul.data.cmapss import SUBSETS
 from maintlog.rul.data.readings import read_lives
 from maintlog.rul.evaluation import evaluate, score
-from maintlog.rul.model import restore
+from maintlog.rul.model import has_finished, restore
+from maintlog.rul.windowed.examples import held_out
 from maintlog.rul.windowed.model import Scaler, WindowModel
-from maintlog.rul.windowed.training import held_out
+
+_SCORE_TABLES = ("3.4", "4.5")  # The others give the RMSE.
+_HELD_OUT_TABLE = "4.7"  # It is measured on a tenth of the target's training engines.
+_MOST_SEEDS = 1000
 
 _PAIRS = ["-".join(pair) for pair in itertools.permutations(SUBSETS, 2)]
 _DANN = "48.6 45.9 43.8 28.1 37.5 31.8 31.7 44.6 47.9 31.5 24.9 27.8"
@@ -92,16 +95,26 @@ def reproduce_table(
     samples: int | None = None,
     on_progress: OnProgress | None = None,
 ) -> list[Row]:
-    """Scores the models in `runs`, as the mean over `seeds` seeds from `seed` on.
+    """Measures one of the thesis's tables of remaining life, beside its published figures.
 
     Args:
         table: As numbered in the thesis.
         data: The folder of C-MAPSS's files, or the one above a `cmapss` folder.
         runs: Where models are looked for, and trained.
         only: Cases to keep, such as `FD001-FD003` or `FD004 dann-paper`.
-        train: Whether to train missing models, for `samples` or else their presets' budget.
+        seeds: How many models each figure is the mean of.
+        seed: That of the first.
+        train: Whether to train the models that are missing.
+        samples: Their budget; by default their presets'.
+        on_progress: Is told the fraction done and the metrics, during training.
+
+    Returns:
+        A row for each case: its RMSE or score, or else the command that trains what it lacks.
+
+    Raises:
+        InputError: If there is no such table or case, or `data` lacks the files.
     """
-    check_range("seeds", seeds, 1, 1000)
+    check_range("seeds", seeds, 1, _MOST_SEEDS)
     if table not in PUBLISHED:
         raise InputError(f"{table}: not one of the tables {', '.join(PUBLISHED)}")
     folder = data_folder(data, "cmapss")
@@ -123,40 +136,51 @@ def reproduce_table(
         ]
         for number, trial in enumerate(trials):
             if train and not trial.finished():
-                trial.train(
-                    samples, part_of(on_progress, index * seeds + number, len(cases) * seeds)
-                )
+                progress = part_of(on_progress, index * seeds + number, len(cases) * seeds)
+                trial.train(samples, progress)
         if missing := [trial for trial in trials if not trial.finished()]:
             rows.append(Row(case, published[case], None, command=missing[0].command()))
             continue
         mean, ci95 = interval(np.array([trial.measure(table) for trial in trials]))
-        rows.append(
-            Row(case, published[case], mean, ci95, Run(trials[0].workdir).load()[1].samples)
-        )
+        _, clock = Run(trials[0].workdir).load()
+        rows.append(Row(case, published[case], mean, ci95, clock.samples))
     return rows
 
 
 @dataclasses.dataclass(frozen=True)
 class _Trial:
+    """One model of a table. Its `name` is a subset, or a pair such as `FD001-FD003`."""
+
     name: str
     config: str
     seed: int
     folder: Path
     runs: Path
 
-    @functools.cached_property
+    @property
+    def subsets(self) -> list[str]:
+        """The source, and the target if there is one."""
+        return self.name.split("-")
+
+    @property
     def files(self) -> list[Path]:
-        return [self.folder / f"train_{subset}.txt" for subset in self.name.split("-")]
+        return [self.folder / f"train_{subset}.txt" for subset in self.subsets]
 
     @property
     def workdir(self) -> Path:
         """A model that learns from one subset alone serves all pairs with that subset."""
-        side = {"source": self.name[:5], "target": self.name[-5:]}.get(self.config[:6], self.name)
-        return self.runs / f"{side}-{self.config}-{self.seed}"
+        learns_from = self.name
+        if self.config.startswith("source-only"):
+            learns_from = self.subsets[0]
+        if self.config.startswith("target-only"):
+            learns_from = self.subsets[-1]
+        return self.runs / f"{learns_from}-{self.config}-{self.seed}"
 
     def finished(self) -> bool:
-        exists = (self.workdir / "run.json").exists() and (run := Run(self.workdir)).checkpoints()
-        return bool(exists and run.load("weights")[0]["weights"]["errors"].any())
+        if not (self.workdir / "run.json").exists():
+            return False
+        run = Run(self.workdir)
+        return bool(run.checkpoints()) and has_finished(run)
 
     def command(self) -> str:
         verb = "train" if len(self.files) == 1 else "adapt"
@@ -174,18 +198,17 @@ class _Trial:
 
     def measure(self, table: str) -> float:
         model = restore(self.workdir)
-        subset = self.name[-5:]
+        subset = self.subsets[-1]
         target = read_lives(self.files[-1]).canonical()
         if self.config.startswith("source-only") and isinstance(model.estimator, WindowModel):
             scaler = Scaler.fit(target.values, model.estimator.config.scaling)
-            model = dataclasses.replace(
-                model, estimator=dataclasses.replace(model.estimator, fitted=scaler)
-            )
-        if table == "4.7":  # On a tenth of the target's training engines.
+            rescaled = dataclasses.replace(model.estimator, fitted=scaler)
+            model = dataclasses.replace(model, estimator=rescaled)
+        if table == _HELD_OUT_TABLE:
             held = target.take(np.flatnonzero(held_out(target, self.seed)))
             return score(model, held, np.arange(len(held.age)), held.remaining).rmse
         scores = evaluate(
             self.folder / f"test_{subset}.txt", model, self.folder / f"RUL_{subset}.txt"
         )
         assert scores.score is not None
-        return scores.score if table in ("3.4", "4.5") else scores.rmse
+        return scores.score if table in _SCORE_TABLES else scores.rmse

@@ -1,7 +1,8 @@
 """Cross-validation by unit, beside the forecasts of age alone."""
 
 import dataclasses
-from typing import NamedTuple, Unpack
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
 
@@ -12,16 +13,26 @@ from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.data.checks import check_training_data
 from maintlog.rul.data.lives import Lives, stratified_folds
 from maintlog.rul.data.readings import Layout, read_lives
+from maintlog.rul.distribution import Forecast
 from maintlog.rul.evaluation import Scores, Summary, score_summary, summarise
 from maintlog.rul.measures import RiskBin, RiskScores, bin_risks, score_risks
 from maintlog.rul.prediction import choose_horizon
 from maintlog.rul.survival.weibull import fit_age_model
 from maintlog.rul.training import Options, default_cap, fit
 
+if TYPE_CHECKING:
+    from maintlog.core.modules import OwnModule
+
 
 @dataclasses.dataclass(frozen=True)
 class Measures(RiskScores):
-    """Of all folds' rows together; `rmse` and `coverage` are the means of the folds' `Scores`."""
+    """The `RiskScores` of all folds' rows together, and these.
+
+    Attributes:
+        rmse: The mean of the folds' `Scores`.
+        coverage: The mean share of labels within the 90% interval.
+        calibration: Predicted against observed risk, by rising risk.
+    """
 
     rmse: float
     coverage: float
@@ -32,9 +43,21 @@ class Measures(RiskScores):
 class Validation(Measures):
     """How well a model forecasts units that it has not seen.
 
+    The first four measures are of the risk of failing `within` the horizon, and are None where the
+    rows cannot tell.
+
     Attributes:
-        within: The horizon of the risks, in the time unit.
+        auc: The chance that a row which fails within it has a higher risk than one that does not.
+        average_precision: The area under the curve of precision against recall.
+        brier_skill: The share of the squared error of one constant risk that is saved.
+        concordance: Harrell's: the chance that of two rows the one to fail first has more risk.
+        rmse: The mean of the folds', in the time unit.
+        coverage: The mean share of labels within the 90% interval.
+        calibration: By rising risk, each bin's `predicted` and `observed` risk, and its `rows`.
+        within: The horizon, in the time unit.
         baseline: The same measures for a Weibull distribution of age alone.
+        folds: The scores of each.
+        notes: What to know about how the data was understood, and about the models.
     """
 
     within: float
@@ -56,6 +79,7 @@ def validate(
     layout: Layout | None = None,
     *,
     within: float | None = None,
+    module: "OwnModule | None" = None,
     **options: Unpack[Options],
 ) -> Validation:
     """Trains once for each fold of the units, and scores the forecasts at all of that fold's rows.
@@ -65,61 +89,91 @@ def validate(
         folds: Their number. Units with a failure are shared out evenly.
         layout: What the file cannot say of itself.
         within: The horizon of the risks; by default about a tenth of the cap.
-        options: Those of `train`.
+        module: Your own network, as for `train`.
+        **options: Those of `train`.
+
+    Returns:
+        Measures that suit censoring, beside those of age alone.
+
+    Raises:
+        InputError: As `train` does, or if there are more folds than units with a failure.
     """
     lives = read_lives(data, layout)
     check_training_data(lives)
-    unit = np.unique(lives.units, return_inverse=True)[1]
-    has_failed = np.bincount(unit, lives.failed) > 0
-    check_range("folds", folds, 2, max(2, int(has_failed.sum())))
-    check_seed(seed := options.get("seed", 0))
+    fold = _folds_by_unit(lives, folds, options.get("seed", 0))
     within = choose_horizon(within, options.get("cap") or default_cap(lives))
-    fold = stratified_folds(has_failed, folds, np.random.default_rng(seed))[unit]
-    held_out = [lives.take(np.flatnonzero(fold == number)) for number in range(folds)]
+    test_sets = [lives.take(np.flatnonzero(fold == number)) for number in range(folds)]
 
     def test(number: int, on_progress: OnProgress) -> tuple[_Tested, _Tested, bool]:
-        training, held = lives.take(np.flatnonzero(fold != number)), held_out[number]
-        model = fit(training, **options | Options(on_progress=on_progress))
-        by_age, cap = fit_age_model(training.select(())), model.problem.cap
+        training_set, test_set = lives.take(np.flatnonzero(fold != number)), test_sets[number]
+        model = fit(training_set, module=module, **options | Options(on_progress=on_progress))
+        age_model = fit_age_model(training_set.select(()))
 
-        def tested(parts: list[Summary]) -> _Tested:
+        def by_age(batch: Lives) -> Forecast:
+            return age_model.forecast(batch.age, pace=1, cap=model.problem.cap)
+
+        def tested(forecast: Callable[[Lives], Forecast]) -> _Tested:
+            parts = [summarise(forecast(batch), within) for batch in test_set.batches()]
             summary = Summary.join(parts)
-            return _Tested(score_summary(model.problem, summary, held), summary.risk)
+            return _Tested(score_summary(model.problem, summary, test_set), summary.risk)
 
-        own = [summarise(model.forecast(batch), within) for batch in held.batches()]
-        plain = [summarise(by_age.forecast(batch.age, 1, cap), within) for batch in held.batches()]
-        return tested(own), tested(plain), model.uses_sensors
+        return tested(model.forecast), tested(by_age), model.uses_sensors
 
     results = parallel_map(test, folds, options.get("on_progress"), lives.values.nbytes)
-    own, plain, sensing = zip(*results, strict=True)
-    remaining = np.concatenate([held.remaining for held in held_out])
-    failed = np.concatenate([held.failed[held.life] for held in held_out])
-    at_risk = remaining > 0
-
-    def measures(tested: tuple[_Tested, ...]) -> Measures:
-        risk = np.concatenate([one.risk for one in tested])
-        outcomes = risk[at_risk], remaining[at_risk], failed[at_risk], within
-        return Measures(
-            **vars(score_risks(*outcomes)),
-            rmse=float(np.mean([one.scores.rmse for one in tested])),
-            coverage=float(np.mean([one.scores.coverage for one in tested])),
-            calibration=bin_risks(*outcomes),
-        )
-
+    of_model, of_age, uses_sensors = zip(*results, strict=True)
     notes = lives.notes
-    if by_age := folds - sum(sensing):
-        notes.append(f"in {by_age} of {folds} folds no sensor helped, so the model went by age")
+    if age_models := folds - sum(uses_sensors):
+        notes.append(f"in {age_models} of {folds} folds no sensor helped, so the model went by age")
     return Validation(
-        **vars(measures(own)),
+        **vars(_pooled(of_model, test_sets, within)),
         within=within,
-        baseline=measures(plain),
-        folds=[one.scores for one in own],
+        baseline=_pooled(of_age, test_sets, within),
+        folds=[one.scores for one in of_model],
         notes=notes,
     )
 
 
 def cross_validate(
-    data: Source | Lives, folds: int = 10, layout: Layout | None = None, **options: Unpack[Options]
+    data: Source | Lives,
+    folds: int = 10,
+    layout: Layout | None = None,
+    *,
+    module: "OwnModule | None" = None,
+    **options: Unpack[Options],
 ) -> list[Scores]:
-    """The scores of each fold of `validate`."""
-    return validate(data, folds, layout, **options).folds
+    """Cross-validates by unit, as `validate` does.
+
+    Args:
+        data: Sensor histories or a lifetime table, with failed and censored lives.
+        folds: Their number.
+        layout: What the file cannot say of itself.
+        module: Your own network, as for `train`.
+        **options: Those of `train`.
+
+    Returns:
+        The scores of each fold.
+    """
+    return validate(data, folds, layout, module=module, **options).folds
+
+
+def _folds_by_unit(lives: Lives, folds: int, seed: int) -> np.ndarray:
+    """`[L]` stratified folds, in which all lives of a unit stay together."""
+    _, unit = np.unique(lives.units, return_inverse=True)
+    has_failed = np.bincount(unit, lives.failed) > 0
+    check_range("folds", folds, 2, max(2, int(has_failed.sum())))
+    check_seed(seed)
+    return stratified_folds(has_failed, folds, np.random.default_rng(seed))[unit]
+
+
+def _pooled(tested: Sequence[_Tested], test_sets: list[Lives], within: float) -> Measures:
+    risk = np.concatenate([one.risk for one in tested])
+    remaining = np.concatenate([lives.remaining for lives in test_sets])
+    failed = np.concatenate([lives.failed[lives.life] for lives in test_sets])
+    at_risk = remaining > 0
+    outcomes = risk[at_risk], remaining[at_risk], failed[at_risk], within
+    return Measures(
+        **vars(score_risks(*outcomes)),
+        rmse=float(np.mean([one.scores.rmse for one in tested])),
+        coverage=float(np.mean([one.scores.coverage for one in tested])),
+        calibration=bin_risks(*outcomes),
+    )
