@@ -227,13 +227,13 @@ class SurvivalModel(Estimator):
     def _screen(self, weights: PyTree, lives: Lives, rows: np.ndarray) -> tuple[Lives, np.ndarray]:
         """The lives with faults and gaps mended; and the last usable row up to each, or `NO_ROW`.
 
-        A row is usable if it has a sensor's value, and most of its values are sound.
+        A row is usable if it has a sensor's value, and at least half of its values are sound.
         """
         faults = find_faults(lives, self.fitted.limits)
         lives = blanked(lives, faults)
         sound_values = np.sum(~np.isnan(lives.values[:, self.sensors]), axis=1)
         faulty_values = np.sum(faults[:, self.sensors], axis=1)
-        usable = (sound_values > faulty_values) & self.uses_sensors(weights)
+        usable = (sound_values >= np.maximum(faulty_values, 1)) & self.uses_sensors(weights)
         if self.fitted.imputer:
             lives = self.fitted.imputer(lives)
         return lives, lives.latest(usable)[rows]
