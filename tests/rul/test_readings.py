@@ -67,6 +67,22 @@ def test_a_no_break_space_does_not_split_a_unit(tmp_path):
     assert rul.read_lives(file).units.tolist() == ["pump 1"]
 
 
+@pytest.mark.parametrize("slip", ["acme.", "\uff41cme", "ac me"])
+def test_categories_that_look_like_one_are_pointed_out(slip):
+    table = {"time": [5, 6, 7, 8], "event": [1, 0, 1, 1], "make": ["Acme", slip, "Borg", "ACME"]}
+    (note,) = rul.read_lives(table).notes
+    assert repr(slip) in note
+    assert note.endswith("count as different values")
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"), [("", "kind is empty"), ('"seized\nup"', r"--kind 'seized\\nup=ignore'")]
+)
+def test_an_unclear_kind_of_event_is_refused_in_one_line(tmp_path, kind, message):
+    with pytest.raises(InputError, match=f"line 2: .*{message}$"):
+        read(tmp_path, DATED, f"asset,time,kind\npump,2026-03-03,{kind}")
+
+
 def test_nothing_after_until_is_read(tmp_path):
     lives = read(tmp_path, DATED, EVENTS, kinds={"brk": "failure"}, until="2026-03-03")
     assert (lives.counts()["failures"], len(lives.age)) == (0, 5)

@@ -80,10 +80,13 @@ def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events
         if not asset:
             raise table.refuse(row, "asset is empty")
         if code.casefold() not in known:
+            if not code:
+                raise table.refuse(row, "kind is empty")
+            example = f"{code}=ignore"
             raise table.refuse(
                 row,
                 f"kind {code!r} is not failure or preventive; say what it means, as in "
-                f"--kind '{code}=ignore'",
+                f"--kind {example!r}",
             )
         if (meaning := known[code.casefold()]) != "ignore":
             key = time[row], asset

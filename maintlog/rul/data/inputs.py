@@ -1,5 +1,6 @@
 """Turns a table's sensor columns into numbers."""
 
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,6 +36,8 @@ def find_inputs(
             notes.append(f"{heading} is not used: it is text with {len(levels):,} different values")
         else:
             inputs += [Input(heading, level) for level in sorted(levels)]
+            if alike := _spelt_alike(levels):
+                notes.append(f"{heading}: {alike[0]!r} and {alike[1]!r} count as different values")
     if len(inputs) > _MOST_INPUTS:
         raise InputError(f"{table.path}: more than the limit of {_MOST_INPUTS} sensors and levels")
     return tuple(inputs), notes
@@ -73,6 +76,16 @@ def locate(table: Table, column: str) -> int:
         if places:
             return places[0]
     raise InputError(f"{table.path}: the column {column!r} is missing from the header")
+
+
+def _spelt_alike(levels: list[str]) -> tuple[str, str] | None:
+    """Two levels that differ only in punctuation or in width, as a slip in typing would."""
+    by_letters: dict[str, str] = {}
+    for level in levels:
+        letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", level)))
+        if letters and by_letters.setdefault(letters, level) != level:
+            return by_letters[letters], level
+    return None
 
 
 def _levels(table: Table, place: int) -> tuple[list[str], np.ndarray]:
