@@ -30,6 +30,21 @@ def fleet():
 
 
 @pytest.fixture(scope="session")
+def steady_fleet():
+    """With the load taken out of the readings, as the thesis's models find no conditions."""
+
+    def without_load(seed, *arguments, **options):
+        columns, left = simulate(seed, *arguments, **options)
+        high = columns.pop("load") > 20
+        del columns["static"]
+        columns["heat"] -= 40 * high
+        columns["shake"] -= 9 * high
+        return columns, left
+
+    return without_load
+
+
+@pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     workdir = tmp_path_factory.mktemp("rul")
     return rul.train(simulate(0)[0], workdir, cap=50, samples=150_000)
