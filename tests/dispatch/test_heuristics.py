@@ -54,6 +54,14 @@ def test_reactive_ignores_alerts():
     assert targets("reactive", ALERTS | {"base": ("failed", 2)}) == [("repair", "base")]
 
 
+def test_an_asset_past_the_first_1024_is_served():
+    assets = tuple(Asset(str(x), (0.1, 0.1), 1, 2, 1, x=x, y=0) for x in range(1100))
+    network = Network(assets, speed=100)
+    status = dict.fromkeys(network.names, ("healthy", 0)) | {"1099": ("failed", 0)}
+    (order,) = dispatch.next_orders(network, status, "reactive")
+    assert (order.action, order.asset) == ("travel", "1099")
+
+
 def test_last_ties_are_broken_evenly():
     drawn = [
         targets("greedy:F", ALERTS | {"soon": ("healthy", 0)}, seed=seed)[0][1]

@@ -6,12 +6,12 @@ from jax import Array
 from maintlog.core.environment import Level, PyTree
 from maintlog.core.policy import Policy
 from maintlog.core.xla.rows import first_max
-from maintlog.dispatch.heuristics.ranking import unclaimed
+from maintlog.dispatch.heuristics.ranking import serve, unclaimed
 from maintlog.dispatch.problem.environment import Observation, Params, in_turn
 from maintlog.dispatch.wear.degradation import FAILED, HEALTHY, REPAIRING
 
-_QUIET = -1  # In the memory, which has the periods since each asset's alert was raised.
-_HERE = 1e9  # An engineer who stands at an alert repairs it.
+_NO_ALERT = -1  # In the memory, which has the periods since each asset's alert was raised.
+_TOP_PRIORITY = 1e9  # An engineer who stands at an alert repairs it.
 
 
 def alert_policy(name: str) -> Policy:
@@ -19,26 +19,31 @@ def alert_policy(name: str) -> Policy:
     return Policy(name, _act, start=_start, level=Level.MODEL)
 
 
-def _start(weights: PyTree, params: Params, seen: Observation) -> Array:
-    return jnp.full_like(seen.status, _QUIET)
+def _start(weights: PyTree, params: Params, observation: Observation) -> Array:
+    return jnp.full_like(observation.status, _NO_ALERT)
 
 
 def _act(
-    weights: PyTree, params: Params, waited: Array, observation: Observation, key: Array
+    weights: PyTree, params: Params, alert_ages: Array, observation: Observation, key: Array
 ) -> tuple[Array, Array]:
-    model, status = params.degradation, observation.status
-    rule, count = model.rule, len(status)
-    raised = (model.risks(observation) >= rule.risk) | (observation.periods >= rule.age)
-    alerted = (waited > _QUIET) | (status == FAILED) | (raised & (status == HEALTHY))
-    waited = jnp.where(alerted & (status != REPAIRING), waited + 1, _QUIET)
-    priority = rule.weight * waited + rule.failure_bonus * (status == FAILED)
+    prognosis = params.degradation
+    rule = prognosis.rule
+    status = observation.status
+    too_risky = prognosis.risks(observation) >= rule.risk
+    too_old = observation.periods >= rule.age
+    raised = (too_risky | too_old) & (status == HEALTHY)
+    alerted = (alert_ages > _NO_ALERT) | (status == FAILED) | raised
+    alert_ages = jnp.where(alerted & (status != REPAIRING), alert_ages + 1, _NO_ALERT)
+    urgency = rule.weight * alert_ages + rule.failure_bonus * (status == FAILED)
 
-    def choose(seen: Observation, engineer: Array) -> Array:
-        here = seen.location[engineer]
-        open_jobs = (waited > _QUIET) & (seen.status != REPAIRING) & unclaimed(seen, engineer)
-        rank = jnp.where(jnp.arange(count) == here, _HERE, priority - params.travel[here])
-        target = first_max(jnp.where(open_jobs, rank, -jnp.inf))
-        return jnp.where(open_jobs.any(), jnp.where(target == here, count, target), here)
+    def choose(current: Observation, engineer: Array) -> Array:
+        here = current.location[engineer]
+        needs_repair = (alert_ages > _NO_ALERT) & (current.status != REPAIRING)
+        open_jobs = needs_repair & unclaimed(current, engineer)
+        is_here = jnp.arange(len(status)) == here
+        priority = jnp.where(is_here, _TOP_PRIORITY, urgency - params.travel[here])
+        target = first_max(jnp.where(open_jobs, priority, -jnp.inf))
+        return serve(target, here, len(status), open_jobs.any())
 
-    action, after = in_turn(params, observation, choose)
-    return action, jnp.where(after.status == REPAIRING, _QUIET, waited)
+    action, started = in_turn(params, observation, choose)
+    return action, jnp.where(started.status == REPAIRING, _NO_ALERT, alert_ages)

@@ -11,11 +11,21 @@ from maintlog.core.policy import Policy
 from maintlog.dispatch.problem.environment import Observation, Params, in_turn
 from maintlog.dispatch.wear.degradation import ALERT, FAILED
 
+_DEFAULT_RANKINGS = "FTC"
+_LEAST_INDEX_BITS = 10  # Seeded results depend on it.
+_MEAN_RESOLUTION = 256  # Steps in a period, so that means that differ by float error tie.
 
-def unclaimed(seen: Observation, engineer: Array) -> Array:
+
+def unclaimed(observation: Observation, engineer: Array) -> Array:
     """`bool[M]`: the assets that no other engineer is at or heading to, and the engineer's own."""
-    assets = jnp.arange(len(seen.status))
-    return (assets == seen.location[engineer]) | ~jnp.any(seen.location[:, None] == assets, axis=0)
+    assets = jnp.arange(len(observation.status))
+    claimed = jnp.any(observation.location[:, None] == assets, axis=0)
+    return (assets == observation.location[engineer]) | ~claimed
+
+
+def serve(target: Array, here: Array, assets: int, wanted: Array) -> Array:
+    """The pick that travels to `target`, or repairs it if it is `here`; a wait unless `wanted`."""
+    return jnp.where(wanted, jnp.where(target == here, assets, target), here)
 
 
 def ranking_policy(name: str) -> Policy:
@@ -25,60 +35,67 @@ def ranking_policy(name: str) -> Policy:
     the earliest expected failure first, T the nearest asset, and C the largest saving. Ties that
     are left are broken at random. Without F the policy is at level L0, else at L1.
     """
-    kind, colon, order = name.partition(":")
-    order = order.upper() if colon else "FTC"
-    if not order or not set(order) <= set("FTC") or len(set(order)) < len(order):
+    family, colon, rankings = name.partition(":")
+    rankings = rankings.upper() if colon else _DEFAULT_RANKINGS
+    if not rankings or not set(rankings) <= _RANKS.keys() or len(set(rankings)) < len(rankings):
         raise InputError(
             f"{name}: after the colon give the rankings F, T and C in any order, each at most once"
         )
+    serves_alerts = family == "greedy"
 
     def act(
         weights: PyTree, params: Params, memory: PyTree, observation: Observation, key: Array
     ) -> tuple[Array, PyTree]:
-        count = len(observation.status)
-        lots = _lots(key, count)
+        assets = len(observation.status)
+        index_bits = max(_LEAST_INDEX_BITS, assets.bit_length())
+        tie_breaks = _tie_breaks(key, assets, index_bits)
 
-        def choose(seen: Observation, engineer: Array) -> Array:
-            here = seen.location[engineer]
-            due = (seen.status == FAILED) | ((seen.status == ALERT) & (kind == "greedy"))
-            left = due & unclaimed(seen, engineer)
-            for ranking in order:
-                ranks = jnp.where(left, _rank(ranking, params, seen, here), jnp.inf)
-                left &= ranks == ranks.min()
-            drawn = jnp.max(jnp.where(left, lots, -1))
-            target = drawn & 1023
-            return jnp.where(drawn >= 0, jnp.where(target == here, count, target), here)
+        def choose(current: Observation, engineer: Array) -> Array:
+            here = current.location[engineer]
+            due = (current.status == FAILED) | ((current.status == ALERT) & serves_alerts)
+            candidates = due & unclaimed(current, engineer)
+            for ranking in rankings:
+                ranks = jnp.where(candidates, _RANKS[ranking](params, current, here), jnp.inf)
+                candidates &= ranks == ranks.min()
+            winner = jnp.max(jnp.where(candidates, tie_breaks, -1))
+            target = winner & (2**index_bits - 1)
+            return serve(target, here, assets, wanted=winner >= 0)
 
-        return in_turn(params, observation, choose)[0], memory
+        action, _ = in_turn(params, observation, choose)
+        return action, memory
 
-    return Policy(name, act, level=Level.MOMENTS if "F" in order else Level.OBSERVED)
+    return Policy(name, act, level=Level.MOMENTS if "F" in rankings else Level.OBSERVED)
 
 
-def _lots(key: Array, count: int) -> Array:
-    """Each asset's index in the low ten bits, under random ones, so that a maximum draws an asset.
+def _tie_breaks(key: Array, assets: int, index_bits: int) -> Array:
+    """Each asset's index in the low bits, under random ones, so that a maximum draws an asset.
 
     That is several times faster than an argmax over a draw for each asset.
     """
     offset = jax.random.bits(unrolled(key), (), jnp.uint32)
-    lots = scramble(offset + jnp.arange(count, dtype=jnp.uint32))
-    return (lots >> 11 << 10).astype(jnp.int32) | jnp.arange(count)
+    words = scramble(offset + jnp.arange(assets, dtype=jnp.uint32))
+    random_bits = words >> (index_bits + 1)  # One more keeps the sign bit clear.
+    return (random_bits << index_bits).astype(jnp.int32) | jnp.arange(assets)
 
 
-def _rank(ranking: str, params: Params, seen: Observation, here: Array) -> Array:
-    """`[M]`: lower is served sooner."""
-    failed = seen.status == FAILED
-    if ranking == "T":
-        return params.travel[here]
-    if ranking == "F":
-        # Equation 7.12. Rounding lets means that are equal but for float error tie.
-        return jnp.where(
-            failed,
-            -1,
-            jnp.maximum(jnp.round(params.degradation.mean * 256) / 256 - seen.periods, 0),
-        )
-    prevented = (
-        params.cm_cost - params.pm_cost + (params.cm_time - params.pm_time) * params.downtime_cost
-    )
-    return -jnp.where(
-        failed, (params.travel[here] + params.cm_time) * params.downtime_cost, prevented
-    )
+def _rank_by_failure(params: Params, observation: Observation, here: Array) -> Array:
+    """Equation 7.12: the periods to the expected failure. Failed assets come first."""
+    mean_life = jnp.round(params.degradation.mean * _MEAN_RESOLUTION) / _MEAN_RESOLUTION
+    periods_left = jnp.maximum(mean_life - observation.periods, 0)
+    return jnp.where(observation.status == FAILED, -1, periods_left)
+
+
+def _rank_by_travel(params: Params, observation: Observation, here: Array) -> Array:
+    return params.travel[here]
+
+
+def _rank_by_saving(params: Params, observation: Observation, here: Array) -> Array:
+    """Minus what is at stake: a failure's premium, or a failed asset's downtime until it works."""
+    longer_downtime = (params.cm_time - params.pm_time) * params.downtime_cost
+    failure_premium = params.cm_cost - params.pm_cost + longer_downtime
+    downtime = (params.travel[here] + params.cm_time) * params.downtime_cost
+    return -jnp.where(observation.status == FAILED, downtime, failure_premium)
+
+
+# Each gives `[M]` ranks, of which the lowest is served first.
+_RANKS = {"F": _rank_by_failure, "T": _rank_by_travel, "C": _rank_by_saving}

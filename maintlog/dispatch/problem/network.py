@@ -17,6 +17,7 @@ from maintlog.dispatch.wear.sojourns import Distribution
 MOST_ASSETS = 5_000  # Their travel times take 100 MB, for each episode that is being played.
 
 _MOST_PERIODS = 100_000
+_TRAVEL_DECIMALS = 9  # Rounding to these keeps 0.3 / 0.1 from becoming 4 periods.
 
 Cost = Annotated[float, Strict(), Ge(0), Le(1e12)]
 Duration = Annotated[int, Ge(1), Le(_MOST_PERIODS)]
@@ -34,12 +35,19 @@ class Asset(Settings):
     """One asset. State 0 is new, and state `len(advance)` is failed.
 
     Attributes:
+        name: Unique in its network.
         advance: For each state but the last, the chance per period of moving on, or the
-            distribution of the stay.
+            `Distribution` of the stay.
+        pm_cost: The cost of a preventive repair.
+        cm_cost: The cost of a corrective repair.
+        downtime_cost: The cost of each period spent failed or under repair.
         alert_state: Reaching this state raises the alert.
-        pm_cost: Of a preventive repair, which takes `pm_time` periods.
-        cm_cost: Of a corrective one, which takes `cm_time`.
-        downtime_cost: For each period spent failed or under repair.
+        pm_time: The periods that a preventive repair takes.
+        cm_time: The periods that a corrective repair takes.
+        x: With `y`, its place on a plane, for a network with a `speed`.
+        y: In the same unit as `x`.
+        lat: With `lon`, its place on the globe instead, in degrees north.
+        lon: In degrees east.
     """
 
     name: Annotated[str, MinLen(1)]
@@ -63,16 +71,24 @@ class Asset(Settings):
             )
 
     def hidden_stays(self) -> list[np.ndarray]:
-        """The hazards of each state before failure."""
+        """Describes the wear as it is.
+
+        Returns:
+            For each state before failure, the chance of leaving it by the periods spent there. The
+            last entry of each array holds for all later ages.
+        """
         return [sojourns.hazards(sojourn) for sojourn in self.advance]
 
     def observed_stays(self) -> list[np.ndarray]:
-        """The hazards of being healthy, and of being in alert."""
+        """Describes the wear as it is seen.
+
+        Returns:
+            Two arrays like those of `hidden_stays`: for being healthy, and for being in alert.
+        """
         hidden = self.hidden_stays()
-        return [
-            sojourns.in_series(hidden[: self.alert_state]),
-            sojourns.in_series(hidden[self.alert_state :]),
-        ]
+        healthy = sojourns.in_series(hidden[: self.alert_state])
+        alert = sojourns.in_series(hidden[self.alert_state :])
+        return [healthy, alert]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,11 +96,14 @@ class Network(Settings):
     """Assets, the travel between them, and the engineers.
 
     Attributes:
+        assets: From 1 to 5,000. Their order is that of all arrays.
         travel: `[from][to]`, in whole periods. Or give `speed`, and each asset's coordinates.
         speed: Distance per period: km for `lat` and `lon`. Travel is rounded up.
+        discount: The discount factor per period.
+        engineers: The size of the crew.
         start: Where the engineers begin: one asset's name for all, or one each. By default the
             first asset.
-        travel_cost: For each period that an engineer spends travelling.
+        travel_cost: The cost of each period that an engineer spends travelling.
     """
 
     assets: Annotated[tuple[Asset, ...], Len(1, MOST_ASSETS)]
@@ -96,56 +115,68 @@ class Network(Settings):
     travel_cost: Cost = 0.0
 
     def __post_init__(self) -> None:
-        if len(self.positions) < len(self.assets):
-            twice = next(
-                name for index, name in enumerate(self.names) if self.positions[name] != index
-            )
-            raise ValueError(f"two assets are named {twice!r}")
+        for index, name in enumerate(self.names):
+            if self.positions[name] != index:
+                raise ValueError(f"two assets are named {name!r}")
         if len(self.start) not in (0, 1, self.engineers):
             raise ValueError(f"start names {len(self.start)} assets for {self.engineers} engineers")
         if unknown := [name for name in self.start if name not in self.positions]:
             raise ValueError(f"start: unknown asset {unknown[0]!r}")
         if (self.travel is None) == (self.speed is None):
             raise ValueError("give either a travel matrix, or a speed and each asset's coordinates")
-        if (away := np.flatnonzero(self.travel_times.diagonal())).size:
-            raise ValueError(
-                f"travel[{away[0]}][{away[0]}] must be 0: it is from an asset to itself"
-            )
+        for index, periods in enumerate(self.travel_times.diagonal()):
+            if periods:
+                raise ValueError(
+                    f"travel[{index}][{index}] must be 0: it is from an asset to itself"
+                )
 
     @functools.cached_property
     def names(self) -> list[str]:
+        """The `M` assets' names, in order."""
         return [asset.name for asset in self.assets]
 
     @functools.cached_property
     def positions(self) -> dict[str, int]:
+        """Each asset's index, by its name."""
         return {name: index for index, name in enumerate(self.names)}
 
     @functools.cached_property
     def travel_times(self) -> np.ndarray:
-        """`int32[from, to]`. A move takes at least the period in which it is made."""
-        count = len(self.assets)
-        if self.travel is None:
-            # Rounding first keeps 0.3 / 0.1 from becoming 4 periods.
-            periods = np.ceil((self._distances() / self.speed).round(9))
-            if not periods.max() <= _MOST_PERIODS:
-                raise ValueError(
-                    f"at this speed a journey passes the limit of {_MOST_PERIODS:,} periods"
-                )
-        else:
-            if len(self.travel) != count:
-                raise ValueError(f"travel has {len(self.travel)} rows for {count} assets")
-            if ragged := [row for row in range(count) if len(self.travel[row]) != count]:
-                raise ValueError(
-                    f"travel is ragged: travel[{ragged[0]}] has {len(self.travel[ragged[0]])} "
-                    f"entries for {count} assets"
-                )
-            periods = np.array(self.travel)
-        return np.maximum(periods, 1 - np.eye(count)).astype(np.int32)
+        """`int32[M, M]`, the periods from one asset to another: at least one for any move."""
+        periods = self._travel_at_speed() if self.travel is None else self._square(self.travel)
+        is_move = 1 - np.eye(len(self.assets))
+        return np.maximum(periods, is_move).astype(np.int32)
 
     def locations(self, at: Sequence[str] | None = None) -> np.ndarray:
-        """`int32[K]`: the index of each engineer's asset, by default where they start."""
+        """Places the engineers.
+
+        Args:
+            at: Assets' names, which are repeated to fill the crew. By default `start`.
+
+        Returns:
+            `int32[K]`, the index of each engineer's asset.
+        """
         places = [self.positions[name] for name in at or self.start] or [0]
         return np.resize(np.array(places, np.int32), self.engineers)
+
+    def _square(self, travel: Sequence[Sequence[int]]) -> np.ndarray:
+        assets = len(self.assets)
+        if len(travel) != assets:
+            raise ValueError(f"travel has {len(travel)} rows for {assets} assets")
+        for index, row in enumerate(travel):
+            if len(row) != assets:
+                raise ValueError(
+                    f"travel is ragged: travel[{index}] has {len(row)} entries for {assets} assets"
+                )
+        return np.array(travel)
+
+    def _travel_at_speed(self) -> np.ndarray:
+        periods = np.ceil((self._distances() / self.speed).round(_TRAVEL_DECIMALS))
+        if not periods.max() <= _MOST_PERIODS:
+            raise ValueError(
+                f"at this speed a journey passes the limit of {_MOST_PERIODS:,} periods"
+            )
+        return periods
 
     def _distances(self) -> np.ndarray:
         axes = ("lat", "lon") if self.assets[0].lat is not None else ("x", "y")
@@ -155,4 +186,5 @@ class Network(Settings):
                     f"asset {asset.name!r} needs {' and '.join(axes)} to go with speed"
                 )
         points = np.array([[getattr(asset, axis) for axis in axes] for asset in self.assets], float)
-        return (straight if axes[0] == "x" else great_circle)(points[:, None], points)
+        distance = straight if axes == ("x", "y") else great_circle
+        return distance(points[:, None], points)
