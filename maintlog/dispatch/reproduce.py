@@ -13,8 +13,10 @@ from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen
 from maintlog.io.runs.directory import Run
 
-_METHODS = ("optimum (L3)", "qrdqn-paper", "greedy", "reactive", "tmh")
-_TRAIN = "maintlog dispatch train {} --config qrdqn-paper"
+_OPTIMUM = "optimum (L3)"
+_AGENT = "qrdqn-paper"
+_HEURISTICS = ("greedy", "reactive", "tmh")
+_METHODS = (_OPTIMUM, _AGENT, *_HEURISTICS)
 
 PUBLISHED = {
     network: dict(zip(_METHODS, costs, strict=True))
@@ -52,36 +54,48 @@ def reproduce_table(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> list[Row]:
-    """Solves and simulates each network. The agent is looked for in `runs/NETWORK-qrdqn-paper`.
+    """Solves and simulates each of the thesis's networks, beside its published costs.
 
-    `only` keeps the networks whose names start with one of these.
+    Args:
+        table: The thesis's table, which must be `7.2`.
+        runs: The folder in which a trained agent is looked for, as `NETWORK-qrdqn-paper`.
+        only: Keeps the networks whose names start with one of these.
+        episodes: For each simulated cost.
+        seed: Decides the random numbers.
+        on_progress: Is told the fraction done after each network.
+
+    Returns:
+        Five rows for each network: the L3 optimum, the agent, Greedy, Reactive and TMH. An agent
+        that has not been trained has no cost, but the command that trains it.
+
+    Raises:
+        InputError: If there is no such table, or `only` names no network.
     """
     if table != "7.2":
         raise InputError(f"{table}: the table of dispatch is 7.2")
     names = chosen(list(PRESETS), only)
     rows = []
     for index, name in enumerate(names):
-        network = preset(name)
-        published = PUBLISHED[name]
-        workdir = Path(runs, f"{name}-qrdqn-paper")
-        optimum = value_iteration(network, choose_chains(network, "full")).cost
-        rows.append(Row(f"{name} {_METHODS[0]}", published[_METHODS[0]], optimum))
-        for method in _METHODS[1:]:
-            case, learned = (f"{name} {method}", published[method]), method == "qrdqn-paper"
-            if learned and not workdir.exists():
-                rows.append(Row(*case, None, command=f"{_TRAIN.format(name)} --workdir {workdir}"))
-                continue
-            (result,) = evaluate(
-                network, [workdir if learned else method], episodes=episodes, seed=seed
-            )
-            rows.append(
-                Row(
-                    *case,
-                    result.cost,
-                    result.ci95,
-                    Run(workdir).load("weights")[1].samples if learned else None,
-                )
-            )
+        rows += _network_rows(name, Path(runs, f"{name}-{_AGENT}"), episodes, seed)
         if on_progress:
             on_progress((index + 1) / len(names), {})
     return rows
+
+
+def _network_rows(name: str, workdir: Path, episodes: int, seed: int) -> list[Row]:
+    network = preset(name)
+    published = PUBLISHED[name]
+
+    def simulated(method: str, policy: PathLike, samples: int | None = None) -> Row:
+        (result,) = evaluate(network, [policy], episodes=episodes, seed=seed)
+        return Row(f"{name} {method}", published[method], result.cost, result.ci95, samples)
+
+    optimum = value_iteration(network, choose_chains(network, "full"))
+    optimum_row = Row(f"{name} {_OPTIMUM}", published[_OPTIMUM], optimum.cost)
+    if workdir.exists():
+        _, clock = Run(workdir, "dispatch").load("weights")
+        agent_row = simulated(_AGENT, workdir, clock.samples)
+    else:
+        command = f"maintlog dispatch train {name} --config {_AGENT} --workdir {workdir}"
+        agent_row = Row(f"{name} {_AGENT}", published[_AGENT], None, command=command)
+    return [optimum_row, agent_row, *(simulated(method, method) for method in _HEURISTICS)]

@@ -21,15 +21,18 @@ PRESETS = (
     ),
     "M6-Q2Q3Q4-C",
 )
+"""The names of the thesis's networks: the machines, their kinds of wear, and the costs."""
 
 
 def preset(name: str) -> Network:
     """Its machines are named `M1`, `M2` and so on, and are all one period apart."""
-    size, chains, costs = name.split("-")
-    count, kinds = int(size[1:]), [f"Q{digit}" for digit in chains[1::2]]
-    machines = [kind for kind in kinds for _ in range(count // len(kinds))]
-    assets = tuple(
-        Asset(f"M{number}", _ADVANCE[kind], *_COSTS[_MIXED_COSTS[kind] if costs == "C" else costs])
-        for number, kind in enumerate(machines, 1)
-    )
-    return Network(assets, tuple(tuple(int(a != b) for b in range(count)) for a in range(count)))
+    size, chains, cost_name = name.split("-")
+    count = int(size.removeprefix("M"))
+    kinds = [kind for kind in _ADVANCE if kind in chains]
+    machine_kinds = [kind for kind in kinds for _ in range(count // len(kinds))]
+    assets = []
+    for number, kind in enumerate(machine_kinds, 1):
+        costs = _COSTS[_MIXED_COSTS[kind] if cost_name == "C" else cost_name]
+        assets.append(Asset(f"M{number}", _ADVANCE[kind], *costs))
+    travel = tuple(tuple(int(origin != end) for end in range(count)) for origin in range(count))
+    return Network(tuple(assets), travel)

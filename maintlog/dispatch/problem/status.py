@@ -15,24 +15,22 @@ Status: TypeAlias = Mapping[str, tuple[str, int]]
 """Each asset's name, with its status and the periods that it has been in it."""
 
 _MOST_PERIODS = 10**9
+_MOST_LISTED = 6  # Names in one message.
+_COLUMNS = {
+    "asset": ("asset", "id", "name"),
+    "status": ("status", "state"),
+    "periods": ("periods", "age"),
+}
 
 
 def read_status(path: Source, network: Network) -> Status:
     """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
-    table = read_table(
-        path,
-        {
-            "asset": ("asset", "id", "name"),
-            "status": ("status", "state"),
-            "periods": ("periods", "age"),
-        },
-        ("asset", "status"),
-        MOST_ASSETS,
-    )
-    names, status = table.ids("asset"), {}
+    table = read_table(path, _COLUMNS, ("asset", "status"), MOST_ASSETS)
+    names = table.ids("asset")
     ages = np.full(len(names), np.nan)
     if "periods" in table.columns:
         ages = table.numbers("periods", labels=names, blank=np.nan)[:, 0]
+    status = {}
     rows = zip(names, table.text("status"), ages, strict=True)
     for row, (name, word, periods) in enumerate(rows):
         if np.isnan(periods) and word.casefold() == STATUSES[ALERT]:
@@ -47,23 +45,25 @@ def status_arrays(status: Status | PathLike, network: Network) -> tuple[np.ndarr
     """`int32[M]` statuses and periods. Every asset must be listed: none is taken to be healthy."""
     origin = "the status"
     if not isinstance(status, Mapping):
-        origin, status = str(status), read_status(status, network)
+        origin = str(status)
+        status = read_status(status, network)
     codes = np.full(len(network.assets), HEALTHY, np.int32)
     ages = np.zeros(len(network.assets), np.int32)
     for name, (word, periods) in status.items():
         if fault := _fault(network, name, word, periods):
             raise InputError(f"{origin}: {fault}")
-        codes[network.positions[name]], ages[network.positions[name]] = (
-            STATUSES.index(word.casefold()),
-            periods,
-        )
+        asset = network.positions[name]
+        codes[asset] = STATUSES.index(word.casefold())
+        ages[asset] = periods
     if missing := [name for name in network.names if name not in status]:
-        raise InputError(f"{origin}: no status for {listing(missing, 6)}; list every asset")
+        names = listing(missing, _MOST_LISTED)
+        raise InputError(f"{origin}: no status for {names}; list every asset")
     return codes, ages
 
 
 def unknown_asset(network: Network, name: str) -> str:
-    return f"unknown asset {name!r}; the network has {listing(network.names, 6)}"
+    """The message for a name that is not in the network."""
+    return f"unknown asset {name!r}; the network has {listing(network.names, _MOST_LISTED)}"
 
 
 def _fault(network: Network, name: str, word: str, periods: float) -> str | None:

@@ -23,6 +23,9 @@ def repair_costs(sites: Any, response: Any = 0, trip: Any = 0) -> tuple[Any, Any
         sites: Has `pm_cost`, `cm_cost`, `downtime_cost`, `pm_time` and `cm_time`, each `[M]`.
         response: The periods for which a failed asset waits for an engineer.
         trip: The cost of getting there, for either kind of repair.
+
+    Returns:
+        Two `[M]` arrays, which are not discounted.
     """
     renewal = sites.pm_cost + sites.downtime_cost * sites.pm_time
     failure = sites.cm_cost + sites.downtime_cost * (sites.cm_time + response)
@@ -38,8 +41,9 @@ def running_time(times: np.ndarray, failure_cdf: Any) -> Any:
     """`[..., T]`: the expected time that an asset runs before each of `times`."""
     xp = failure_cdf.__array_namespace__()
     survival = 1 - (failure_cdf[..., 1:] + failure_cdf[..., :-1]) / 2
-    parts = survival * np.diff(times).astype(np.float32)
-    return xp.concatenate([xp.zeros_like(parts[..., :1]), xp.cumsum(parts, axis=-1)], axis=-1)
+    trapezoids = survival * np.diff(times).astype(np.float32)
+    at_start = xp.zeros_like(trapezoids[..., :1])
+    return xp.concatenate([at_start, xp.cumsum(trapezoids, axis=-1)], axis=-1)
 
 
 def waiting_costs(times: np.ndarray, failure_cdf: Any, premium: Any, rate: Any) -> Any:
@@ -48,8 +52,8 @@ def waiting_costs(times: np.ndarray, failure_cdf: Any, premium: Any, rate: Any) 
     Args:
         times: `[T]` periods from now, rising from 0 to where a curve no longer matters.
         failure_cdf: `[..., T]`, the chance of having failed by then.
-        premium: `[...]`.
-        rate: `[...]`.
+        premium: `[...]`, what a failure costs above a renewal.
+        rate: `[...]`, what a period of running is worth.
     """
     return premium[..., None] * failure_cdf - rate[..., None] * running_time(times, failure_cdf)
 

@@ -13,15 +13,17 @@ from maintlog.dispatch.wear.degradation import FAILED, HEALTHY, REPAIRING, Momen
 NEVER = 2**30
 """A risk or an age that is never reached."""
 
+_POOL_BITS = 12  # A pool holds fewer lives than this many bits count.
+
 
 class Rule(NamedTuple):
     """When `alert_policy` raises an alert, and which it serves first.
 
     Attributes:
-        age: An alert is raised at this age,
-        risk: or at this one of `Prognosis.risk`.
-        weight: Each period that an alert has stood makes up for this many of travel.
-        failure_bonus: And a failure for this many.
+        age: An alert is raised at this age.
+        risk: An alert is raised at this level of `Prognosis.risk`.
+        weight: Each period that an alert has stood makes up for this many periods of travel.
+        failure_bonus: A failure makes up for this many periods of travel.
     """
 
     age: float = NEVER
@@ -55,38 +57,48 @@ class Prognosis(NamedTuple):
     residual: Moments
     rule: Rule
 
-    def conditions(self, seen: Any) -> Array:
-        working = seen.signal * (seen.status != REPAIRING)
-        return jnp.where(seen.status == FAILED, self.risk.shape[1] - 1, working)
+    def conditions(self, observation: Any) -> Array:
+        if_working = observation.signal * (observation.status != REPAIRING)
+        return jnp.where(observation.status == FAILED, self.risk.shape[1] - 1, if_working)
 
-    def risks(self, seen: Any) -> Array:
+    def risks(self, observation: Any) -> Array:
         """`[M]`: each working asset's `risk`."""
-        row = jnp.arange(len(self.risk)) if len(self.risk) > 1 else 0
-        return jnp.asarray(self.risk)[row, seen.signal]
+        rows = jnp.arange(len(self.risk)) if len(self.risk) > 1 else 0
+        return jnp.asarray(self.risk)[rows, observation.signal]
 
     def forecasts(self, count: int, stride: int = 1) -> Array:
-        times, table = jnp.asarray(self.times), jnp.asarray(self.failure_cdf)
-        place = jnp.interp(stride * jnp.arange(count + 1), times, jnp.arange(len(times)))
-        before = jnp.minimum(place.astype(int), len(times) - 2)
+        """Interpolates linearly between `times`."""
+        times = jnp.asarray(self.times)
+        table = jnp.asarray(self.failure_cdf)
+        position = jnp.interp(stride * jnp.arange(count + 1), times, jnp.arange(len(times)))
+        before = jnp.minimum(position.astype(int), len(times) - 2)
         earlier, later = table[..., before], table[..., before + 1]
-        found = earlier + (place - before) * (later - earlier)
-        return jnp.broadcast_to(found, (len(self.worth), *found.shape[1:]))
+        failure_cdf = earlier + (position - before) * (later - earlier)
+        return jnp.broadcast_to(failure_cdf, (len(self.worth), *failure_cdf.shape[1:]))
 
-    def new_value(self, stakes: RepairCosts) -> Array:
-        return self.cost_rate / (1 - stakes.discount)
+    def new_value(self, costs: RepairCosts) -> Array:
+        return self.cost_rate / (1 - costs.discount)
 
-    def running_worth(self, stakes: RepairCosts) -> Array:
+    def running_worth(self, costs: RepairCosts) -> Array:
         return self.worth[:, None] * self.pace
 
 
 class Ages(NamedTuple):
-    """`[M]`. `charged` is the life that the last period's costs belong to."""
+    """The hidden wear of `RecordedLives`.
+
+    Attributes:
+        life: `[M]`, the recorded life that each asset is living.
+        charged: `[M]`, the life that the last period's costs belong to.
+        age: `[M]`, the periods since it began.
+        renewals: `[M]`, how many lives have ended.
+        seeds: `uint32[M]`, which decide each asset's series of lives.
+    """
 
     life: Array
     charged: Array
     age: Array
     renewals: Array
-    keys: Array
+    seeds: Array
 
 
 class RecordedLives(NamedTuple):
@@ -112,29 +124,36 @@ class RecordedLives(NamedTuple):
 
     def new(self, key: Array) -> Ages:
         zeros = jnp.zeros(len(self.model.worth), jnp.int32)
-        keys = jax.random.key_data(fold_rows(key, jnp.arange(len(zeros))))[:, 0]
-        life = self._draw(keys, zeros) if self.first is None else self.first
-        return Ages(life, life, zeros, zeros, keys)
+        asset_keys = fold_rows(key, jnp.arange(len(zeros)))
+        seeds = jax.random.key_data(asset_keys)[:, 0]
+        life = self._draw(seeds, zeros) if self.first is None else self.first
+        return Ages(life=life, charged=life, age=zeros, renewals=zeros, seeds=seeds)
 
     def advance(self, wear: Ages, renewed: Array, key: Array) -> Ages:
         # A repair of several periods renews in each of them, but counts once.
         renewals = wear.renewals + (renewed & (wear.age > 0))
+        repair_goes_on = renewed & (wear.age == 0)
         return wear._replace(
-            life=jnp.where(renewed, self._draw(wear.keys, renewals), wear.life),
-            charged=jnp.where(renewed & (wear.age == 0), wear.charged, wear.life),
+            life=jnp.where(renewed, self._draw(wear.seeds, renewals), wear.life),
+            charged=jnp.where(repair_goes_on, wear.charged, wear.life),
             age=jnp.where(renewed, 0, wear.age + 1),
             renewals=renewals,
         )
 
     def status(self, wear: Ages) -> Array:
-        return jnp.where(wear.age >= jnp.asarray(self.lengths)[wear.life], FAILED, HEALTHY)
+        length = jnp.asarray(self.lengths)[wear.life]
+        return jnp.where(wear.age >= length, FAILED, HEALTHY)
 
     def signal(self, wear: Ages) -> Array:
-        start, length = (jnp.asarray(column)[wear.life] for column in (self.starts, self.lengths))
+        start = jnp.asarray(self.starts)[wear.life]
+        length = jnp.asarray(self.lengths)[wear.life]
         return jnp.asarray(self.signals)[start + jnp.minimum(wear.age, length - 1)].astype(int)
 
-    def _draw(self, keys: Array, renewals: Array) -> Array:
-        lots = scramble(keys + renewals.astype(jnp.uint32))
-        # By the high bits: the low ones of successive draws are correlated.
-        count = self.pool[1].astype(jnp.uint32)
-        return self.pool[0] + ((lots >> 12) * count >> 20).astype(jnp.int32)
+    def _draw(self, seeds: Array, renewals: Array) -> Array:
+        """`int32[M]`: the life from the pool that follows so many `renewals`."""
+        words = scramble(seeds + renewals.astype(jnp.uint32))
+        first_life, pool_size = self.pool[0], self.pool[1].astype(jnp.uint32)
+        # A fraction in fixed point, of the high bits: successive draws' low bits are correlated.
+        fraction = words >> _POOL_BITS
+        offset = (fraction * pool_size) >> (32 - _POOL_BITS)
+        return first_life + offset.astype(jnp.int32)

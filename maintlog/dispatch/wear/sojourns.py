@@ -16,6 +16,9 @@ from maintlog.core.settings import Fraction, Positive, Settings
 MOST_AGES = 5_000
 
 _NEGLIGIBLE = 1e-9
+_TAIL_LIVES = 25  # So many mean lives of a geometric tail leave less than the negligible chance.
+_MOST_MISSING = 1e-3  # Of the total chance, from rounding in a file or from the limit on ages.
+_FFT_DECIMALS = 15  # Beyond these a convolution's result is noise.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Distribution(Settings):
     Attributes:
         shape: Of a discrete Weibull, which outlasts `t` periods with chance
             `exp(-(t / scale) ** shape)`.
-        scale: In periods.
+        scale: Of that Weibull, in periods.
         pmf: The chances of staying 1, 2, ... periods.
     """
 
@@ -34,19 +37,26 @@ class Distribution(Settings):
     pmf: Annotated[tuple[Fraction, ...], Len(1, MOST_AGES)] | None = None
 
     def __post_init__(self) -> None:
-        if [self.shape is None, self.scale is None] != [self.pmf is not None] * 2:
+        given = (self.shape is not None, self.scale is not None, self.pmf is not None)
+        if given not in ((True, True, False), (False, False, True)):
             raise ValueError("give shape and scale, or pmf")
-        if self.pmf is not None and abs(sum(self.pmf) - 1) > 1e-3:
+        if self.pmf is not None and abs(sum(self.pmf) - 1) > _MOST_MISSING:
             raise ValueError(f"pmf sums to {sum(self.pmf):.4g}, not 1")
-        if self.survival()[-1] > 1e-3:
+        if self.survival()[-1] > _MOST_MISSING:
             raise ValueError(f"stays pass the limit of {MOST_AGES:,} periods; use a longer period")
 
     def survival(self) -> np.ndarray:
-        """The chance of outlasting 0, 1, ... periods."""
+        """Computes the survival function.
+
+        Returns:
+            The chances of outlasting 0, 1, ... periods: one more than `pmf` has, or 5,001.
+        """
         if self.pmf is not None:
-            return np.cumsum([0, *self.pmf[::-1]])[::-1] / sum(self.pmf)
+            return _tail_sums([*self.pmf, 0]) / sum(self.pmf)
+        assert self.shape is not None
+        assert self.scale is not None
         with np.errstate(over="ignore"):
-            return np.exp(-((np.arange(MOST_AGES + 1) / self.scale) ** self.shape))  # type: ignore[operator]
+            return np.exp(-((np.arange(MOST_AGES + 1) / self.scale) ** self.shape))
 
 
 Sojourn: TypeAlias = float | Distribution
@@ -54,37 +64,39 @@ Sojourn: TypeAlias = float | Distribution
 
 
 def hazards(sojourn: Sojourn) -> np.ndarray:
-    return (
-        _from_survival(sojourn.survival())
-        if isinstance(sojourn, Distribution)
-        else np.array([sojourn], float)
-    )
+    """The hazards of a stay as a user describes it."""
+    if isinstance(sojourn, Distribution):
+        return _hazards_of(sojourn.survival())
+    return np.array([sojourn], float)
 
 
 def in_series(stays: Sequence[np.ndarray]) -> np.ndarray:
-    """The hazards of the time taken by several stays, one after another."""
+    """The hazards of the time taken by several stays, one after another, by convolution."""
     if len(stays) == 1:
         return stays[0]
-    # Twenty-five mean lives of a geometric tail leave less than the negligible chance.
-    ages = int(min(MOST_AGES, sum(len(stay) + 25 / max(stay[-1], 1e-9) for stay in stays)))
-    size = 2 ** int(2 * ages + 2).bit_length()
-    pmf = np.ones(1)
+    longest_total = sum(len(stay) + _TAIL_LIVES / max(stay[-1], _NEGLIGIBLE) for stay in stays)
+    ages = int(min(MOST_AGES, longest_total))
+    fft_size = 2 ** int(2 * ages + 2).bit_length()
+    total_pmf = np.ones(1)
     for stay in stays:
-        rates = pad(stay, ages)
-        one = np.concatenate([[0], rates * _reaching(rates)])
-        pmf = np.fft.irfft(np.fft.rfft(pmf, size) * np.fft.rfft(one, size))[: ages + 1]
-    return _from_survival(1 - np.cumsum(pmf.round(15).clip(0)))
+        padded = pad(stay, ages)
+        pmf = np.concatenate([[0], padded * _survival_of(padded)])
+        spectrum = np.fft.rfft(total_pmf, fft_size) * np.fft.rfft(pmf, fft_size)
+        total_pmf = np.fft.irfft(spectrum)[: ages + 1]
+    return _hazards_of(1 - np.cumsum(total_pmf.round(_FFT_DECIMALS).clip(0)))
 
 
 def moments(stay: np.ndarray) -> tuple[float, float]:
     """The mean and the variance of a stay."""
-    reaching, rate, last = _reaching(stay), max(stay[-1], 1e-9), len(stay) - 1
+    survival = _survival_of(stay)
+    tail_age = len(stay) - 1
+    tail_hazard = max(stay[-1], _NEGLIGIBLE)
     # E[T] and E[T²] are the sums of P(T > t) and (2t + 1) P(T > t); the tail's are closed forms.
-    mean = reaching[:-1].sum() + reaching[-1] / rate
-    square = (2 * np.arange(last) + 1) @ reaching[:-1] + reaching[-1] * (
-        (2 * last - 1) / rate + 2 / rate**2
-    )
-    return float(mean), float(max(square - mean**2, 0))
+    mean = survival[:-1].sum() + survival[-1] / tail_hazard
+    square_before_tail = (2 * np.arange(tail_age) + 1) @ survival[:-1]
+    square_in_tail = survival[-1] * ((2 * tail_age - 1) / tail_hazard + 2 / tail_hazard**2)
+    variance = square_before_tail + square_in_tail - mean**2
+    return float(mean), float(max(variance, 0))
 
 
 def shorten(stay: np.ndarray, tolerance: float) -> np.ndarray:
@@ -93,14 +105,16 @@ def shorten(stay: np.ndarray, tolerance: float) -> np.ndarray:
     All ages from the last on share one hazard, which keeps the mean stay as it was. (Keeping the
     hazard at the cut would make wearing assets look longer-lived.)
     """
-    time = _reaching(stay)
-    time[-1] /= max(stay[-1], 1e-12)
-    total, first, second = (np.cumsum((time * stay**power)[::-1])[::-1] for power in range(3))
+    periods_at_age = _survival_of(stay)
+    periods_at_age[-1] /= max(stay[-1], 1e-12)
+    later_periods = _tail_sums(periods_at_age)
+    later_hazards = _tail_sums(periods_at_age * stay)
+    later_squares = _tail_sums(periods_at_age * stay**2)
     # By Cauchy-Schwarz this bounds the sum over later ages of P(reached) |hazard - shared one|.
-    error = np.sqrt((second * total - first**2).clip(0))
+    error = np.sqrt((later_squares * later_periods - later_hazards**2).clip(0))
     error[-1] = 0
     cut = int(np.argmax(error <= tolerance))
-    return np.append(stay[:cut], first[cut] / total[cut])
+    return np.append(stay[:cut], later_hazards[cut] / later_periods[cut])
 
 
 def pad(stay: np.ndarray, ages: int) -> np.ndarray:
@@ -108,10 +122,16 @@ def pad(stay: np.ndarray, ages: int) -> np.ndarray:
     return stay[np.minimum(np.arange(ages), len(stay) - 1)]
 
 
-def _reaching(stay: np.ndarray) -> np.ndarray:
+def _tail_sums(terms: Sequence[float] | np.ndarray) -> np.ndarray:
+    """The sum of the terms from each one on."""
+    return np.cumsum(terms[::-1])[::-1]
+
+
+def _survival_of(stay: np.ndarray) -> np.ndarray:
+    """The chance of reaching each age."""
     return np.concatenate([[1], np.cumprod(1 - stay[:-1])])
 
 
-def _from_survival(survival: np.ndarray) -> np.ndarray:
+def _hazards_of(survival: np.ndarray) -> np.ndarray:
     ages = min(int(np.sum(survival > _NEGLIGIBLE)), len(survival) - 1)
     return (1 - survival[1 : ages + 1] / survival[:ages]).clip(0, 1)
