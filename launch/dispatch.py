@@ -94,6 +94,8 @@ def solve(args: argparse.Namespace) -> None:
 def train(args: argparse.Namespace) -> None:
     """Train a policy for a network, or resume its training. NETWORK may be `generated`."""
     network = None if args.network == "generated" else _network(args)
+    if args.module:
+        args.default_config = "qrdqn"  # As in `dispatch.train`. It names the run directory.
 
     def score(workdir: str) -> dict[str, float]:
         if network is None:

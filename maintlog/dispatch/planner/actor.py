@@ -7,6 +7,7 @@ from jax import Array
 
 from maintlog.agents.actor import Actor, Decision, pick
 from maintlog.core.environment import Instances, Level, PyTree
+from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.dispatch.planner.inputs import Inputs, make_inputs
 from maintlog.dispatch.planner.static_features import StaticFeatures
@@ -64,14 +65,19 @@ def planner_actor(module: nn.Module, *, learning: bool) -> Actor:
 
 
 def check_outputs(inputs: Inputs, outputs: PyTree) -> None:
-    """Asserts that a researcher's module has returned what `PlannerNetwork` does."""
+    """Refuses a researcher's module unless it has returned what `PlannerNetwork` does."""
     import chex  # Slow to import, and the built-in network does not need it.
 
     batch, assets = inputs.present.shape
     expected = jnp.zeros((batch, assets + 1)), jnp.zeros(batch)
-    message = "A planner's module must return a tuple of [B, M + 1] logits and [B] values."
-    chex.assert_trees_all_equal_structs(outputs, expected, custom_message=message)
-    chex.assert_trees_all_equal_shapes(outputs, expected, custom_message=message)
+    try:
+        chex.assert_trees_all_equal_structs(outputs, expected)
+        chex.assert_trees_all_equal_shapes(outputs, expected)
+    except AssertionError as error:
+        raise InputError(
+            "module: a planner's must return a tuple of [B, M + 1] logits and [B] values; "
+            f"for B = {batch} and M = {assets} it gave {jax.tree.map(jnp.shape, outputs)}"
+        ) from error
 
 
 def _pick_mask(observation: Observation, inputs: Inputs, engineer: Array) -> Array:

@@ -70,7 +70,9 @@ class QLearningMethod(Trainable[Policy]):
         self.sees_added_fields = sees_added_fields and self.added_numbers > 0
 
     def initial_weights(self, key: Array) -> PyTree:
-        return self.module.init(key, self._shown(self.blank))
+        returns, weights = self.module.init_with_output(key, self._shown(self.blank))
+        self._check_returns(returns)
+        return weights
 
     def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
         numbers = self.blank.status.size + self.blank.periods.size + self.added_numbers
@@ -101,11 +103,13 @@ class QLearningMethod(Trainable[Policy]):
                 f"this policy needs the observations of {type(self.env).__name__}; "
                 "give that as env=, or with --import and --env"
             )
-        returns = self.module.apply(weights, self._shown(observation))
-        actions = len(observation.status) + 1
+        returns: PyTree = self.module.apply(weights, self._shown(observation))
+        return returns
+
+    def _check_returns(self, returns: object) -> None:
+        actions = len(self.blank.status) + 1
         if not isinstance(returns, jax.Array) or returns.shape[1:] != (actions,):
             raise InputError(f"{self.module_name} must return an array of [quantiles, {actions}]")
-        return returns
 
     def _reward_scale(self) -> float:
         params = self.params
