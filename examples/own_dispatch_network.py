@@ -18,9 +18,9 @@ class GatedQuantiles(nn.Module):
     quantiles: int = 5
 
     @nn.compact
-    def __call__(self, seen):
-        actions = len(seen.status) + 1
-        hidden = nn.glu(nn.Dense(2 * self.width)(dispatch.features(seen)))
+    def __call__(self, observation):
+        actions = len(observation.status) + 1
+        hidden = nn.glu(nn.Dense(2 * self.width)(dispatch.features(observation)))
         return nn.Dense(self.quantiles * actions)(nn.relu(hidden)).reshape(self.quantiles, actions)
 
 

@@ -1,4 +1,4 @@
-"""Your own dispatch rule, beside a built-in one on the same luck.
+"""Your own dispatch rule, beside a built-in one on common random numbers.
 
 python examples/own_heuristic.py
 """
@@ -7,14 +7,14 @@ import jax.numpy as jnp
 
 import maintlog
 from maintlog import dispatch
-from maintlog.core.policy import Policy
+from maintlog.core import Policy
 
 
-def act(delay, params, memory, seen, key):
+def act(delay, params, memory, observation, key):
     """Repairs `delay` periods after an alert. Pick `M` repairs; the engineer's location waits."""
-    late = (seen.status == dispatch.ALERT) & (seen.periods >= delay)
-    due = late | (seen.status == dispatch.FAILED)
-    return jnp.where(due[seen.location], len(due), seen.location), memory
+    late = (observation.status == dispatch.ALERT) & (observation.periods >= delay)
+    due = late | (observation.status == dispatch.FAILED)
+    return jnp.where(due[observation.location], len(due), observation.location), memory
 
 
 def main():

@@ -15,6 +15,30 @@ def test_own_dispatch_network_learns_and_is_restored(root, tmp_path):
         dispatch.restore(tmp_path, "M2-Q2Q3-C2", example["GatedQuantiles"](width=8))
 
 
+def test_the_set_up_cost_is_learned_and_the_command_restores_the_run(
+    root, command, answer, monkeypatch, capsys
+):
+    example = root / "examples" / "set_up_cost.py"
+    assert len(example.read_text(encoding="utf-8").splitlines()) <= 30
+    monkeypatch.setattr("sys.argv", [example.name, "run"])
+    runpy.run_path(str(example), run_name="__main__")
+    printed = capsys.readouterr().out
+
+    own_code = "M2-Q2Q3-C3 --import set_up_cost.py --env env"
+    evaluated = answer(f"dispatch evaluate {own_code} --policy run greedy --episodes 1000")
+    own, greedy = evaluated["results"]
+    assert f"run: {own['cost']:.1f} ± {own['ci95']:.1f}" in printed
+    assert own["cost"] < 0.9 * greedy["cost"]
+    assert 0 < own["other"] < greedy["other"]
+
+    # The same run, which has nothing left to do.
+    train = f"dispatch train {own_code} --module Quantiles --config qrdqn --samples 4e5"
+    assert answer(f"{train} --workdir run")["samples"] == 400_000
+    status, _, errors = command("dispatch evaluate M2-Q2Q3-C3 --policy run")
+    assert status == 2
+    assert "trained with the module Quantiles" in errors
+
+
 def test_own_routing_network_learns_and_is_restored(root, tmp_path):
     example = runpy.run_path(str(root / "examples" / "own_routing_network.py"))
     own, expert = example["main"](tmp_path)
