@@ -10,19 +10,27 @@ COMPONENTS = 20
 LANDMARKS = 1000
 """The rows that TCA is fitted on, half from each domain. Its cost is cubic in their number."""
 
+_CORAL_RIDGE = 1e-3  # Enough to invert a covariance with constant sensors in it.
 _LEAST_VARIANCE = 1e-3  # Of the first component's, so that scaling does not blow up rounding noise.
 
 
 def coral(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Whitens the `[N, q]` rows of `source`, and recolours them with the covariance of `target`.
+    """The `[N, q]` rows of `source`, with the mean and the covariance of `target`.
 
-    As in the method's paper, both covariances have the identity added. So the alignment is partial
-    on standardised inputs, and slight on inputs whose variances are far below 1.
+    The method's paper takes inputs of zero mean and unit variance, and adds the identity to both
+    covariances. On inputs that are scaled to 0..1 that would swamp them, so here the ridge is a
+    small share of their mean variance.
     """
-    identity = np.eye(source.shape[1])
-    whitening = matrix_power(np.cov(source.T) + identity, -0.5)
-    recolouring = matrix_power(np.cov(target.T) + identity, 0.5)
-    return source @ whitening @ recolouring
+    whitening = matrix_power(_regularised_covariance(source), -0.5)
+    recolouring = matrix_power(_regularised_covariance(target), 0.5)
+    centred = source - source.mean(axis=0, dtype=float)
+    return centred @ whitening @ recolouring + target.mean(axis=0, dtype=float)
+
+
+def _regularised_covariance(rows: np.ndarray) -> np.ndarray:
+    covariance = np.atleast_2d(np.cov(rows.T))
+    mean_variance = np.diag(covariance).mean() or 1.0
+    return covariance + _CORAL_RIDGE * mean_variance * np.eye(len(covariance))
 
 
 def transfer_components(source: np.ndarray, target: np.ndarray, seed: int) -> dict[str, np.ndarray]:
