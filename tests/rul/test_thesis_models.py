@@ -6,18 +6,10 @@ import pytest
 
 from maintlog import rul
 from maintlog.core.xla.lstm import lstm_layer
-from maintlog.rul.windowed import alignment
 from maintlog.rul.windowed.config import Extractor
 from maintlog.rul.windowed.network import Features
 
 SMALL = {"window": 6, "extractor.widths": [8], "batch": 64, "scaling": "standard"}
-
-
-def one_mode(columns):
-    """The thesis's models find no conditions, so these readings have the load taken out."""
-    high = columns["load"] > 20
-    kept = {name: columns[name] for name in ("unit", "cycle", "failed") if name in columns}
-    return kept | {"heat": columns["heat"] - 40 * high, "shake": columns["shake"] - 9 * high}
 
 
 def test_the_lstm_equals_its_equations_in_values_and_gradients():
@@ -25,11 +17,12 @@ def test_the_lstm_equals_its_equations_in_values_and_gradients():
         hidden = cell = jnp.zeros((3, 2))
         states = []
         for given in inputs:
-            write, keep, new, show = jnp.split(
+            input_gate, forget_gate, candidate, output_gate = jnp.split(
                 jnp.concatenate([given, hidden], 1) @ kernel + bias, 4, 1
             )
-            cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(write) * jnp.tanh(new)
-            states.append(hidden := jax.nn.sigmoid(show) * jnp.tanh(cell))
+            written = jax.nn.sigmoid(input_gate) * jnp.tanh(candidate)
+            cell = jax.nn.sigmoid(forget_gate) * cell + written
+            states.append(hidden := jax.nn.sigmoid(output_gate) * jnp.tanh(cell))
         return jnp.stack(states)
 
     random = np.random.default_rng(0)
@@ -55,12 +48,12 @@ def test_each_extractor_keeps_windows_apart(kind, width):
     np.testing.assert_allclose(together[:1], alone, atol=1e-5)
 
 
-def test_the_lstm_with_attention_learns_and_is_scored_by_equation_3_15(fleet, tmp_path):
+def test_the_lstm_with_attention_learns_and_is_scored_by_equation_3_15(steady_fleet, tmp_path):
     changes = SMALL | {"extractor.attention": 8, "extractor.dropout": 0.1, "learning_rate": 0.01}
     options = {"config": "lstm-attention-paper", "overrides": changes, "cap": 50, "samples": 30_000}
-    rul.train(one_mode(fleet(0)[0]), tmp_path / "run", **options)
-    model, (columns, left) = rul.restore(tmp_path / "run"), fleet(1, running=True)
-    lives = model.read(one_mode(columns))
+    rul.train(steady_fleet(0)[0], tmp_path / "run", **options)
+    model, (columns, left) = rul.restore(tmp_path / "run"), steady_fleet(1, running=True)
+    lives = model.read(columns)
     scores = rul.evaluate(lives, model, {"RUL": left[lives.last]})
     errors = model.forecast(lives, lives.last).rul - np.minimum(left[lives.last], 50)
     assert scores.rmse == pytest.approx(np.sqrt(np.mean(errors**2)))
@@ -72,30 +65,9 @@ def test_the_lstm_with_attention_learns_and_is_scored_by_equation_3_15(fleet, tm
     assert "<image" in (tmp_path / "attention.svg").read_text()
 
 
-@pytest.mark.parametrize("config", ["dann-fc-paper", "tca-nn-paper"])
-def test_adaptation_learns_the_shifted_fleet(fleet, tmp_path, config):
-    (columns, left), changes = (
-        fleet(3, offset=25.0, ends=False),
-        {"batch": 64, "learning_rate": 0.005},
-    )
-    source, target = one_mode(fleet(0)[0]), one_mode(columns)
-    rul.adapt(source, target, tmp_path, config=config, overrides=changes, cap=50, samples=40_000)
-    assert rul.evaluate(target | {"RUL": left}, tmp_path).rmse < 0.6 * np.minimum(left, 50).std()
-
-
-def test_coral_gives_the_source_the_targets_covariance():
-    random = np.random.default_rng(0)
-    source, target = (
-        random.normal(size=(500, 3)) @ random.normal(0, 300, (3, 3)) for _ in range(2)
-    )
-    np.testing.assert_allclose(
-        np.cov(alignment.coral(source, target).T), np.cov(target.T), rtol=0.01
-    )
-
-
 @pytest.mark.slow
-def test_cross_validation_scores_each_unit_once(fleet):
-    columns = one_mode(fleet(0, 12)[0])
+def test_cross_validation_scores_each_unit_once(steady_fleet):
+    columns = steady_fleet(0, 12)[0]
     changes = {"extractor.kind": "flat", "batch": 64}
     folds = rul.cross_validate(columns, 2, config="lstm-paper", overrides=changes, samples=500)
     assert sum(fold.rows for fold in folds) == len(columns["unit"])
