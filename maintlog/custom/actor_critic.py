@@ -48,8 +48,8 @@ class ActorCriticConfig(Settings):
         discount=1.0,
         trace=0.7,
         huber=100.0,
-        entropy_weight=0.1,
-        entropy_decay=0.03,
+        entropy_weight=0.4,  # At 0.1, a 4-out-of-4 system ends in a local optimum.
+        entropy_decay=0.02,
         adam=Adam(learning_rate=3e-3, decay=0.03, max_norm=1.0),
     )
 
