@@ -55,17 +55,6 @@ class Identity:
     env: str = ""
     optimiser: str = ""
 
-    @staticmethod
-    def of(
-        domain: str,
-        problem: dict[str, Any],
-        seed: int,
-        budget: Budget,
-        module: Any,
-        start_from: PathLike | None,
-    ) -> "Identity":
-        return Identity(domain, problem, seed, budget, describe(module), str(start_from or ""))
-
 
 class Run:
     """A run directory that exists."""
@@ -93,9 +82,6 @@ class Run:
         """The run's config, as the one of `kinds` that it names."""
         file = self.path / "config.toml"
         return validate_method(kinds, read_toml(file), file)
-
-    def check_module(self, module: Any) -> None:
-        self.own_module(module)
 
     def own_module(self, given: "OwnModule | None") -> "OwnModule | None":
         """The module that was trained: the one `given`, or else one from `user_code.importing`.
