@@ -81,7 +81,7 @@ def write(args: argparse.Namespace, result: dict[str, Any], rows: Rows) -> None:
     from maintlog.io.spreadsheets.output import write_table
 
     if Path(args.out).suffix.lower() == ".json":
-        write_text(args.out, json.dumps(result, indent=1) + "\n")
+        write_text(args.out, json.dumps(_with_tables(result), indent=1) + "\n")
     else:
         write_table(args.out, list(rows[0]), [_spreadsheet_row(row) for row in rows])
 
@@ -97,7 +97,7 @@ def show(
 ) -> None:
     """Prints `result` as JSON, or else `rows`, which by default are `result` itself."""
     if args.json:
-        print(json.dumps(result))
+        print(json.dumps(_with_tables(result)))
         return
     rows = rows or [result]
     tables = tables or (list(rows[0]),)
@@ -129,6 +129,17 @@ def cell(value: Any) -> str:
     if isinstance(value, list):
         return " ".join(f"{part:.3f}" if isinstance(part, float) else str(part) for part in value)
     return str(value)
+
+
+def _with_tables(result: dict[str, Any]) -> dict[str, Any]:
+    """With the account of the tables that were read, in `notes` and as data."""
+    from maintlog.io.spreadsheets.columns import current
+
+    reading = current()
+    result = result | {"notes": [*result.get("notes", ()), *(reading.notes if reading else ())]}
+    if reading and reading.tables:
+        result["tables"] = [table.as_dict() for table in reading.tables]
+    return result
 
 
 def _format_float(value: float) -> str:

@@ -15,7 +15,7 @@ from absl.flags import argparse_flags
 
 import maintlog
 
-from . import custom, dispatch, export, fleet, rail, reproduce, route, rul
+from . import custom, dispatch, display, export, fleet, options, rail, reproduce, route, rul
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -45,8 +45,9 @@ def main(args: argparse.Namespace) -> int:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         maintlog.configure()
-        with _joined(args), _importing(args):
+        with _joined(args), _importing(args), options.reading(args) as reading:
             args.command(args)
+            display.notes(reading.notes)
     except (maintlog.InputError, maintlog.DivergedError, OSError) as error:
         print(f"maintlog: {error}", file=sys.stderr)
         return 2 if isinstance(error, maintlog.InputError) else 1

@@ -1,14 +1,19 @@
 """Flags that several commands share."""
 
 import argparse
+import contextlib
+import glob
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import maintlog
+
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 TABLES = (".csv", ".tsv", ".xlsx", ".json")
+_NOT_TABLES = ("out", "plot", "folder", "workdir", "model", "config", "problem", "imports")
 
 
 def group(commands: Commands, name: str, summary: str) -> Commands:
@@ -26,6 +31,15 @@ def command(
     parser.set_defaults(command=function, out=None, plot=None, coordinator=None, processes=None)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--column",
+        dest="columns",
+        type=_role_and_heading,
+        action="append",
+        default=[],
+        metavar="ROLE=HEADING",
+        help="what a column of any table is for, or ignore=HEADING; repeatable",
+    )
     parser.add_argument(
         "--import",
         dest="imports",
@@ -102,6 +116,37 @@ def whole_number(text: str) -> int:
     if not float(text).is_integer():
         raise ValueError(text)
     return int(float(text))
+
+
+def amount(text: str) -> float | str:
+    """A bare number; or else the text, whose unit the library reads, as in `8h` or `50/h`."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def reading(args: argparse.Namespace) -> "contextlib.AbstractContextManager[maintlog.Reading]":
+    """The block within which `--column` holds."""
+    columns: dict[str, list[str]] = {}
+    for role, heading in args.columns:
+        columns.setdefault(role, []).append(heading)
+    # Any text that may name a table. Too many do no harm: a slip is then refused at the end.
+    texts = [
+        text
+        for name, value in vars(args).items()
+        for text in (value if isinstance(value, list) else [value])
+        if isinstance(text, str) and name not in _NOT_TABLES
+    ]
+    files = [text for text in texts if os.path.exists(text) or glob.glob(text, recursive=True)]
+    return maintlog.reading(columns, files)
+
+
+def _role_and_heading(text: str) -> tuple[str, str]:
+    role, _, heading = map(str.strip, text.partition("="))
+    if not (role and heading):
+        raise argparse.ArgumentTypeError(f"{text}: must be ROLE=HEADING, as in asset=Equipment")
+    return role, heading
 
 
 def _target(suffixes: Sequence[str]) -> Callable[[str], str]:

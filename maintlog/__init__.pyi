@@ -15,6 +15,9 @@ from .io.runs.training import Trained as Trained
 from .io.runs.user_code import importing as importing
 from .io.seeds import Seeds as Seeds
 from .io.seeds import train_seeds as train_seeds
+from .io.spreadsheets.columns import Reading as Reading
+from .io.spreadsheets.columns import TableAccount as TableAccount
+from .io.spreadsheets.columns import reading as reading
 from .io.sweep import Trial as Trial
 from .io.sweep import train_sweep as train_sweep
 from .io.tensorboard import tensorboard as tensorboard

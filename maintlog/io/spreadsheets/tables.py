@@ -13,10 +13,18 @@ import polars as pl
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, decode, read_bytes
-from maintlog.io.spreadsheets import cells, dates, numerals
+from maintlog.io.spreadsheets import cells, dates, numerals, units
+from maintlog.io.spreadsheets.columns import (
+    IGNORE,
+    Columns,
+    TableAccount,
+    chosen,
+    find_columns,
+    open_account,
+    plain,
+    split_unit,
+)
 
-Columns: TypeAlias = Mapping[str, Sequence[str]]
-"""The columns of interest, each with the headings that it may have, in order of preference."""
 Source: TypeAlias = PathLike | Mapping[str, Any]
 """A file, or columns by heading: a dict of arrays, or a pandas or Polars data frame."""
 
@@ -31,20 +39,22 @@ _SAMPLED_CELLS = 500  # Enough to tell a column of numbers from one of text.
 _SNIFFED_CHARACTERS = 2000  # Enough to hold the first line of a table that has no header.
 _SORTED_DIGITS = 20  # Numbers in ids are padded to this length, so that they sort as text.
 
+_CELL_WITH_UNIT = r"^\d+:\d\d|^[\d.]+\s*[a-zA-Z]+(?:/[a-zA-Z]+)?$"
+
 _YES, _NO, _NOT_A_FLAG = 1, 0, -1
 _FLAGS = {
     **dict.fromkeys(("1", "true", "yes", "y", "x"), _YES),
     **dict.fromkeys(("0", "false", "no", "n", ""), _NO),
 }
 _ZERO_DECIMALS = r"(?<=\d)[.,]0{1,2}$|(?<=\d)\.0+$"  # Not `,000`, which may be thousands.
-_BRACKETED_UNIT = r"[(\[][^(\[]*[)\]]\s*$"
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
     """Rows of text under a header. Ids stay text; `numbers` reads the columns that are numeric.
 
-    A column is given by the name under which it was asked for, or by its position.
+    A column is given by its role, or by its position. It counts as used once it is read by its
+    role; one that has none is entered in the account by `use`.
 
     Attributes:
         path: What to call the table in a message.
@@ -53,6 +63,8 @@ class Table:
         cells: The text, without spaces around it and without empty rows.
         lines: Each row's number in the file.
         separator: Between the file's cells; empty for a workbook.
+        account: What has been made of each column.
+        ignored: The positions of columns that the user wants left out.
     """
 
     path: str
@@ -61,6 +73,8 @@ class Table:
     cells: pl.DataFrame
     lines: np.ndarray
     separator: str
+    account: TableAccount
+    ignored: frozenset[int] = frozenset()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -71,10 +85,25 @@ class Table:
 
     def others(self) -> list[int]:
         """The positions of the columns that were not asked for."""
-        return [place for place in range(len(self.header)) if place not in self.columns.values()]
+        taken = {*self.columns.values(), *self.ignored}
+        return [place for place in range(len(self.header)) if place not in taken]
+
+    def use(self, place: int, role: str) -> None:
+        """Enters in the account what the column at this position is taken for."""
+        self.account.roles[place] = role
+
+    def note(self, remark: str) -> None:
+        """Adds to what the run says of this table."""
+        self.account.remarks.append(remark)
+
+    def where(self, rows: np.ndarray) -> "Table":
+        """Only the rows that are true in the mask."""
+        return dataclasses.replace(self, cells=self.cells.filter(rows), lines=self.lines[rows])
 
     def without(self, *names: str) -> "Table":
         """As if these columns had not been asked for."""
+        for name in self.columns.keys() & names:
+            self.account.roles.pop(self.columns[name], None)
         columns = {name: place for name, place in self.columns.items() if name not in names}
         return dataclasses.replace(self, columns=columns)
 
@@ -136,6 +165,49 @@ class Table:
         with self._locating_errors(names, labels):
             return numerals.parse(self.cells[:, places], self.separator, blank)
 
+    def unit(self, name: str) -> str:
+        """The unit of time, length or money that a column's heading states; or else empty."""
+        _, unit = split_unit(self.heading(name))
+        return unit if units.terms(unit) else ""
+
+    def amounts(
+        self, name: str, to: str, labels: Sequence[str] = (), blank: float | None = None
+    ) -> np.ndarray:
+        """Reads one column in the unit `to`, from that of its heading or of each cell.
+
+        Cells may be written as `45 min` or `0:45`. Where nothing states a unit, it is `to`.
+        `labels` and `blank` are as for `numbers`.
+        """
+        texts = self.series(name)
+        has_unit = texts.str.contains(_CELL_WITH_UNIT).to_numpy()
+        values = np.empty(len(self))
+        bare_labels = np.array(labels, object)[~has_unit].tolist() if len(labels) else ()
+        if not has_unit.all():
+            bare = self.where(~has_unit).numbers(name, labels=bare_labels, blank=blank)[:, 0]
+            values[~has_unit] = bare * self.conversion(name, to)
+        for row in np.flatnonzero(has_unit):
+            try:
+                values[row] = units.quantity(texts[int(row)], self.heading(name)).to(to)
+            except InputError as error:
+                raise self.refuse(row, str(error)) from None
+        return values
+
+    def conversion(self, name: str, to: str) -> float:
+        """The factor from the unit in a column's heading to `to`, which is noted if it is not 1."""
+        heading = self.heading(name)
+        _, stated = split_unit(heading)
+        if not self.unit(name):
+            if stated:
+                self.note(f"{heading}: the unit {stated!r} is not known, and is taken for {to}")
+            return 1.0
+        try:
+            factor = units.factor(stated, to)
+        except InputError as error:
+            raise InputError(f"{self.path}: the column {heading!r}: {error}") from None
+        if factor != 1:
+            self.note(f"{heading} is converted to {to}")
+        return factor
+
     def flags(self, name: str) -> np.ndarray:
         """A column of yes and no, in any usual form. An empty cell is no."""
         spellings, codes = self.codes(name)
@@ -148,11 +220,11 @@ class Table:
 
     def has_flags(self, name: str) -> bool:
         """Whether `flags` can read the column."""
-        return all(_read_flag(text) != _NOT_A_FLAG for text in self.series(name).unique())
+        return all(_read_flag(text) != _NOT_A_FLAG for text in self._peek(name).unique())
 
     def is_numeric(self, name: str | int) -> bool:
         """Whether most of a column's cells are numbers, not counting those without a value."""
-        column = self.series(name)
+        column = self._peek(name)
         sample = column.gather_every(len(column) // _SAMPLED_CELLS + 1)
         # The sample of a sparse column may have no value at all.
         for texts in (sample, column):
@@ -172,7 +244,15 @@ class Table:
             return dates.parse(self.series(place)), True
 
     def _place(self, name: str | int) -> int:
-        return name if isinstance(name, int) else self.columns[name]
+        """The position of a column that is about to be read."""
+        if not isinstance(name, str):
+            return name
+        self.account.roles.setdefault(self.columns[name], name)
+        return self.columns[name]
+
+    def _peek(self, name: str | int) -> pl.Series:
+        """A column's cells, which does not count as a use."""
+        return self.cells.to_series(self.columns[name] if isinstance(name, str) else name)
 
     @contextlib.contextmanager
     def _locating_errors(self, names: Sequence[str | int], labels: Sequence[str]) -> Iterator[None]:
@@ -198,6 +278,7 @@ def read_table(
     headless: Sequence[str] = (),
     instead: Sequence[Sequence[str]] = (),
     advice: str = "",
+    measured: Sequence[str] = (),
 ) -> Table:
     """Reads the table under the first row that names all `required` columns.
 
@@ -211,6 +292,7 @@ def read_table(
         headless: The header to assume where the file starts with as many numbers, between spaces.
         instead: Other sets of columns that will do in place of the required ones.
         advice: What to do if a required column is missing.
+        measured: The roles whose headings may end in a unit without brackets, as `service_min`.
 
     Returns:
         A table with at least one row.
@@ -222,15 +304,15 @@ def read_table(
     sufficient_sets = [set(names) for names in (required, *instead) if names]
     closest: dict[str, int] = {}
     for candidate in _header_candidates(source, most_megabytes, headless):
-        found = _find_columns(candidate.header, columns)
+        found = find_columns(candidate.header, columns, measured)
         if any(names <= found.keys() for names in sufficient_sets):
-            return _read_body(path, candidate, found, most_rows)
+            return _read_body(path, candidate, columns, found, most_rows)
         closest = max(closest, found, key=len)
 
     wanted = ", ".join(columns[name][0] for name in required)
     missing = ", ".join(columns[name][0] for name in required if name not in closest)
     message = f"{path}: no header row with the columns {wanted}; missing: {missing}"
-    raise InputError(f"{message}; {advice}" if advice else message)
+    raise InputError(f"{message}; {advice or 'name yours with --column ROLE=HEADING'}")
 
 
 def read_square(path: PathLike, most_rows: int) -> Table:
@@ -242,7 +324,9 @@ def read_square(path: PathLike, most_rows: int) -> Table:
             raise InputError(f"{path}: more than the limit of {most_rows:,} rows and columns")
         id_column = _find_id_column(candidate, header)
         if id_column is not None:
-            table = _read_body(str(path), candidate, {}, most_rows)
+            table = _read_body(str(path), candidate, {}, {}, most_rows)
+            for place in range(id_column + 1, len(table.header)):
+                table.use(place, "stop")
             return dataclasses.replace(table, columns={"id": id_column})
     raise InputError(f"{path}: no square table with the same ids along its top and down its side")
 
@@ -260,12 +344,6 @@ def named(*headings: str) -> dict[str, Sequence[str]]:
 def natural(name: str) -> tuple[str, str]:
     """A key by which ids sort, with the numbers in them as numbers."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(_SORTED_DIGITS), name), name
-
-
-def plain(heading: str) -> str:
-    """A heading without what may differ between files: case, spacing and a unit in brackets."""
-    without_unit = re.sub(_BRACKETED_UNIT, "", heading)
-    return re.sub(r"[\W_]+", "", without_unit).casefold()
 
 
 def _read_flag(text: str) -> int:
@@ -294,18 +372,6 @@ def _starts_with_numbers(text: str, count: int) -> bool:
     return len(words) == count and words[0][0].isdecimal()
 
 
-def _find_columns(header: list[str], columns: Columns) -> dict[str, int]:
-    """The position of each column's most preferred heading that no earlier column has taken."""
-    headings = [plain(heading) for heading in header]
-    found: dict[str, int] = {}
-    for name, spellings in columns.items():
-        for spelling in map(plain, spellings):
-            if spelling in headings and headings.index(spelling) not in found.values():
-                found[name] = headings.index(spelling)
-                break
-    return found
-
-
 def _find_id_column(candidate: cells.Candidate, header: list[str]) -> int | None:
     """The column, if any, whose cells are mostly the headings to its right."""
     filled = [place for place, heading in enumerate(header) if heading and place > 0]
@@ -324,10 +390,10 @@ def _find_id_column(candidate: cells.Candidate, header: list[str]) -> int | None
 
 
 def _read_body(
-    path: str, candidate: cells.Candidate, columns: dict[str, int], most_rows: int
+    path: str, candidate: cells.Candidate, wanted: Columns, columns: dict[str, int], most_rows: int
 ) -> Table:
     """The table under the candidate that has been chosen as its header."""
-    header = _check_header(path, candidate, columns)
+    header = _check_header(path, candidate, columns, chosen(candidate.header, wanted))
     all_text = pl.exclude(cells.LINE)
     blocks = []
     row_count = 0
@@ -348,16 +414,21 @@ def _read_body(
     rows = pl.concat(blocks)
     _refuse_totals(path, rows)
     lines = rows[cells.LINE].to_numpy()
-    return Table(path, header, columns, rows.select(all_text), lines, candidate.separator)
+    account = open_account(path, header, wanted)
+    ignored = frozenset(place for place, role in chosen(header, wanted).items() if role == IGNORE)
+    body = rows.select(all_text)
+    return Table(path, header, columns, body, lines, candidate.separator, account, ignored)
 
 
-def _check_header(path: str, candidate: cells.Candidate, columns: dict[str, int]) -> list[str]:
+def _check_header(
+    path: str, candidate: cells.Candidate, columns: dict[str, int], settled: dict[int, str]
+) -> list[str]:
     """The headings up to the last that is not empty. No column of interest may be there twice."""
     header = [heading.strip() for heading in candidate.header]
     while not header[-1]:
         header.pop()
     plain_header = [plain(heading) for heading in header]
-    for place in columns.values():
+    for place in set(columns.values()) - set(settled):
         if plain_header.count(plain_header[place]) > 1:
             raise InputError(
                 f"{path}: line {candidate.line}: two columns are named {header[place]!r}"
