@@ -1,12 +1,14 @@
 from .backtesting import Backtest as Backtest
 from .backtesting import backtest as backtest
+from .demonstration import demo as demo
 from .inputs.situation import Health as Health
-from .inputs.windfarm import demo as demo
 from .inputs.windfarm import simulate_wind_farm as simulate_wind_farm
+from .orders.results import Down as Down
 from .orders.results import Order as Order
 from .orders.results import Plan as Plan
 from .planning import plan as plan
 from .renewal import Due as Due
+from .renewal import PolicyCost as PolicyCost
 from .renewal import Renewal as Renewal
 from .renewal import due as due
 from .validation.results import Result as Result

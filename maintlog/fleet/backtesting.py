@@ -3,38 +3,24 @@
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-
 from maintlog import rul
-from maintlog.core.errors import check_range, check_seed
+from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
-from maintlog.core.parallel import parallel_map
 from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
-from maintlog.fleet.forecasts.records import find_grades, grade, record
-from maintlog.fleet.forecasts.timescale import Timescale
-from maintlog.fleet.inputs.history import (
-    asset_numbers,
-    check_history,
-    check_period,
-    held_out,
-    split,
-    split_period,
-)
-from maintlog.fleet.inputs.sites import load_sites, staffed
+from maintlog.fleet.inputs.history import check_history, replayable_mean_life, split_period
+from maintlog.fleet.inputs.sites import load_sites, planning_policy, speed_notes, staffed
+from maintlog.fleet.validation.folds import cross_fit
 from maintlog.fleet.validation.results import (
+    Imputation,
     Result,
     better_rule,
-    describe_completion,
     describe_defeat,
-    describe_savings,
-    unseen_share,
-    widened,
+    describe_results,
 )
-from maintlog.fleet.validation.simulator import Fold, Replay, planning_policy
+from maintlog.fleet.validation.simulator import BacktestSimulator
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.rul.survival.weibull import fit_age_model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +28,13 @@ class Backtest:
     """What each policy would have cost.
 
     Attributes:
-        results: For each crew size that was asked for.
-        crews: The planner alone, with other crews too. `saving` is that of the first crew.
-        replayed: How many of the `lives` could be used.
+        results: The planner, the three rules and the clairvoyant, for each crew size asked for.
+        crews: The planner alone, by crew size. `saving` is that of the first size asked for.
+        lives: How many the history has.
+        failures: How many of them ended in a failure.
+        censored: How many did not.
+        replayed: How many could be used.
+        notes: What to know about the data and the results. Those on rules that win come first.
         unseen: The share of the replayed time that rests on the fitted tail.
     """
 
@@ -72,89 +62,75 @@ def backtest(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> Backtest:
-    """Replays the lives of `history` at the sites, censored and late-entered ones included.
+    """Replays the history's lives at the sites, under the planner and under simple rules.
 
-    One crew size is also compared with one engineer fewer and one more. The other arguments are
-    those of `plan`.
+    Models, prices of time and the rules' thresholds are cross-fitted in five folds by asset.
+    Censored and late-entered lives are made whole, and all policies meet the same ones in the same
+    order. docs/fleet.md gives the equations.
+
+    Args:
+        history: Sensor readings of past lives, or a lifetime table.
+        sites: A table of assets with their places and costs. Its ids need not be the history's.
+        layout: Of the history. Its `period` may also be a number of its time units.
+        speed: Distance per period. Without it every journey takes one.
+        engineers: The crew sizes to compare. One size is also compared, under the planner alone,
+            with one engineer fewer and one more.
+        travel_cost: For each period that an engineer travels.
+        policy: The dispatch policy that plans on the forecasts: a name, a run or a `Policy`.
+        cap: The models' cap on remaining life, as in `rul.train`.
+        samples: The training budget of each, as in `rul.train`.
+        seed: Decides the folds, the training and the random numbers of the replay.
+        on_progress: Is called during training and simulation.
+
+    Returns:
+        Each policy's long-run cost per period, with 95% intervals.
     """
     check_seed(seed)
-    asked = [engineers] if isinstance(engineers, int) else list(dict.fromkeys(engineers))
-    for size in asked:
-        check_range("engineers", size, 1, MOST_ENGINEERS)
-    network, (layout, period) = load_sites(sites, speed, travel_cost), split_period(layout)
+    asked_sizes, all_sizes = _crew_sizes(engineers)
+    network = load_sites(sites, speed, travel_cost)
+    layout, period = split_period(layout)
     lives = rul.read_lives(history, layout)
-    notes = [*lives.notes, *check_history(lives, period)]
-    life = fit_age_model(lives).mean_life()
-    check_period(lives, life, period)
-    planning_policy(policy, staffed(network, asked[0], life / period))
-    fitting, playing = part_of(on_progress, 0, 2), part_of(on_progress, 1, 2)
-    folds = cross_fit(lives, period, seed, fitting, cap=cap, samples=samples)
+    data_notes = [*lives.notes, *check_history(lives, period)]
+    mean_life = replayable_mean_life(lives, period)
+    planning_policy(policy, staffed(network, asked_sizes[0], mean_life))  # Refuses before training.
 
-    near = [size for size in (asked[0] - 1, asked[0] + 1) if 1 <= size <= MOST_ENGINEERS]
-    sizes, results, planned, defeats = asked if asked[1:] else asked + near, [], {}, []
-    for index, size in enumerate(sizes):
-        replay = Replay(staffed(network, size, life / period), folds, seed)
-        progress = part_of(playing, index, len(sizes))
-        planned[size] = replay.planner(policy, part_of(progress, 0, 2))
-        if size in asked:
-            results += (own := replay.compare(planned[size], part_of(progress, 1, 2))[0])
-            if rule := better_rule(own):
-                defeats.append(
-                    f"with a crew of {size}, {describe_defeat(rule)}; `plan` would follow it"
-                )
-    crews = [planned[size].result("planner", size, planned[asked[0]]) for size in sorted(sizes)]
-    used = lives.of_known_age()
-    results, doubts = qualify(results, folds, used)
+    folds = cross_fit(lives, period, seed, part_of(on_progress, 0, 2), cap=cap, samples=samples)
+    simulating = part_of(on_progress, 1, 2)
+    results, planner, defeats = [], {}, []
+    for index, size in enumerate(all_sizes):
+        progress = part_of(simulating, index, len(all_sizes))
+        simulator = BacktestSimulator(staffed(network, size, mean_life), folds, seed)
+        planner[size] = simulator.run_planner(policy, part_of(progress, 0, 2))
+        if size not in asked_sizes:
+            continue
+        compared, _ = simulator.compare(planner[size], part_of(progress, 1, 2))
+        results += compared
+        if rule := better_rule(compared):
+            defeat = describe_defeat(rule)
+            defeats.append(f"with a crew of {size}, {defeat}; `plan` would follow it")
+
+    first_crew = planner[asked_sizes[0]]
+    crews = [planner[size].result("planner", size, first_crew) for size in sorted(all_sizes)]
+    imputation = Imputation.of(lives.of_known_age(), [fold.test for fold in folds])
+    cost_notes = imputation.notes() + describe_results(results)
     return Backtest(
-        results=results,
-        crews=qualify(crews, folds, used)[0],
+        results=imputation.widen_all(results),
+        crews=imputation.widen_all(crews),
         **lives.counts(),
-        replayed=len(used),
-        notes=[*defeats, *notes, *doubts, *speed_note(speed)],
-        unseen=unseen_share([fold.test for fold in folds]),
+        replayed=imputation.lives,
+        notes=[*defeats, *data_notes, *cost_notes, *speed_notes(speed)],
+        unseen=imputation.unseen,
     )
 
 
-def cross_fit(
-    lives: rul.Lives,
-    period: float,
-    seed: int,
-    on_progress: OnProgress | None,
-    cap: float | None = None,
-    samples: int | None = None,
-) -> list[Fold]:
-    """For each fold, a model and its grades that know nothing of that fold's assets."""
-    used = lives.of_known_age()
-    parts, units = split(used, seed), asset_numbers(used)
-
-    def fit(index: int, progress: OnProgress) -> Fold:
-        own = parts[index]
-        test = used.take(np.flatnonzero(own))
-        others = lives.take(np.flatnonzero(~np.isin(lives.units, test.units)))
-        model = rul.fit(others, cap=cap, samples=samples, seed=seed, on_progress=progress)
-        training, out_of_fold = held_out(model, others, period)
-        scale = Timescale(fit_age_model(training), period)
-        learned, sample = record(model, training, out_of_fold, scale)
-        tested = record(model, model.read(test), None, scale)[0]
-        grades = find_grades(sample, scale)
-        return Fold.of(
-            scale, grades, grade(learned, grades), grade(tested, grades), units[own], seed
-        )
-
-    return parallel_map(fit, len(parts), on_progress, lives.values.nbytes)
-
-
-def qualify(
-    results: Sequence[Result], folds: Sequence[Fold], lives: rul.Lives
-) -> tuple[list[Result], list[str]]:
-    """The results with the fitted tail's error in their intervals, and how far to trust them."""
-    unseen, counts = unseen_share([fold.test for fold in folds]), lives.counts()
-    results = [
-        dataclasses.replace(one, ci95=widened(one.ci95, one.cost, unseen, counts["failures"]))
-        for one in results
-    ]
-    return results, describe_completion(counts, unseen) + describe_savings(results)
-
-
-def speed_note(speed: float | None) -> list[str]:
-    return ["without --speed, every journey takes one period"] * (speed is None)
+def _crew_sizes(engineers: int | Sequence[int]) -> tuple[list[int], list[int]]:
+    """The distinct sizes that were asked for; and those, with the neighbours of a single one."""
+    asked = [engineers] if isinstance(engineers, int) else list(dict.fromkeys(engineers))
+    if not asked:
+        raise InputError("engineers: give at least one crew size")
+    for size in asked:
+        check_range("engineers", size, 1, MOST_ENGINEERS)
+    if len(asked) > 1:
+        return asked, asked
+    neighbours = [size for size in (asked[0] - 1, asked[0] + 1) if 1 <= size <= MOST_ENGINEERS]
+    return asked, asked + neighbours

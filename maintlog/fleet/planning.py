@@ -4,35 +4,34 @@ import dataclasses
 import os
 from pathlib import Path
 
-import numpy as np
-
 from maintlog import rul
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
+from maintlog.dispatch import Network
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.problem.status import read_status
 from maintlog.dispatch.wear.recorded import Rule
-from maintlog.fleet.backtesting import speed_note
 from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import load_crew
-from maintlog.fleet.inputs.history import check_history, check_period, split_period
-from maintlog.fleet.inputs.sites import load_sites, staffed
-from maintlog.fleet.inputs.situation import assess, match
-from maintlog.fleet.orders.fitted import Fitted
-from maintlog.fleet.orders.issuing import Strategy, make_orders
+from maintlog.fleet.inputs.history import check_history, replayable_mean_life, split_period
+from maintlog.fleet.inputs.sites import load_sites, planning_policy, speed_notes, staffed
+from maintlog.fleet.inputs.situation import assess, match_readings
+from maintlog.fleet.orders.fitted import FittedFolder
+from maintlog.fleet.orders.issuing import make_orders
+from maintlog.fleet.orders.projection import Strategy
 from maintlog.fleet.orders.results import Order, Plan
 from maintlog.fleet.report.page import render
 from maintlog.fleet.validation.results import better_rule, describe_defeat
-from maintlog.fleet.validation.simulator import planning_policy
 from maintlog.io.files import PathLike, protect, write_text
 from maintlog.io.runs.lock import lock_folder
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.rul.survival.weibull import fit_age_model
 
-_MOST_AHEAD = 2000
+_LOOK_AHEAD_LIVES = 0.25  # By default. Further on, too much will have changed for orders to hold.
+_LEAST_LOOK_AHEAD = 10
+_MOST_LOOK_AHEAD = 2000
 
 
 def plan(
@@ -57,13 +56,17 @@ def plan(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> Plan:
-    """Writes `orders.csv` and `report.html` in `out`, and keeps what it has learned there.
+    """Forecasts each asset's life, and schedules the engineers' journeys and repairs.
+
+    The scheduler minimises the visits' timing costs and a toll on travel. It is first backtested
+    on the history: if a simple rule beats it there, that rule makes the orders, and the first note
+    says so. docs/fleet.md gives the equations.
 
     Args:
-        history: Sensor readings of past lives.
+        history: Sensor readings of past lives, or a lifetime table.
         readings: Those of the assets in service, whose ids are the sites'.
         sites: A table of assets with their places and costs.
-        out: A folder.
+        out: The folder for `orders.csv`, `report.html` and `fitted/`, which keeps what was learned.
         layout: For both sensor files. Its `period` may also be a number of their time units.
         speed: Distance per period. Without it every journey takes one.
         engineers: Their number, unless there are `crews`.
@@ -72,104 +75,124 @@ def plan(
         as_of: Now; by default the latest reading. Nothing later is used.
         look_ahead: The periods that orders cover; by default a quarter of a life.
         travel_cost: For each period that an engineer travels.
-        model: Of remaining life, in place of one trained on the history.
-        policy: The dispatch policy that plans on the forecasts. If a simple rule beats it on the
-            history, that rule makes the orders, and the first note says so.
+        model: Of remaining life, or its run, in place of one trained on the history.
+        policy: The dispatch policy that plans on the forecasts: a name, a run or a `Policy`.
         cap: Lengths of life are reported up to this, as in `rul.train`.
         samples: The training budget, as in `rul.train`.
         title: The report's.
-        seed: Decides the training and the replay.
+        seed: Decides the training and the backtest.
         on_progress: Is called while anything is being learned.
+
+    Returns:
+        The orders, each asset's health, and what each policy is expected to cost.
     """
+    # All that can be refused is read before anything is trained.
     check_seed(seed)
     if look_ahead is not None:
-        check_range("the look-ahead", look_ahead, 1, _MOST_AHEAD)
-    table, page = Path(out, "orders.csv"), Path(out, "report.html")
-    network, (layout, period) = load_sites(sites, speed, travel_cost), split_period(layout)
-    protect([table, page], [history, readings, sites, crews, status, layout.events])
-    given = None if model is None else rul.restore(model)
-    past, current = _read(history, readings, layout, as_of, given)
-    notes = [*past.remarks, *check_history(past, period), *current.remarks]
-    if strangers := sorted(set(past.absent) & set(current.absent) - set(network.names)):
-        notes.append(f"logged assets without readings or a site: {listing(strangers)}")
-    notes += [*match(current, network.names), *speed_note(speed)]
+        check_range("the look-ahead", look_ahead, 1, _MOST_LOOK_AHEAD)
+    network = load_sites(sites, speed, travel_cost)
+    layout, period = split_period(layout)
+    orders_file, report_file = Path(out, "orders.csv"), Path(out, "report.html")
+    protect([orders_file, report_file], [history, readings, sites, crews, status, layout.events])
+    given_model = None if model is None else rul.restore(model)
+    past, current = _read_lives(history, readings, layout, as_of, given_model)
+    notes = [*_check_lives(past, current, network, period), *speed_notes(speed)]
     clock = Clock.of(current, as_of, period)
     crew = load_crew(crews, engineers, network, clock)
-    said = {} if status is None else read_status(status, network)
-    life = fit_age_model(past).mean_life()
-    check_period(past, life, period)
-    network = staffed(network, len(crew.ids), life / period)
-    acting = planning_policy(policy, network)
-    usual = max(life / period / 4, 2 * network.travel_times.max(), 10)
-    ahead = look_ahead or min(round(usual), _MOST_AHEAD)
+    reported = {} if status is None else read_status(status, network)
+    mean_life = replayable_mean_life(past, period)
+    network = staffed(network, len(crew.ids), mean_life)
+    planner = planning_policy(policy, network)
+    look_ahead = look_ahead or _default_look_ahead(network, mean_life)
 
-    with lock_folder(folder := Path(out, "fitted")):
-        learning = part_of(on_progress, 0, 2)
-        fitted = Fitted(folder, past, period, seed, given, learning, cap=cap, samples=samples)
+    folder = Path(out, "fitted")
+    with lock_folder(folder):
+        fitted = FittedFolder(folder, past, seed)
+        forecaster = given_model or fitted.model(cap, samples, part_of(on_progress, 0, 2))
+        notes += [*forecaster.notes, *forecaster.fault_notes(past)]
         # Only now is it known which of the readings' columns are needed.
-        current = fitted.model.read(readings, dataclasses.replace(layout.in_service(), until=as_of))
-        lessons = fitted.lessons(network, acting, part_of(on_progress, 1, 2))
-        scale, rates = (
-            Timescale(lessons.age, period),
-            np.array([lessons.cost_rates, lessons.worths]),
-        )
-        strategy = Strategy(acting, scale, (rates[0], rates[1]), Rule())
-        notes += [*fitted.model.notes, *fitted.model.fault_notes(past)]
-        if rule := better_rule(lessons.results):
-            strategy = strategy._replace(
-                policy=alert_policy(rule.policy), rule=lessons.rules[rule.policy]
-            )
-            notes.insert(0, f"{describe_defeat(rule)}, so these orders follow that rule")
-        situation = assess(current, fitted.model, scale, network, said, clock, ahead)
-        orders, down = make_orders(network, strategy, situation, crew, clock, ahead)
+        current = forecaster.read(readings, dataclasses.replace(layout.in_service(), until=as_of))
+        backtesting = part_of(on_progress, 1, 2)
+        calibration = fitted.calibration(forecaster, network, planner, period, backtesting)
+
+        scale = Timescale(calibration.age_model, period)
+        if winner := better_rule(calibration.results):
+            rule = calibration.rules[winner.policy]
+            strategy = Strategy(alert_policy(winner.policy), scale, calibration.rates, rule)
+            notes.insert(0, f"{describe_defeat(winner)}, so these orders follow that rule")
+        else:
+            strategy = Strategy(planner, scale, calibration.rates, Rule())
+        situation = assess(current, forecaster, scale, network.names, reported, clock, look_ahead)
+        orders, down = make_orders(network, strategy, situation, crew, clock, look_ahead)
+
         made = Plan(
             orders=orders,
             assets=situation.assets,
-            results=lessons.results,
+            results=calibration.results,
             as_of=None if clock.now is None else clock.show(clock.now),
             time_unit=past.schema.time_unit or past.schema.time,
-            look_ahead=ahead,
+            look_ahead=look_ahead,
             **past.counts(),
             refitted=fitted.refitted,
-            notes=list(dict.fromkeys([*notes, *situation.notes, *lessons.doubts])),
-            report=str(page),
-            policy=rule.policy if rule else "planner",
+            notes=list(dict.fromkeys([*notes, *situation.notes, *calibration.notes])),
+            report=str(report_file),
+            policy=winner.policy if winner else "planner",
             down=down,
         )
-        text = render(made, title, network, crew, clock, current, fitted.model, lessons.doubts)
-        rows = [dataclasses.astuple(order) for order in made.orders]
-        write_table(table, [field.name for field in dataclasses.fields(Order)], rows)
-        write_text(page, text)
-        fitted.clear_outdated(spared=model)
+        page = render(made, title, network, crew, clock, current, forecaster, calibration.notes)
+        headings = [field.name for field in dataclasses.fields(Order)]
+        write_table(orders_file, headings, [dataclasses.astuple(order) for order in orders])
+        write_text(report_file, page)
+        fitted.clear_outdated(given_model=model)
     return made
 
 
-def _read(
+def _read_lives(
     history: Source | rul.Lives,
     readings: Source | rul.Lives,
     layout: rul.Layout,
     as_of: str | float | None,
     model: rul.Model | None,
 ) -> tuple[rul.Lives, rul.Lives]:
-    """`as_of` cuts the history too, unless its times are ages on a clock of their own."""
-    if as_of is not None and any(isinstance(one, rul.Lives) for one in (history, readings)):
+    """The past lives and the present ones; without a `model`, the latter without sensors."""
+    if as_of is not None and (isinstance(history, rul.Lives) or isinstance(readings, rul.Lives)):
         raise InputError("as_of is for files and tables; read `Lives` with `Layout.until`")
-    schema, cut = model.problem.schema if model else None, dataclasses.replace(layout, until=as_of)
+    schema = model.problem.schema if model else None
+    until_now = dataclasses.replace(layout, until=as_of)
     past = rul.read_lives(history, layout, schema)
-    same = history is readings or (
-        isinstance(history, str | os.PathLike)
-        and isinstance(readings, str | os.PathLike)
-        and Path(history).resolve() == Path(readings).resolve()
-    )
-    current = rul.read_lives(
-        readings, cut.in_service(), schema or dataclasses.replace(past.schema, inputs=())
-    )
-    earlier_lives = layout.events is not None and set(past.units) & set(current.units)
-    if as_of is not None and (same or earlier_lives or not past.schema.time_is_age):
-        past = rul.read_lives(history, cut, schema)
-    if same and past.failed.all() and not past.ends_given:
+    readings_schema = schema or dataclasses.replace(past.schema, inputs=())
+    current = rul.read_lives(readings, until_now.in_service(), readings_schema)
+
+    # `as_of` cuts the history too, unless its times are ages on a clock of their own.
+    one_source = _is_one_source(history, readings)
+    one_log = layout.events is not None and bool(set(past.units) & set(current.units))
+    if as_of is not None and (one_source or one_log or not past.schema.time_is_age):
+        past = rul.read_lives(history, until_now, schema)
+    if one_source and past.failed.all() and not past.ends_given:
         raise InputError(
             f"{past.origin}: is both the history and the readings, but does not say which units "
             "have failed; give --events or --failed"
         )
     return past, current
+
+
+def _is_one_source(history: object, readings: object) -> bool:
+    if isinstance(history, str | os.PathLike) and isinstance(readings, str | os.PathLike):
+        return Path(history).resolve() == Path(readings).resolve()
+    return history is readings
+
+
+def _check_lives(past: rul.Lives, current: rul.Lives, sites: Network, period: float) -> list[str]:
+    """Refuses lives that give no plan for these sites, and returns the notes on them."""
+    notes = [*past.remarks, *check_history(past, period), *current.remarks]
+    only_logged = (set(past.absent) & set(current.absent)) - set(sites.names)
+    if only_logged:
+        notes.append(f"logged assets without readings or a site: {listing(sorted(only_logged))}")
+    return notes + match_readings(current, sites.names)
+
+
+def _default_look_ahead(network: Network, mean_life: float) -> int:
+    """In periods. It has room for the longest journey there and back."""
+    round_trip = 2 * network.travel_times.max()
+    periods = max(_LOOK_AHEAD_LIVES * mean_life, round_trip, _LEAST_LOOK_AHEAD)
+    return min(round(periods), _MOST_LOOK_AHEAD)

@@ -1,9 +1,7 @@
 """When to renew each asset, where there is no travel to plan."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,29 +10,29 @@ from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
 from maintlog.dispatch.problem.network_files import read_assets
 from maintlog.dispatch.timing import renewal as timing
-from maintlog.fleet.forecasts.records import Curves, find_grades, grade, record
+from maintlog.fleet.forecasts.records import record_forecasts
 from maintlog.fleet.forecasts.timescale import Timescale
-from maintlog.fleet.inputs.clock import STALE, Clock
-from maintlog.fleet.inputs.history import MOST_PERIODS, check_history, held_out, split_period
-from maintlog.fleet.inputs.situation import match
-from maintlog.fleet.validation.completion import WholeLives, complete
-from maintlog.fleet.validation.renewal_reward import (
-    Economics,
-    Trials,
-    cost_ratios,
-    try_ages,
-    try_alerts,
+from maintlog.fleet.inputs.clock import STALE_GAPS, Clock
+from maintlog.fleet.inputs.history import (
+    MOST_PERIODS,
+    check_history,
+    held_out,
+    periods_watched,
+    split_period,
 )
-from maintlog.fleet.validation.results import describe_completion, unseen_share, widened
+from maintlog.fleet.inputs.situation import match_readings
+from maintlog.fleet.validation.completion import complete_lives
+from maintlog.fleet.validation.renewal_reward import TimingPolicy
+from maintlog.fleet.validation.results import Imputation
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.data.present import Snapshot
 from maintlog.rul.prediction import choose_horizon, describe, snapshots
 from maintlog.rul.survival.weibull import fit_age_model
 
-_LEAST_STEPS = 40  # In a mean life. If it has fewer periods, they are divided.
-_MOST_STEPS_WATCHED = 5_000_000
-_COSTS = ("pm_cost", "cm_cost", "downtime_cost", "pm_time", "cm_time")
+_LEAST_STEPS = 40  # In a mean life, so that a renewal can be timed to a few percent of it.
+_MOST_STEPS_WATCHED = 5_000_000  # In all lives, which bounds the memory.
+_MOST_COST = 1e12  # As for the sites.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +40,11 @@ class Renewal:
     """One asset at one reading. Lengths of life are in the readings' time unit.
 
     Attributes:
-        time: That of the reading, from which all else counts.
-        rul: The mean life left, up to the cap, with its 90% interval from `low` to `high`.
+        asset: Its id in the readings.
+        time: The date or time of the reading, from which all else counts.
+        rul: The mean life left, up to the cap.
+        low: The lower end of the 90% interval of the life left.
+        high: Its upper end.
         risk: The chance of failing within the horizon.
         due: The periods until the best renewal: 0 is now, and None means that none pays.
         status: `working`, or `failed`, which is due now.
@@ -63,7 +64,13 @@ class Renewal:
 
 @dataclasses.dataclass(frozen=True)
 class PolicyCost:
-    """The long-run cost per period of all the assets in service, and its 95% half-width."""
+    """What a policy costs in the long run, with a crew that is always at hand.
+
+    Attributes:
+        policy: `planner`, `reactive`, `age-based` or `on-alert`.
+        cost: Per period, for all the assets in service.
+        ci95: The half-width of its 95% interval.
+    """
 
     policy: str
     cost: float
@@ -75,9 +82,15 @@ class Due:
     """When to renew each asset.
 
     Attributes:
+        assets: An answer for each asset, or for each of its readings.
         results: What these answers (`planner`) and simple rules would have cost on the history.
         within: The horizon of the risks, in periods.
         cap: A length of life equal to this means at least that long.
+        time_unit: That of the lengths of life.
+        lives: How many the history has.
+        failures: How many of them ended in a failure.
+        censored: How many did not.
+        notes: What to know about the data and the results.
     """
 
     assets: list[Renewal]
@@ -89,6 +102,16 @@ class Due:
     failures: int
     censored: int
     notes: list[str]
+
+
+class _SiteCosts(NamedTuple):
+    """The `[M]` columns of a sites table that `timing.repair_costs` reads."""
+
+    pm_cost: np.ndarray
+    cm_cost: np.ndarray
+    downtime_cost: np.ndarray
+    pm_time: np.ndarray
+    cm_time: np.ndarray
 
 
 def due(
@@ -107,7 +130,14 @@ def due(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> Due:
-    """Finds the time at which each asset's renewal costs least, by `dispatch.timing`.
+    """Finds the time at which each asset's renewal costs least, which may be never.
+
+    With survival `S` from now, that is the `t` with the least timing cost
+
+        V(t) = premium * (1 - S(t)) - g * (the integral of S from 0 to t),
+
+    where the premium is what a failure costs above a renewal, and `g` is the policy's own long-run
+    cost per period on the history's held-out lives.
 
     Args:
         history: Sensor readings of past lives, or a lifetime table.
@@ -118,145 +148,136 @@ def due(
         sites: A table of each asset's costs, and perhaps its downtime and repair times.
         within: The horizon of the risks, in periods; by default about a tenth of the cap.
         every_row: Whether to answer at each reading, from it and earlier ones alone.
-        model: Of remaining life, in place of one trained on the history.
+        model: Of remaining life, or its run, in place of one trained on the history.
         cap: Lengths of life are reported up to this, as in `rul.train`.
         samples: The training budget, as in `rul.train`.
         seed: Decides the training, and how censored lives are continued.
         on_progress: Is called during training.
+
+    Returns:
+        Each asset's forecast and best time, and the cost of following them beside simple rules.
     """
+    # All that can be refused is read before anything is trained.
     check_seed(seed)
     layout, period = split_period(layout)
-    given = None if model is None else rul.restore(model)
-    past = rul.read_lives(history, layout, given.problem.schema if given else None)
+    given_model = None if model is None else rul.restore(model)
+    past = rul.read_lives(history, layout, given_model.problem.schema if given_model else None)
     notes = [*past.remarks, *check_history(past, period)]
     choose_horizon(within, 1)
-    # The readings and costs are checked before anything is trained.
-    bare = dataclasses.replace(past.schema, inputs=())
-    units = rul.read_lives(readings, layout.in_service(), bare)
-    names, costs = _read_costs(pm_cost, cm_cost, sites, units)
-    notes += match(units, names)
+    without_sensors = dataclasses.replace(past.schema, inputs=())
+    in_service = rul.read_lives(readings, layout.in_service(), without_sensors)
+    site_of, costs = _read_costs(pm_cost, cm_cost, sites, in_service)
+    notes += match_readings(in_service, list(site_of))
 
-    trained = given or rul.fit(past, cap=cap, samples=samples, seed=seed, on_progress=on_progress)
-    current = trained.read(readings, layout.in_service())
-    current = current.take(np.flatnonzero(np.isin(current.units, np.array(names, object))))
-    notes += [*trained.notes, *trained.fault_notes(past)]
-    notes += [*current.remarks, *trained.fault_notes(current)]
+    forecaster = given_model or rul.fit(
+        past, cap=cap, samples=samples, seed=seed, on_progress=on_progress
+    )
+    current = forecaster.read(readings, layout.in_service())
+    current = current.take(np.flatnonzero([unit in site_of for unit in current.units]))
+    notes += [*forecaster.notes, *forecaster.fault_notes(past)]
+    notes += [*current.remarks, *forecaster.fault_notes(current)]
 
-    lives, out_of_fold = held_out(trained, past, period)
-    scale = _timescale(lives, period)
-    records, sample = record(trained, lives, out_of_fold, scale)
-    grades = find_grades(sample, scale)
-    whole = complete(grade(records, grades), grades, scale, seed)
-    economics = Economics(whole, grades, scale)
+    lives, out_of_fold = held_out(forecaster, past, period)
+    scale = _choose_steps(lives, period)
+    records, bins = record_forecasts(forecaster, lives, out_of_fold, scale)
+    timing_policy = TimingPolicy(complete_lives(records, bins, scale, seed), bins, scale)
     renewal, premium = timing.repair_costs(costs)
-    worth = economics.rates(renewal, premium)[1]
+    worth = timing_policy.cost_rates(renewal, premium).worth
 
-    within = choose_horizon(within, trained.problem.cap / period)
-    places = {name: place for place, name in enumerate(names)}
+    within = choose_horizon(within, forecaster.problem.cap / period)
     assets: list[Renewal] = []
-    for snapshot in snapshots(trained, current, every_row):
-        site = [places[unit] for unit in snapshot.lives.units]
-        best = _best_times(snapshot, scale, premium[site], worth[site]) * scale.period / period
+    for snapshot in snapshots(forecaster, current, every_row):
+        site = [site_of[unit] for unit in snapshot.lives.units]
+        best_steps = _best_steps(snapshot, scale, premium[site], worth[site])
+        best_periods = best_steps * scale.period / period
         predictions = describe(snapshot, snapshot.forecast, within * period, None)
-        assets += map(_renewal, predictions, best.tolist())
+        assets += map(_renewal, predictions, best_periods.tolist())
         if not every_row:
-            notes += _stale_note(snapshot, Clock.of(units, None, period), units.gap)
+            notes += _stale_notes(snapshot, in_service, period)
 
-    served = [places[unit] for unit in current.units[current.current]]
-    results = _compare(economics, whole, grades, scale, renewal[served], premium[served])
-    unseen, failures = unseen_share([whole]), int(lives.failed.sum())
-    steps = period / scale.period
+    served = [site_of[unit] for unit in current.units[current.current]]
+    costs_per_step = timing_policy.compare_with_rules(renewal[served], premium[served])
+    imputation = Imputation.of(lives, [timing_policy.lives])
+    steps_per_period = period / scale.period
+    results = []
+    for name, (cost, ci95) in costs_per_step.items():
+        cost, ci95 = steps_per_period * cost, steps_per_period * ci95
+        results.append(PolicyCost(name, cost, imputation.widen(ci95, cost)))
     return Due(
         assets=assets,
-        results=[
-            PolicyCost(name, steps * cost, widened(steps * ci95, steps * cost, unseen, failures))
-            for name, (cost, ci95) in results.items()
-        ],
+        results=results,
         within=within,
-        cap=trained.problem.cap,
+        cap=forecaster.problem.cap,
         time_unit=past.schema.time_unit or past.schema.time,
         **past.counts(),
-        notes=list(dict.fromkeys([*notes, *describe_completion(lives.counts(), unseen)])),
+        notes=list(dict.fromkeys([*notes, *imputation.notes()])),
     )
 
 
 def _read_costs(
-    pm_cost: float | None, cm_cost: float | None, sites: Source | None, units: rul.Lives
-) -> tuple[list[str], SimpleNamespace]:
-    """The assets' names, and their `_COSTS` as columns."""
+    pm_cost: float | None, cm_cost: float | None, sites: Source | None, in_service: rul.Lives
+) -> tuple[dict[str, int], _SiteCosts]:
+    """Each asset's index by its name, and the costs."""
     if sites is not None and pm_cost is None and cm_cost is None:
         assets = read_assets(sites, wearing=False, visited=False)
-        columns = {name: np.array([getattr(one, name) for one in assets], float) for name in _COSTS}
-        return [one.name for one in assets], SimpleNamespace(**columns)
-    if sites is not None or pm_cost is None or cm_cost is None:
+        names = [asset.name for asset in assets]
+        rows = [[getattr(asset, field) for field in _SiteCosts._fields] for asset in assets]
+    elif sites is None and pm_cost is not None and cm_cost is not None:
+        check_range("--pm-cost", pm_cost, 0, _MOST_COST)
+        check_range("--cm-cost", cm_cost, 0, _MOST_COST)
+        names = in_service.units[in_service.current].tolist()
+        rows = [[pm_cost, cm_cost, 0, 0, 0]] * len(names)  # Repairs take no time.
+    else:
         raise InputError("give either --pm-cost and --cm-cost, or --sites")
-    check_range("--pm-cost", pm_cost, 0, 1e12)
-    check_range("--cm-cost", cm_cost, 0, 1e12)
-    names = units.units[units.current].tolist()
-    rows = np.outer([pm_cost, cm_cost, 0, 0, 0], np.ones(len(names)))
-    return names, SimpleNamespace(**dict(zip(_COSTS, rows, strict=True)))
+    site_of = {name: index for index, name in enumerate(names)}
+    return site_of, _SiteCosts._make(np.array(rows, float).T)
 
 
-def _timescale(lives: rul.Lives, period: float) -> Timescale:
-    """In steps of a period, or of as many or as small a part as the length of the lives asks."""
-    age = fit_age_model(lives)
-    life, watched = age.mean_life() / period, np.sum(lives.end - lives.entry) / period
-    if life < _LEAST_STEPS:
-        return Timescale(age, period / np.ceil(_LEAST_STEPS / life))
-    return Timescale(age, period * np.ceil(max(life / MOST_PERIODS, watched / _MOST_STEPS_WATCHED)))
+def _choose_steps(lives: rul.Lives, period: float) -> Timescale:
+    """A timescale whose step is a period; or a part of one for short lives, or several for long."""
+    age_model = fit_age_model(lives)
+    mean_life = age_model.mean_life() / period
+    if mean_life < _LEAST_STEPS:
+        return Timescale(age_model, period / np.ceil(_LEAST_STEPS / mean_life))
+    excess = max(mean_life / MOST_PERIODS, periods_watched(lives, period) / _MOST_STEPS_WATCHED)
+    return Timescale(age_model, period * np.ceil(excess))
 
 
-def _best_times(
+def _best_steps(
     snapshot: Snapshot, scale: Timescale, premium: np.ndarray, worth: np.ndarray
 ) -> np.ndarray:
-    """`[R]` steps until each row's best renewal, from each life's `premium` and `worth`."""
+    """`[R]` steps until each row's best renewal, from the `[L]` lives' `premium` and `worth`."""
     life = snapshot.lives.life[snapshot.rows]
-    worth = worth * scale.age.pace(snapshot.lives)
+    # An asset is renewed with one of its own kind, whose lives pass at the same pace.
+    worth = worth * scale.age_model.pace(snapshot.lives)
     premium, worth = premium[life].astype(np.float32), worth[life].astype(np.float32)
-    curves = scale.failure_cdf(snapshot.forecast, np.zeros(len(life)))
-    waiting = timing.waiting_costs(scale.times, curves, premium, worth)
-    return np.where(snapshot.down, 0, timing.best_time(scale.times, waiting, premium))
+    failure_cdf = scale.failure_cdf(snapshot.forecast, np.zeros(len(life)))
+    waiting_costs = timing.waiting_costs(scale.times, failure_cdf, premium, worth)
+    return np.where(snapshot.down, 0, timing.best_time(scale.times, waiting_costs, premium))
 
 
-def _stale_note(snapshot: Snapshot, clock: Clock, gap: float) -> list[str]:
-    stale = (clock.since(snapshot.time) > STALE * gap) & ~snapshot.down
-    cause = "stale, so their answers count from a reading well before the latest"
-    return [f"{cause}: {listing(snapshot.lives.units[stale].tolist())}"] * bool(stale.any())
+def _stale_notes(snapshot: Snapshot, in_service: rul.Lives, period: float) -> list[str]:
+    elapsed = Clock.of(in_service, None, period).since(snapshot.time)
+    is_stale = (elapsed > STALE_GAPS * in_service.gap) & ~snapshot.down
+    if not is_stale.any():
+        return []
+    names = listing(snapshot.lives.units[is_stale].tolist())
+    return [f"stale, so their answers count from a reading well before the latest: {names}"]
 
 
-def _renewal(one: rul.Prediction, best: float) -> Renewal:
-    periods = None if best == np.inf else int(best) if best.is_integer() else round(best, 6)
+def _renewal(prediction: rul.Prediction, best_periods: float) -> Renewal:
+    if best_periods == np.inf:
+        periods = None
+    else:
+        periods = int(best_periods) if best_periods.is_integer() else round(best_periods, 6)
     return Renewal(
-        one.unit, one.time, one.rul, one.low, one.high, one.risk, periods, one.status, one.note
+        asset=prediction.unit,
+        time=prediction.time,
+        rul=prediction.rul,
+        low=prediction.low,
+        high=prediction.high,
+        risk=prediction.risk,
+        due=periods,
+        status=prediction.status,
+        note=prediction.note,
     )
-
-
-def _compare(
-    economics: Economics,
-    lives: WholeLives,
-    grades: Curves,
-    scale: Timescale,
-    renewal: np.ndarray,
-    premium: np.ndarray,
-) -> dict[str, Sequence[float]]:
-    """Each policy's cost per step and its half-width. A rule has each asset's best threshold."""
-    premium, ratios, which = cost_ratios(renewal, premium)
-    ages, alerts = try_ages(lives, scale), try_alerts(lives, grades)
-    policies: dict[str, tuple[Trials, Callable[[float], Any]]] = {
-        "planner": (economics.trials, economics.threshold),
-        "reactive": (ages, lambda ratio: -1),
-        "age-based": (ages, lambda ratio: ages.rates(ratio).argmin()),
-        "on-alert": (alerts, lambda ratio: alerts.rates(ratio).argmin()),
-    }
-    found: dict[str, Sequence[float]] = {}
-    for name, (trials, choose) in policies.items():
-        cost, deviations = 0.0, np.zeros(len(lives.lengths))
-        for ratio, stake in zip(ratios, np.bincount(which, premium), strict=True):
-            threshold = choose(ratio)
-            cost += stake * trials.rates(ratio)[threshold]
-            deviations += stake * trials.deviations(ratio, threshold)
-        found[name] = (
-            float(cost),
-            1.96 * float(np.linalg.norm(np.bincount(lives.source, deviations))),
-        )
-    return found

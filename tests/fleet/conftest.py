@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from maintlog.fleet.validation import simulator as replay
+from maintlog.fleet.validation import simulator
 
 
 @pytest.fixture(scope="session")
@@ -29,4 +29,4 @@ def watch():
 
 @pytest.fixture
 def short_replays(monkeypatch):
-    monkeypatch.setattr(replay, "_WANTED_LIVES", 1)
+    monkeypatch.setattr(simulator, "_WANTED_LIVES", 1)

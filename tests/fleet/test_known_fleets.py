@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from maintlog import InputError, fleet, rul
-from maintlog.fleet.validation import simulator as replay
+from maintlog.fleet.validation.simulator import BacktestSimulator
 from maintlog.io.spreadsheets.output import write_table
 
 WEAR_OUT = stats.weibull_min(3, scale=60)
@@ -105,13 +105,50 @@ def test_wear_out_is_renewed_at_its_best_age_unless_a_rule_does_better(
     assert made.results[0].cost < 0.7 * made.results[1].cost
 
     # A planner that never renews loses to the best age, which then makes the orders.
-    def spoilt(*arguments, honest=replay.Replay._prognosis):
+    def spoilt(*arguments, honest=BacktestSimulator._prognosis):
         return (model := honest(*arguments))._replace(worth=1e6 * model.worth)
 
-    monkeypatch.setattr(replay.Replay, "_prognosis", spoilt)
+    monkeypatch.setattr(BacktestSimulator, "_prognosis", spoilt)
     made = plan("rule")
     assert made.policy in ("age-based", "on-alert")
     assert made.notes[0].endswith("less than the planner, so these orders follow that rule")
     assert "follow that rule" in (tmp_path / "rule" / "report.html").read_text()
     assert {"c", "d"} <= dict(repairs(made)).keys()
     assert dataclasses.replace(plan("rule"), refitted=True) == made
+
+
+def lifetimes(units=3000):
+    """A table of units that wear out, were entered at any age, and were watched for 25 periods."""
+    random = np.random.default_rng(0)
+    life = WEAR_OUT.rvs(units, random_state=random)
+    entry = random.uniform(-20, 70, units).clip(0)
+    end, seen = np.minimum(life, entry + 25), life > entry
+    return {"time": end[seen], "event": (end == life)[seen], "entry": entry[seen]}
+
+
+@pytest.mark.usefixtures("short_replays")
+def test_a_lifetime_table_with_late_entry_is_due_and_planned_at_the_best_age(tmp_path):
+    now = {"id": AGES["unit"], "time": AGES["age"]}
+    found = fleet.due(lifetimes(), now, **COSTS)
+    expected = np.maximum(BEST.x - np.array(AGES["age"]), 0)
+    np.testing.assert_allclose([one.due for one in found.assets], expected, atol=3)
+    plan = fleet.plan(lifetimes(), now, SITES, tmp_path, look_ahead=20)
+    assert sorted(asset for asset, _ in repairs(plan)) == [*"bcd"]
+    assert dict(repairs(plan))["b"] == pytest.approx(expected[1], abs=3)
+
+
+@pytest.mark.usefixtures("short_replays")
+def test_over_a_thousand_sites_are_served_and_their_like_notes_are_one(watch, tmp_path):
+    """All are young and stale but the last, which has failed. The crew cannot keep up with them."""
+    names = [f"disk{number:04}" for number in range(1100)]
+    costs = {"pm_cost": [5] * 1100, "cm_cost": [5] * 1100, "downtime_cost": [1] * 1100}
+    days = ["2026-03-01", "2026-03-02"] * 1099 + ["2026-03-06", "2026-03-07"]
+    readings = {"unit": np.repeat(names, 2), "date": days, "failed": [0] * 2199 + [1]}
+    past = watch(np.random.default_rng(0).integers(15, 35, 40))
+    past["date"] = (np.datetime64("2025-01-01") + past.pop("age")).astype(str)
+    plan = fleet.plan(past, readings, {"asset": names} | costs, tmp_path)
+    assert repairs(plan)[0] == ("disk1099", 1)
+    (stale,) = [note for note in plan.notes if "stale" in note]
+    assert "likewise 1,098 more" in stale
+    assert sum("stale" in health.note for health in plan.assets) == 1099
+    assert any(note.startswith("failures alone keep a crew of 1 busy") for note in plan.notes)

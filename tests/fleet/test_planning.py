@@ -8,13 +8,12 @@ from playwright.sync_api import sync_playwright
 
 from maintlog import InputError, fleet, rul
 from maintlog.core import mesh
-from maintlog.fleet import backtesting
 from maintlog.fleet.inputs.clock import Clock
-from maintlog.fleet.inputs.windfarm import _SENSORS as SENSORS
-from maintlog.fleet.validation import simulator as replay
+from maintlog.fleet.validation import folds, simulator
 from maintlog.io.spreadsheets.output import write_table
 
 SAMPLES = 100_000
+SENSORS = ("wind", "air_temp", "power", "oil_temp", "bearing_temp", "vibration", "particles")
 FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings", "events", "sites"))
 PLAN = f"plan {FILES} --speed 12 --samples {SAMPLES} --out farm --crews farm/crews.csv"
 
@@ -25,7 +24,7 @@ pytestmark = pytest.mark.xdist_group("farm")
 def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(replay, "_WANTED_LIVES", 1)
+        patch.setattr(simulator, "_WANTED_LIVES", 1)
         return folder, fleet.demo(folder, samples=SAMPLES)
 
 
@@ -85,7 +84,7 @@ def test_odd_assets_are_named_and_the_page_fits_any_screen(farm, answer, tmp_pat
     for name in ("readings", "events", "history"):
         edit(farm / f"{name}.csv", lambda line: line.replace("WT20", "stray"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(replay, "_WANTED_LIVES", 1)
+        patch.setattr(simulator, "_WANTED_LIVES", 1)
         plan = answer(f"{PLAN} --status farm/status.csv")
     assert "readings with no site, which are not planned: stray" in plan["notes"]
     assert any(
@@ -114,7 +113,7 @@ def test_odd_assets_are_named_and_the_page_fits_any_screen(farm, answer, tmp_pat
 
 
 def test_a_given_model_is_kept_and_the_learned_planner_serves_a_failure(farm, answer, monkeypatch):
-    monkeypatch.setattr(replay, "_WANTED_LIVES", 1)
+    monkeypatch.setattr(simulator, "_WANTED_LIVES", 1)
     monkeypatch.setattr(rul, "train", pytest.fail)
     (model,) = (farm / "fitted").glob("model-*")
     plan = answer(f"{PLAN} --status farm/status.csv --model {model} --policy planner")
@@ -149,18 +148,18 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
     model = rul.restore(next((folder / "fitted").glob("model-*")))
     monkeypatch.setattr(rul, "fit", lambda data, **_: seen.append(set(data.units)) or model)
     with mesh.confined([0]):  # One lane, so that `seen` is in the order of the folds.
-        folds, names = backtesting.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
-    for trained, fold in zip(seen, folds, strict=True):
-        replayed = {names[unit] for unit in fold.units}
+        fitted, names = folds.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
+    for trained, fold in zip(seen, fitted, strict=True):
+        replayed = {names[unit] for unit in fold.assets}
         assert not trained & replayed
         assert trained | replayed == set(names)
-    assert sum(len(fold.units) for fold in folds) >= lives.failed.sum()
+    assert sum(len(fold.assets) for fold in fitted) >= lives.failed.sum()
 
 
 def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
     model = rul.restore(next((farm / "fitted").glob("model-*")))
     monkeypatch.setattr(rul, "fit", lambda data, **_: model)
-    monkeypatch.setattr(replay, "_WANTED_LIVES", 1)
+    monkeypatch.setattr(simulator, "_WANTED_LIVES", 1)
     files = "--history farm/history.csv --events farm/events.csv --sites farm/sites.csv"
     found = answer(f"backtest {files} --speed 12 --engineers 2 2 --plot costs.svg")
     names = [one["policy"] for one in found["results"]]
@@ -254,10 +253,7 @@ def test_what_is_down_comes_first_with_the_reason_for_its_wait(demo):
     assert page.index("WT09 is down") < page.index("Barge A:")
 
 
-def test_a_fitted_folder_of_the_first_release_still_serves(farm, root):
-    old = farm / "fitted" / f"model-{'0' * 16}"
-    shutil.unpack_archive(root / "tests/fixtures/format-1/rul-history.zip", old)
-    (farm / "fitted" / f"calibration-{'0' * 16}.json").write_text("[[1, 0], [[0, 1]], 9]")
-    assert replan(farm)[0].orders
-    assert rul.restore(old).problem.cap
-    assert not list((farm / "fitted").glob("calibration-*"))
+def test_records_are_refused_unless_something_says_how_they_end(farm, command):
+    status, _, errors = command(PLAN.replace("--events farm/events.csv", ""))
+    assert status == 2
+    assert all(way_out in errors for way_out in ("--failed", "--failed all", "--events"))

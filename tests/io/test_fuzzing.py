@@ -48,7 +48,7 @@ READERS = {
     ),
     "crews.csv": (
         "id,at,free_from\nx,M1,\ny,M2,2026-01-13\n",
-        lambda file: load_crew(file, 1, NETWORK, Clock(0.0, True, 86_400, 1)),
+        lambda file: load_crew(file, 1, NETWORK, Clock(0.0, True, 86_400, 1, "days")),
     ),
     "status.csv": (
         "asset,status,periods\nM1,alert,3\nM2,failed,\n",

@@ -1,115 +1,135 @@
-"""A simulated wind farm, and the demo that plans for it. Every figure here is invented."""
+"""A simulated wind farm, as the files that a planner would have. Every figure here is invented."""
 
 import datetime
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from maintlog.core.errors import check_seed
-from maintlog.core.evaluator import OnProgress
-from maintlog.fleet.planning import Plan, plan
 from maintlog.io.files import PathLike, make_folder
 from maintlog.io.spreadsheets.output import write_table
-from maintlog.rul import Layout
 
 SPEED = 12.0
 """Kilometres a day, for a barge that must be moved and set up."""
 
-_TURBINES, _DAYS = 20, 900
 _TODAY = datetime.date(2026, 6, 1)
-_SENSORS = ("wind", "air_temp", "power", "oil_temp", "bearing_temp", "vibration", "particles")
+_DAYS_WATCHED = 900
+_FIELD_CENTRES = ((54.0, 6.3), (54.3, 6.6), (54.05, 7.0), (54.35, 7.15))  # Latitude, longitude.
+_FIELD_RADII = (0.05, 0.09)  # Degrees of each: a ring of about 6 km.
+_TURBINES_IN_FIELD = 5
+_COST_HEADINGS = ("pm_cost", "cm_cost", "downtime_cost", "pm_time", "cm_time")
+_SMALL_TURBINE = (9000, 48000, 1200, 1, 4)
+_LARGE_TURBINE = (14000, 80000, 2100, 2, 5)  # Every third one.
+# A gearbox's life in days is a shifted Weibull.
+_SHORTEST_LIFE, _LIFE_SCALE, _LIFE_SHAPE = 70, 130, 2.5
+_RENEWED_EARLY = 0.1  # The share of lives that are censored by a renewal.
+_SENSOR_NOISE = {  # Standard deviations, in each sensor's unit.
+    "wind": 0,
+    "air_temp": 0.4,
+    "power": 15,
+    "oil_temp": 1.0,
+    "bearing_temp": 1.2,
+    "vibration": 0.25,
+    "particles": 5,
+}
 
 
-def demo(
-    out: PathLike,
-    *,
-    samples: int | None = None,
-    seed: int = 0,
-    on_progress: OnProgress | None = None,
-) -> Plan:
-    """Plans for the simulated farm, whose files it leaves in `out` as templates."""
-    files = simulate_wind_farm(out, seed)
-    return plan(
-        files["history"],
-        files["readings"],
-        files["sites"],
-        out,
-        Layout(events=files["events"]),
-        speed=SPEED,
-        crews=files["crews"],
-        status=files["status"],
-        samples=samples,
-        title="Maintenance plan for a simulated wind farm",
-        seed=seed,
-        on_progress=on_progress,
-    )
+class _Weather(NamedTuple):
+    """Daily means of the wind in m/s, and of the air's temperature in °C."""
+
+    wind: np.ndarray
+    air: np.ndarray
 
 
 def simulate_wind_farm(folder: PathLike, seed: int = 0) -> dict[str, Path]:
-    """Writes the inputs of `plan` as CSV files, by name. A file that is there is kept."""
+    """Writes the inputs of `plan` for 20 turbines, whose gearboxes were watched for 900 days.
+
+    Args:
+        folder: Is made if need be. A file that is there already is kept.
+        seed: Decides the weather, the lives and the sensors' noise.
+
+    Returns:
+        The paths of the CSV files `history`, `readings`, `events`, `sites`, `crews` and `status`.
+    """
     check_seed(seed)
-    random = np.random.default_rng(seed)
-    names = [f"WT{number + 1:02}" for number in range(_TURBINES)]
-    days = [str(_TODAY - datetime.timedelta(_DAYS - day)) for day in range(_DAYS + 1)]
-    weather = 8 * random.weibull(2.5, len(days)), 10 + 7 * np.sin(np.arange(len(days)) / 58)
-    history, readings, events = [], [], []
-    for name in names:
-        born, kind = 0, "preventive"
-        while True:
-            events.append((name, days[born], kind))
-            life = int(70 + 130 * random.weibull(2.5))
-            kind = "preventive" if random.random() < 0.1 else "failure"
-            end = born + (life if kind == "failure" else int(life * random.uniform(0.5, 0.9)))
-            watched = np.arange(born + 1, min(end, _DAYS) + 1)
-            values = _sense(random, life - watched + born, *(part[watched] for part in weather))
-            rows = [(name, days[day], *row) for day, row in zip(watched, values, strict=True)]
-            if end >= _DAYS:
-                readings += rows
-                break
-            history += rows
-            born = end
-    field, place = np.divmod(np.arange(_TURBINES), 5)
-    centres = np.array([(54.0, 6.3), (54.3, 6.6), (54.05, 7.0), (54.35, 7.15)])[field]
-    angle = place * 2 * np.pi / 5 + field
-    spots = (centres + np.c_[0.05 * np.sin(angle), 0.09 * np.cos(angle)]).round(3).tolist()
-    costs = [(9000, 48000, 1200, 1, 4), (14000, 80000, 2100, 2, 5)]
-    tables = {
-        "history": (("turbine", "date", *_SENSORS), history),
-        "readings": (("turbine", "date", *_SENSORS), readings),
+    turbines = len(_FIELD_CENTRES) * _TURBINES_IN_FIELD
+    names = [f"WT{number + 1:02}" for number in range(turbines)]
+    history, readings, events = _simulate_lives(names, np.random.default_rng(seed))
+    crews = [("Barge A", "WT03", ""), ("Barge B", "WT12", str(_TODAY + datetime.timedelta(2)))]
+    tables: dict[str, tuple[Sequence[str], Sequence[Any]]] = {
+        "history": (("turbine", "date", *_SENSOR_NOISE), history),
+        "readings": (("turbine", "date", *_SENSOR_NOISE), readings),
         "events": (("asset", "time", "kind"), events),
-        "sites": (
-            ("asset", "lat", "lon", "pm_cost", "cm_cost", "downtime_cost", "pm_time", "cm_time"),
-            [(name, *spots[row], *costs[row % 3 == 0]) for row, name in enumerate(names)],
-        ),
-        "crews": (
-            ("id", "at", "free_from"),
-            [("Barge A", "WT03", ""), ("Barge B", "WT12", str(_TODAY + datetime.timedelta(2)))],
-        ),
+        "sites": (("asset", "lat", "lon", *_COST_HEADINGS), _sites(names)),
+        "crews": (("id", "at", "free_from"), crews),
         "status": (("asset", "status"), [("WT09", "failed")]),
     }
     make_folder(folder)
     files = {name: Path(folder, f"{name}.csv") for name in tables}
-    for name, file in files.items():
-        if not file.exists():
-            write_table(file, *tables[name])  # type: ignore[arg-type]
+    for name, (headings, rows) in tables.items():
+        if not files[name].exists():
+            write_table(files[name], headings, rows)
     return files
 
 
-def _sense(
-    random: np.random.Generator, left: np.ndarray, wind: np.ndarray, air: np.ndarray
+def _simulate_lives(
+    names: list[str], random: np.random.Generator
+) -> tuple[list[tuple], list[tuple], list[tuple]]:
+    """The rows of the lives that have ended, of those that still run, and of the log."""
+    days = np.arange(_DAYS_WATCHED + 1)
+    dates = [str(_TODAY - datetime.timedelta(_DAYS_WATCHED - day)) for day in days.tolist()]
+    weather = _Weather(wind=8 * random.weibull(2.5, len(days)), air=10 + 7 * np.sin(days / 58))
+    history: list[tuple] = []
+    readings: list[tuple] = []
+    events = []
+    for name in names:
+        start, cause = 0, "preventive"
+        while start < _DAYS_WATCHED:
+            events.append((name, dates[start], cause))
+            life = int(_SHORTEST_LIFE + _LIFE_SCALE * random.weibull(_LIFE_SHAPE))
+            if random.random() < _RENEWED_EARLY:
+                cause, end = "preventive", start + int(life * random.uniform(0.5, 0.9))
+            else:
+                cause, end = "failure", start + life
+            watched = days[start + 1 : end + 1]
+            own_weather = _Weather(weather.wind[watched], weather.air[watched])
+            values = _read_sensors(random, start + life - watched, own_weather)
+            table = readings if end >= _DAYS_WATCHED else history
+            table += [(name, dates[day], *row) for day, row in zip(watched, values, strict=True)]
+            start = end
+    return history, readings, events
+
+
+def _read_sensors(
+    random: np.random.Generator, days_left: np.ndarray, weather: _Weather
 ) -> list[list[float]]:
     """Daily means. A gearbox's damage grows ever faster, and the weather hides part of it."""
-    damage = np.exp(-left / random.uniform(35, 55)) * random.uniform(0.9, 1.1)
-    wind = wind * random.normal(1, 0.04, len(left))
+    damage = np.exp(-days_left / random.uniform(35, 55)) * random.uniform(0.9, 1.1)
+    wind = weather.wind * random.normal(1, 0.04, len(days_left))
     load = np.clip((wind - 2) / 10, 0, 1)
-    clean = [
-        wind,
-        air,
-        3000 * load * (1 - 0.03 * damage),
-        38 + 0.5 * air + 14 * load + 7 * damage,
-        42 + 0.4 * air + 10 * load + 11 * damage,
-        1.8 + 0.9 * load + 2.4 * damage,
-        12 + 60 * damage,
+    truth = {
+        "wind": wind,
+        "air_temp": weather.air,
+        "power": 3000 * load * (1 - 0.03 * damage),
+        "oil_temp": 38 + 0.5 * weather.air + 14 * load + 7 * damage,
+        "bearing_temp": 42 + 0.4 * weather.air + 10 * load + 11 * damage,
+        "vibration": 1.8 + 0.9 * load + 2.4 * damage,
+        "particles": 12 + 60 * damage,
+    }
+    clean = np.column_stack([truth[sensor] for sensor in _SENSOR_NOISE])
+    noise = np.array(list(_SENSOR_NOISE.values())) * random.normal(size=clean.shape)
+    return np.abs(clean + noise).round(2).tolist()
+
+
+def _sites(names: list[str]) -> list[tuple]:
+    """The turbines of each field stand in a ring."""
+    field, place = np.divmod(np.arange(len(names)), _TURBINES_IN_FIELD)
+    angle = place * 2 * np.pi / _TURBINES_IN_FIELD + field
+    offsets = np.column_stack([np.sin(angle), np.cos(angle)]) * _FIELD_RADII
+    places = (np.array(_FIELD_CENTRES)[field] + offsets).round(3).tolist()
+    return [
+        (name, *places[index], *(_SMALL_TURBINE if index % 3 else _LARGE_TURBINE))
+        for index, name in enumerate(names)
     ]
-    noise = np.array([0, 0.4, 15, 1.0, 1.2, 0.25, 5]) * random.normal(size=(len(left), 7))
-    return np.abs(np.stack(clean, -1) + noise).round(2).tolist()

@@ -1,47 +1,19 @@
-"""Work orders: what the planner does now, and next if nothing fails and nothing new is read."""
+"""Turns the projected jobs into work orders, each with its reason."""
 
 import itertools
-from typing import Any, NamedTuple
+import math
 
-import jax
 import numpy as np
 
-from maintlog.core import rollout
-from maintlog.core.environment import Instances, PyTree
 from maintlog.core.errors import listing
-from maintlog.core.keys import seed_key
-from maintlog.core.policy import Policy
-from maintlog.core.xla.compiling import quick_jit
-from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
-from maintlog.dispatch.wear.recorded import NEVER, RecordedLives, Rule
-from maintlog.fleet.forecasts.timescale import Timescale
+from maintlog.dispatch import Network
 from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.crews import Crew
-from maintlog.fleet.inputs.situation import Health, Situation
+from maintlog.fleet.inputs.situation import Situation
+from maintlog.fleet.orders.projection import Job, Strategy, project_jobs
 from maintlog.fleet.orders.results import Down, Order
 
-_FEW_DECISIONS = 1000  # Weighted by the crew, as each one then takes longer.
-_EVERY_PERIOD, _LATER = (
-    48,
-    64,
-)  # Forecasts are moved on period by period, and then in so many steps.
-_NEXT_LIFE = 16  # Steps of the forecast after a repair.
-
-
-class Strategy(NamedTuple):
-    """What makes the orders: a policy, with the arguments of `Timescale.prognosis` for it."""
-
-    policy: Policy
-    scale: Timescale
-    rates: tuple[np.ndarray, np.ndarray]
-    rule: Rule
-
-
-class _Job(NamedTuple):
-    period: int
-    periods: int
-    asset: int
-    repair: bool
+_MOST_NAMED = 5  # Of the repairs that come before that of an asset which is down.
 
 
 def make_orders(
@@ -53,151 +25,116 @@ def make_orders(
     look_ahead: int,
 ) -> tuple[list[Order], list[Down]]:
     """The orders by time, of which each engineer has one for now; and the assets that are down."""
-    scale = strategy.scale
-    # A little further, to see what a journey at the end of the look-ahead is for.
-    periods = look_ahead + min(2 * int(network.travel_times.max()) + 4, look_ahead)
-    params = make_params(network, _expected_lives(strategy, situation, periods))
-    ages = np.nan_to_num(situation.age / scale.period).astype(np.int32)
-    rounds = _jobs(strategy.policy, params._replace(start=crew.location), crew.busy, ages, periods)  # type: ignore[arg-type]
-    first_repair = {job.asset: job for job in sorted(itertools.chain(*rounds))[::-1] if job.repair}
-    failure_cdf = situation.failure_cdf(scale, 0)
+    rounds = project_jobs(network, strategy, situation, crew, look_ahead)
+    writer = _OrderWriter(network, strategy, situation, crew, clock, rounds)
+    down = writer.down()
+    down_names = {entry.asset for entry in down}
+    orders = [
+        order for engineer in range(len(rounds)) for order in writer.orders(engineer, look_ahead)
+    ]
+    orders.sort(key=lambda order: (order.period, order.asset not in down_names))
+    return orders, down
 
-    def why(job: _Job) -> str:
-        if job.period > first_repair[job.asset].period:
-            return "its next life will be near its end"
-        risk = float(np.interp(job.period, scale.times, failure_cdf[job.asset]))
-        return _reason(situation.assets[job.asset], network, risk, job, clock)
 
-    orders = []
-    for name, here, busy, jobs in zip(*crew, rounds, strict=True):
+class _OrderWriter:
+    """Puts into words the `rounds`, which are each engineer's jobs."""
 
-        def order(asset: int, action: str, reason: str, *times: int, name: Any = name) -> Order:
-            return Order(name, network.names[asset], action, clock.after(times[0]), reason, *times)
+    def __init__(
+        self,
+        network: Network,
+        strategy: Strategy,
+        situation: Situation,
+        crew: Crew,
+        clock: Clock,
+        rounds: list[list[Job]],
+    ) -> None:
+        self.network, self.crew, self.clock, self.rounds = network, crew, clock, rounds
+        self.health = situation.assets
+        self.times = strategy.scale.times
+        self.failure_cdf = situation.failure_cdf(strategy.scale, 0)
+        # By asset: its first repair, and who makes it.
+        self.first_repairs: dict[int, tuple[Job, int]] = {}
+        assigned = ((job, engineer) for engineer, jobs in enumerate(rounds) for job in jobs)
+        for job, engineer in sorted(assigned):
+            if job.is_repair:
+                self.first_repairs.setdefault(job.asset, (job, engineer))
 
-        if not jobs or jobs[0].period:
-            reason = "not free yet" if busy else "nothing is due yet"
-            idle = min(jobs[0].period, look_ahead) if jobs else look_ahead
-            orders.append(order(here, "wait", reason, 0, idle))
-        for job, following in zip(jobs, [*jobs[1:], None], strict=False):
+    def orders(self, engineer: int, look_ahead: int) -> list[Order]:
+        """Those of one engineer that start within the look-ahead."""
+        jobs = self.rounds[engineer]
+
+        def order(asset: int, action: str, reason: str, period: int, periods: int) -> Order:
+            name, start = self.network.names[asset], self.clock.after(period)
+            return Order(self.crew.ids[engineer], name, action, start, reason, period, periods)
+
+        orders = []
+        idle = min(jobs[0].period, look_ahead) if jobs else look_ahead
+        if idle:
+            reason = "not free yet" if self.crew.busy[engineer] else "nothing is due yet"
+            orders.append(order(self.crew.location[engineer], "wait", reason, 0, idle))
+        for job, following in itertools.zip_longest(jobs, jobs[1:]):
             if job.period >= look_ahead:
                 break
-            if job.repair:
-                reason = why(job)
-            elif following and following.repair:
-                reason = f"to repair it at {clock.after(following.period)}: {why(following)}"
+            if job.is_repair:
+                action, reason = "repair", self._repair_reason(job)
             else:
-                reason = "to be near the next repair"
-            action = "repair" if job.repair else "travel"
+                action, reason = "travel", self._travel_reason(following)
             orders.append(order(job.asset, action, reason, job.period, job.periods))
+        return orders
 
-    failed = [place for place, one in enumerate(situation.assets) if one.status == "failed"]
-    failed.sort(key=lambda place: first_repair[place].period if place in first_repair else NEVER)
-    down = [_down(place, network, crew, rounds, clock) for place in failed]
-    names = {one.asset for one in down}
-    return sorted(orders, key=lambda order: (order.period, order.asset not in names)), down
+    def down(self) -> list[Down]:
+        """The assets that have failed, the first to be repaired first."""
 
+        def repair_period(asset: int) -> float:
+            return self.first_repairs[asset][0].period if asset in self.first_repairs else math.inf
 
-def _down(asset: int, network: Network, crew: Crew, rounds: list[list[_Job]], clock: Clock) -> Down:
-    """Says what holds up the repair."""
-    repairs = [
-        (job, engineer)
-        for engineer, jobs in enumerate(rounds)
-        for job in jobs
-        if job.repair and job.asset == asset
-    ]
-    if not repairs:
-        return Down(network.names[asset], None, "no engineer gets to it within the look-ahead")
-    repair, engineer = min(repairs)
-    earlier = [job for job in rounds[engineer] if job.period < repair.period]
-    others = [network.names[job.asset] for job in earlier if job.repair]
-    travel = sum(job.periods for job in earlier if not job.repair)
-    causes = [
-        f"is not free until {clock.after(int(crew.busy[engineer]))}" * bool(crew.busy[engineer]),
-        f"first repairs {listing(others, 5)}, which cannot wait as cheaply" * bool(others),
-        f"travels for {rough(travel * clock.period)} {clock.words}" * bool(travel),
-    ]
-    who = f"engineer {name}" if isinstance(name := crew.ids[engineer], int) else name
-    reason = f"{who} {', and '.join(filter(None, causes)) or 'is there'}"
-    return Down(network.names[asset], clock.after(repair.period), reason)
+        failed = [asset for asset, health in enumerate(self.health) if health.status == "failed"]
+        return [self._explain_wait(asset) for asset in sorted(failed, key=repair_period)]
 
+    def _explain_wait(self, asset: int) -> Down:
+        names, clock = self.network.names, self.clock
+        if asset not in self.first_repairs:
+            return Down(names[asset], None, "no engineer gets to it within the look-ahead")
+        repair, engineer = self.first_repairs[asset]
+        earlier = [job for job in self.rounds[engineer] if job.period < repair.period]
+        causes = []
+        if busy := int(self.crew.busy[engineer]):
+            causes.append(f"is not free until {clock.after(busy)}")
+        if others := [names[job.asset] for job in earlier if job.is_repair]:
+            listed = listing(others, _MOST_NAMED)
+            causes.append(f"first repairs {listed}, which cannot wait as cheaply")
+        if travel := sum(job.periods for job in earlier if not job.is_repair):
+            causes.append(f"travels for {clock.duration(travel * clock.period)}")
+        name = self.crew.ids[engineer]
+        who = f"engineer {name}" if isinstance(name, int) else name
+        reason = f"{who} {', and '.join(causes) or 'is there'}"
+        return Down(names[asset], clock.after(repair.period), reason)
 
-def _reason(health: Health, network: Network, risk: float, job: _Job, clock: Clock) -> str:
-    if health.status == "failed":
-        cost = network.assets[job.asset].downtime_cost
-        return f"it has failed, and costs {cost:,g} for each period that it is down"
-    if health.rul is None:
-        return "it will be near the end of a usual life"
-    rul, low, high = (rough(value or 0) for value in (health.rul, health.low, health.high))
-    left = f"about {rul} {clock.words} left ({low} to {high})"
-    if risk > 0.5:
-        outlook = ", so it will probably have failed before anyone can be there"
-    else:
-        chance = f"{risk:.0%}" if risk >= 0.01 else "under 1%"
-        outlook = f", {chance} chance of failing first" * (job.period > 0)
-    signs = f"; wear shows in {', '.join(health.drivers)}" * bool(health.drivers)
-    return left + outlook + signs
+    def _travel_reason(self, following: Job | None) -> str:
+        if following is None or not following.is_repair:
+            return "to be near the next repair"
+        start = self.clock.after(following.period)
+        return f"to repair it at {start}: {self._repair_reason(following)}"
 
+    def _repair_reason(self, job: Job) -> str:
+        health = self.health[job.asset]
+        first_repair, _ = self.first_repairs[job.asset]
+        if job.period > first_repair.period:
+            return "its next life will be near its end"
+        if health.status == "failed":
+            cost = self.network.assets[job.asset].downtime_cost
+            return f"it has failed, and costs {cost:,g} for each period that it is down"
+        if health.rul is None:
+            return "it will be near the end of a usual life"
 
-def _expected_lives(strategy: Strategy, situation: Situation, periods: int) -> RecordedLives:
-    """A life for each asset in which its forecast only ages, and a new one for after a repair.
-
-    Each asset has conditions of its own: the steps of its next life, and then those of this one.
-    """
-    scale, count = strategy.scale, len(situation.assets)
-    later = np.linspace(min(_EVERY_PERIOD, periods), periods, _LATER).round()
-    steps = np.union1d(np.arange(min(_EVERY_PERIOD, periods)), later)
-    next_steps = np.linspace(0, periods, _NEXT_LIFE).round()
-    curves = [
-        scale.failure_cdf_by_age(np.full(count, step * scale.period), situation.pace)
-        for step in next_steps
-    ]
-    curves += [situation.failure_cdf(scale, step) for step in steps]
-    pace = np.repeat(situation.pace[:, None], len(curves), axis=1)
-    model = scale.prognosis(np.stack(curves, axis=1), pace, strategy.rates, strategy.rule)
-
-    elapsed = np.arange(periods + 2)
-    this_life, next_life = (
-        np.searchsorted(own, elapsed, "right") - 1 for own in (steps, next_steps)
-    )
-    lives: Any = {
-        "signals": np.append(_NEXT_LIFE + this_life, next_life),
-        "starts": [0, 0, len(elapsed)],
-        "lengths": [
-            len(elapsed),
-            0,
-            len(elapsed),
-        ],  # Of a working asset, a failed one and a new one.
-        "pool": [2, 1],
-        "first": [one.status == "failed" for one in situation.assets],
-    }
-    lives = {name: np.array(part, np.int32) for name, part in lives.items()}
-    return RecordedLives(**lives, model=model)
-
-
-def _jobs(
-    policy: Policy, params: Params, busy: np.ndarray, ages: np.ndarray, periods: int
-) -> list[list[_Job]]:
-    """Each engineer's journeys and repairs, for assets of these `ages` in periods."""
-    env = Maintenance()
-
-    @(quick_jit if periods * len(busy) ** 2 <= _FEW_DECISIONS else jax.jit)
-    def play(weights: PyTree, instances: Instances, busy: np.ndarray, ages: np.ndarray) -> PyTree:
-        keys = seed_key(0)[None]
-        state = rollout.reset(env, instances, keys)
-        state = state._replace(full=state.full._replace(busy=busy[None], periods=ages[None]))
-        acting = policy.with_weights(weights)
-        played = rollout.rollout(env, acting, instances, state, keys, periods)[1]
-        seen = played.observation._replace(signal=None)
-        return jax.tree.map(lambda leaf: leaf[:, 0], (seen, played.action, played.step.info.begun))
-
-    seen, action, begun = jax.device_get(play(policy.weights, Instances(params, None), busy, ages))
-    rounds: list[list[_Job]] = [[] for _ in busy]
-    for period, engineer in np.argwhere((seen.busy == 0) & (action != seen.location)).tolist():
-        here, pick = int(seen.location[period, engineer]), int(action[period, engineer])
-        if pick < len(params.travel):
-            rounds[engineer].append(_Job(period, int(params.travel[here, pick]), pick, False))
-        elif begun[period, here]:
-            failed = bool(seen.status[period, here] == FAILED)
-            time = int((params.cm_time if failed else params.pm_time)[here])
-            rounds[engineer].append(_Job(period, time, here, True))
-    return rounds
+        interval = f"{rough(health.low or 0)} to {rough(health.high or 0)}"
+        reason = f"about {self.clock.duration(health.rul)} left ({interval})"
+        risk = float(np.interp(job.period, self.times, self.failure_cdf[job.asset]))
+        if risk > 0.5:
+            reason += ", so it will probably have failed before anyone can be there"
+        elif job.period > 0:
+            chance = f"{risk:.0%}" if risk >= 0.01 else "under 1%"
+            reason += f", {chance} chance of failing first"
+        if health.drivers:
+            reason += f"; wear shows in {', '.join(health.drivers)}"
+        return reason

@@ -8,11 +8,15 @@ from maintlog.fleet.validation.results import Result
 
 @dataclasses.dataclass(frozen=True)
 class Order:
-    """`action` is `travel` to `asset`, `repair` it, or `wait` there.
+    """One engineer's next piece of work; a row of `orders.csv`.
 
     Attributes:
+        engineer: Their id in the crews, or their number from 1.
+        asset: Where to go, or to be.
+        action: `travel` to the asset, `repair` it, or `wait` there.
         start: A date or a time on the readings' clock; where they have none, the time from now.
-        period: The same, in periods from now.
+        reason: Why, in words.
+        period: The start, in periods from now.
         periods: How long it takes.
     """
 
@@ -27,7 +31,13 @@ class Order:
 
 @dataclasses.dataclass(frozen=True)
 class Down:
-    """An asset that has failed: when its repair starts, if within the look-ahead, and why then."""
+    """An asset that has failed.
+
+    Attributes:
+        asset: Its name.
+        start: That of its repair, as in `Order`; None if no engineer gets to it.
+        reason: What holds up the repair.
+    """
 
     asset: str
     start: str | float | None
@@ -39,10 +49,18 @@ class Plan:
     """What to do, and why.
 
     Attributes:
-        results: What the planner and simple rules are expected to cost.
+        orders: By time. Each engineer has one for now.
+        assets: The health of each site's asset, in order of name.
+        results: What the planner and simple rules are expected to cost; empty if too few assets
+            have failed to tell.
         as_of: Now, where the readings share a clock.
-        look_ahead: In periods.
+        time_unit: That of the lengths of life.
+        look_ahead: The periods that the orders cover.
+        lives: How many the history has.
+        failures: How many of them ended in a failure.
+        censored: How many did not.
         refitted: Whether anything had to be learned anew.
+        notes: What to know about the data and the results.
         report: The path of `report.html`; `orders.csv` is beside it.
         policy: Which of the `results` made the orders: `planner`, or a rule that beat it.
         down: The assets that have failed, the first to be repaired first.

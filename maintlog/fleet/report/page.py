@@ -1,7 +1,7 @@
 """The plan as one self-contained page. This file does the geometry, and `page.html` the rest."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
@@ -12,9 +12,30 @@ from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.crews import Crew
 from maintlog.fleet.orders.results import Plan
 
-_POINTS = 60  # Of a life curve.
-_MAP, _CURVE = (480, 380), (240, 80)
-_MOST_LABELS = 40
+# In the drawings' own units, which are about pixels. Sizes are widths and heights.
+_MAP_SIZE = (480, 380)
+_MAP_MARGINS = 70  # Both sides together, for the labels.
+_CURVE_SIZE = (240, 80)
+_CURVE_MARGIN = 4  # Above and below, for the dot at the last reading,
+_CURVE_RIGHT_MARGIN = 6  # and to its right.
+_CURVE_POINTS = 60
+_MOST_LABELS = 40  # On the map. With more they cover each other.
+_MOST_DOWN = 6  # Cards above the engineers' orders, which must stay on the first screen.
+
+
+class _LifeCurve(NamedTuple):
+    """A unit's predicted life by age, as SVG points.
+
+    Attributes:
+        line: Of the mean.
+        band: Around its interval.
+        end: The last point of the line, which is at this `age`.
+    """
+
+    line: str
+    band: str
+    end: np.ndarray
+    age: float
 
 
 def render(
@@ -25,9 +46,9 @@ def render(
     clock: Clock,
     readings: rul.Lives,
     model: rul.Model,
-    doubts: list[str],
+    cost_notes: list[str],
 ) -> str:
-    """`doubts` are the notes that belong with the costs. Users' text is escaped."""
+    """The page's HTML, with users' text escaped. `cost_notes` are shown beside the costs."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("maintlog.fleet.report", ""),
         autoescape=True,
@@ -36,28 +57,25 @@ def render(
         lstrip_blocks=True,
     )
     templates.filters |= {"figure": _figure, "rough": rough}
-    places = _places(network)
-    visited = {order.asset for order in plan.orders}
-    rounds = [
-        [network.names[here]]
-        + [one.asset for one in plan.orders if one.engineer == name and one.action == "travel"]
-        for name, here in zip(crew.ids, crew.location, strict=True)
-    ]
+    places = _map_places(network)
+    # Where a rule made the orders, the first note says so, and heads the page.
+    notes = plan.notes if plan.policy == "planner" else plan.notes[1:]
     return templates.get_template("page.html").render(
         plan=plan,
         title=title,
         crew=crew.ids,
         clock=clock,
-        notes=[note for note in plan.notes[plan.policy != "planner" :] if note not in doubts],
-        doubts=doubts,
+        data_notes=[note for note in notes if note not in cost_notes],
+        cost_notes=cost_notes,
+        most_down=_MOST_DOWN,
         places=places,
-        labelled=visited if len(places) > _MOST_LABELS else places,
-        rounds=[_path(np.array([places[name] for name in own])) for own in rounds if places],
-        urgent=sorted(plan.assets, key=lambda one: math.inf if one.rul is None else one.rul),
-        curves=_curves(readings, model),
+        labelled=_labelled(plan),
+        rounds=_rounds(plan, network, crew, places) if places else [],
+        by_urgency=sorted(plan.assets, key=lambda one: math.inf if one.rul is None else one.rul),
+        curves=_life_curves(readings, model),
         cap=model.problem.cap,
-        map_size=_MAP,
-        curve_size=_CURVE,
+        map_size=_MAP_SIZE,
+        curve_size=_CURVE_SIZE,
     )
 
 
@@ -67,39 +85,64 @@ def _figure(value: float | str) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 or value % 1 == 0 else f"{value:.3g}"
 
 
-def _path(points: np.ndarray) -> str:
+def _svg_points(points: np.ndarray) -> str:
     return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
 
 
-def _places(network: Network) -> dict[str, list[float]]:
-    """Each asset on the map, to scale; none if the sites have no coordinates."""
-    axes = ("lon", "lat") if network.assets[0].lat is not None else ("x", "y")
-    points = np.array([[getattr(one, axis) for axis in axes] for one in network.assets], float)
-    if np.isnan(points).any():
+def _map_places(network: Network) -> dict[str, list[float]]:
+    """Each asset on the map, to scale; none if all are in one place."""
+    if network.assets[0].lat is None:
+        points = np.array([(asset.x, asset.y) for asset in network.assets], float)
+    else:
+        longitude, latitude = np.array([(one.lon, one.lat) for one in network.assets], float).T
+        east = (longitude - longitude[0] + 180) % 360  # Unbroken at the date line.
+        points = np.column_stack([east * math.cos(math.radians(latitude.mean())), latitude])
+    units_per_pixel = np.max(np.ptp(points, axis=0) / (np.array(_MAP_SIZE) - _MAP_MARGINS))
+    if not units_per_pixel:
         return {}
-    if axes[0] == "lon":
-        east = (points[:, 0] - points[0, 0] + 180) % 360
-        points[:, 0] = east * math.cos(math.radians(points[:, 1].mean()))
-    points = (points - (points.min(axis=0) + points.max(axis=0)) / 2) * (1, -1)
-    scale = np.max(np.ptp(points, axis=0) / (np.array(_MAP) - 70)) or 1
-    spots = (points / scale + np.array(_MAP) / 2).round(1)
-    return dict(zip(network.names, spots.tolist(), strict=True))
+    centre = (points.min(axis=0) + points.max(axis=0)) / 2
+    offsets = (points - centre) * (1, -1) / units_per_pixel  # SVG's y runs downwards.
+    pixels = (offsets + np.array(_MAP_SIZE) / 2).round(1)
+    return dict(zip(network.names, pixels.tolist(), strict=True))
 
 
-def _curves(readings: rul.Lives, model: rul.Model) -> dict[str, dict[str, Any]]:
-    """Each unit's predicted life by age, and the band of its interval."""
+def _labelled(plan: Plan) -> set[str]:
+    """The assets that the map names: all, or of many the first to be visited."""
+    if len(plan.assets) <= _MOST_LABELS:
+        return {health.asset for health in plan.assets}
+    visited = list(dict.fromkeys(order.asset for order in plan.orders))
+    return set(visited[: _MOST_LABELS // 2])
+
+
+def _rounds(plan: Plan, network: Network, crew: Crew, places: dict[str, list[float]]) -> list[str]:
+    """Each engineer's path on the map."""
+    stops = {
+        name: [network.names[here]] for name, here in zip(crew.ids, crew.location, strict=True)
+    }
+    for order in plan.orders:
+        if order.action == "travel":
+            stops[order.engineer].append(order.asset)
+    return [_svg_points(np.array([places[name] for name in path])) for path in stops.values()]
+
+
+def _life_curves(readings: rul.Lives, model: rul.Model) -> dict[str, _LifeCurve]:
+    """By unit, from the forecasts at evenly spread readings of its present life."""
     current = readings.current
     first, last = readings.starts[current], readings.last[current]
-    rows = np.linspace(first, last, _POINTS, axis=1).astype(int)
+    rows = np.linspace(first, last, _CURVE_POINTS, axis=1).astype(int)
     forecast = model.forecast(readings, rows.ravel())
-    low, high = forecast.interval()
-    heights = [
-        (_CURVE[1] - 4 - (_CURVE[1] - 8) * part / forecast.cap).reshape(rows.shape)
-        for part in (forecast.rul, low, high)
-    ]
+    width, height = _CURVE_SIZE
+
+    def to_y(remaining: np.ndarray) -> np.ndarray:
+        rise = (height - 2 * _CURVE_MARGIN) * remaining / forecast.cap
+        return (height - _CURVE_MARGIN - rise).reshape(rows.shape)
+
+    mean_y, low_y, high_y = map(to_y, (forecast.rul, *forecast.interval()))
     curves = {}
-    for unit, age, *own in zip(readings.units[current], readings.age[rows], *heights, strict=True):
-        line, below, above = (np.c_[(_CURVE[0] - 6) * age / (age[-1] or 1), y] for y in own)
-        band = _path(np.vstack([below, above[::-1]]))
-        curves[unit] = {"line": _path(line), "band": band, "end": line[-1].round(1), "age": age[-1]}
+    for index, unit in enumerate(readings.units[current]):
+        age = readings.age[rows[index]]
+        x = (width - _CURVE_RIGHT_MARGIN) * age / (age[-1] or 1)
+        line, lower, upper = (np.column_stack([x, y[index]]) for y in (mean_y, low_y, high_y))
+        band = np.vstack([lower, upper[::-1]])
+        curves[unit] = _LifeCurve(_svg_points(line), _svg_points(band), line[-1].round(1), age[-1])
     return curves

@@ -1,1 +1,1 @@
-"""Replays of a fleet's history under the planner and under simple rules."""
+"""What the planner and simple rules would have cost on a fleet's history."""

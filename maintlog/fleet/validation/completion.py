@@ -1,206 +1,249 @@
 """Makes whole lives, from new to a failure, out of censored and late-entered ones.
 
-Where a life is censored, it goes on as another life did from a like age and forecast. So every
-watched period has its say, as in a Kaplan-Meier curve. Past the oldest age that was seen, the time
-to failure is drawn from the last forecast and the age model.
+This is hot-deck imputation. Where a life is censored, it goes on as a donor did from a like age and
+forecast. So every watched period has its say, as in a Kaplan-Meier curve. Past the oldest age that
+was seen, the time to failure is drawn from the last forecast and the age model.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.fleet.forecasts.records import Curves, Records
+from maintlog.fleet.forecasts.bins import ForecastTable
+from maintlog.fleet.forecasts.records import Records, Spans
 from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.rul.survival.weibull import TAIL
 
-_LEAST_LIVES, _MOST_LIVES = 240, 400  # Where lives are pieced together, and in any case.
-_MOST_PERIODS = 4_000_000
-_NEW_SHARE, _LEAST_STARTERS = 0.05, 5  # A life that was watched from this share of its age is new.
-_AGE_WINDOW = 0.005  # Ages this share of the oldest apart are alike.
+_LEAST_LIVES = 240  # Where donors are drawn at random, so that the draws average out.
+_MOST_LIVES = 400  # More would hardly change a cost.
+_MOST_PERIODS = 4_000_000  # In all lives, which bounds the simulator's memory.
+_NEW_SHARE = 0.05  # A life that was watched from this share of the mean life counts as new.
+_LEAST_BEGINNINGS = 5  # If fewer are new, those that were entered youngest stand in.
+_AGE_WINDOW = 0.005  # Ages that differ by this share of the oldest are alike.
+_MOST_FAILURE_CDF = 1 - 1e-7  # Keeps a cumulative hazard finite in single precision.
+_FAILED_FILLER_WEIGHT = 1e-9  # Failed lives fill a tail only where no censored one can.
+_NEW_BIN = 0  # The least risk: nothing has been read yet of a unit that has just been renewed.
 
 
 class WholeLives(NamedTuple):
-    """`L` lives end to end, with a grade for each period from new until they fail.
+    """`L` lives end to end, each from new until it fails. They have `P` periods in all.
 
     Attributes:
+        bins: `uint8[P]`, that of the forecast in each period.
         lengths: `[L]`, in periods.
         source: `[L]`, the recorded life that each one's end comes from.
         unseen: `[L]`, its periods at ages that were never watched.
     """
 
-    grades: np.ndarray
+    bins: np.ndarray
     lengths: np.ndarray
     source: np.ndarray
     unseen: np.ndarray
 
     @property
     def starts(self) -> np.ndarray:
+        """`[L]`: where each life begins among the `P`."""
         return self.lengths.cumsum() - self.lengths
 
     @property
     def life(self) -> np.ndarray:
-        """`[P]`, each period's life."""
+        """`[P]`: each period's life."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     @property
-    def left(self) -> np.ndarray:
-        """`[P]`, the periods until the failure."""
-        return self.lengths.cumsum()[self.life] - np.arange(len(self.grades))
+    def remaining(self) -> np.ndarray:
+        """`[P]`: the periods until the failure."""
+        return self.lengths.cumsum()[self.life] - np.arange(len(self.bins))
 
 
-def complete(records: Records, grades: Curves, scale: Timescale, seed: int) -> WholeLives:
+def complete_lives(
+    records: Records, bins: ForecastTable, scale: Timescale, seed: int
+) -> WholeLives:
     """Lives as the fleet of `records` would have them, if each were watched from new to failure.
 
     Args:
-        records: Graded, with at least one failure.
-        grades: What those grades forecast.
+        records: With at least one failure.
+        bins: Those that the records refer to.
         scale: The fleet's.
-        seed: Decides the pieces.
+        seed: Decides the donors and the tails.
+
+    Returns:
+        Lives that were whole as they were, and the others completed, perhaps several times each.
     """
-    generator = np.random.default_rng(seed)
-    source = _starters(records, scale, generator)
-    pieces = _Pieces(records, len(source))
-    everyone, entry = np.arange(len(source)), records.entry[source]
-    pieces.add(everyone, records.starts[source], entry, held=True)
-    pieces.add(everyone, records.starts[source], records.lengths[source] - entry)
+    spans, generator = records.spans, np.random.default_rng(seed)
+    beginnings = _choose_beginnings(spans, scale, generator)
+    entry, first = spans.entry[beginnings], spans.first[beginnings]
+    everyone = np.arange(len(beginnings))
+    splicer = _Splicer(records.bins, len(beginnings))
+    splicer.hold(everyone, first, entry)
+    splicer.copy(everyone, first, spans.lengths[beginnings] - entry)
 
-    _continue_censored(pieces, records, source, generator)
+    source = _continue_censored(splicer, records, beginnings, generator)
 
-    last_grade = records.states[records.starts + records.counts - 1]
     unseen = np.zeros(len(source), int)
-    if len(going := np.flatnonzero(~records.failed[source])):
-        curves = _tail_curves(grades, last_grade[source[going]], pieces.lengths[going], scale)
-        unseen[going] = _draw_times(curves, scale.times, generator)
-        _add_tails(pieces, records, going, unseen[going], generator)
-    lives = WholeLives(pieces.join(), pieces.lengths, source, unseen)
-    lives.grades[lives.starts] = (
-        0  # Nothing has been read yet of a unit that has just been renewed.
-    )
+    survivors = np.flatnonzero(~spans.failed[source])
+    if len(survivors):
+        last_bin = records.bins[spans.last[source[survivors]]]
+        tail_cdf = _tail_cdf(bins, last_bin, splicer.lengths[survivors], scale)
+        unseen[survivors] = _draw_failure_times(tail_cdf, scale.times, generator)
+        _add_tails(splicer, spans, survivors, unseen[survivors], generator)
+
+    lives = WholeLives(splicer.join(), splicer.lengths, source, unseen)
+    lives.bins[lives.starts] = _NEW_BIN
     return _with_early_failures(lives, entry, scale, generator)
 
 
-class _Pieces:
-    """Stretches of recorded periods, which are strung together into `count` lives."""
+class _Splicer:
+    """Strings stretches of recorded periods together into `count` lives.
 
-    def __init__(self, records: Records, count: int) -> None:
-        self.states, self.lengths = records.states, np.zeros(count, int)
-        self.stretches: list[np.ndarray] = []
+    Its methods take arrays with an entry for each life that is to be lengthened.
+    """
 
-    def add(
-        self, lives: np.ndarray, first: np.ndarray, counts: np.ndarray, held: bool = False
-    ) -> None:
-        """Lengthens `lives` by `counts` periods from the `first` on; or by that one, `held`."""
-        self.stretches.append(np.stack([lives, first, counts, np.full(len(lives), not held)]))
-        self.lengths[lives] += counts
+    def __init__(self, recorded_bins: np.ndarray, count: int) -> None:
+        self.lengths = np.zeros(count, int)
+        self._recorded_bins = recorded_bins
+        self._stretches: list[np.ndarray] = []
+
+    def copy(self, lives: np.ndarray, first: np.ndarray, counts: np.ndarray) -> None:
+        """Appends `counts` recorded periods, from the `first` on."""
+        self._append(lives, first, counts, stride=1)
+
+    def hold(self, lives: np.ndarray, period: np.ndarray, counts: np.ndarray) -> None:
+        """Appends one recorded `period`, `counts` times over."""
+        self._append(lives, period, counts, stride=0)
 
     def join(self) -> np.ndarray:
-        stretches = np.concatenate(self.stretches, axis=1)
-        _, first, counts, step = stretches[:, np.argsort(stretches[0], kind="stable")]
-        into = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-        return self.states[np.repeat(first, counts) + np.repeat(step, counts) * into]
+        """The bins of all the lives, end to end."""
+        stretches = np.concatenate(self._stretches, axis=1)
+        by_life = np.argsort(stretches[0], kind="stable")
+        _, first, counts, stride = stretches[:, by_life]
+        offset = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        return self._recorded_bins[np.repeat(first, counts) + np.repeat(stride, counts) * offset]
+
+    def _append(
+        self, lives: np.ndarray, first: np.ndarray, counts: np.ndarray, stride: int
+    ) -> None:
+        self._stretches.append(np.stack([lives, first, counts, np.full(len(lives), stride)]))
+        self.lengths[lives] += counts
+
+
+def _choose_beginnings(
+    spans: Spans, scale: Timescale, generator: np.random.Generator
+) -> np.ndarray:
+    """The recorded life with which each whole one begins."""
+    youngest_entries = np.sort(spans.entry)[:_LEAST_BEGINNINGS]
+    latest_entry = max(_NEW_SHARE * scale.mean_life, youngest_entries[-1], 1)
+    new = np.flatnonzero(spans.entry <= latest_entry)
+    repeats = 1 if spans.failed[new].all() else math.ceil(_LEAST_LIVES / len(new))
+    most_lives = min(_MOST_LIVES, int(_MOST_PERIODS / scale.mean_life))
+    if len(new) > most_lives:
+        new = np.sort(generator.permutation(new)[:most_lives])
+    repeats = max(min(repeats, most_lives // len(new)), 1)
+    return np.tile(new, repeats)
 
 
 def _continue_censored(
-    pieces: _Pieces, records: Records, source: np.ndarray, generator: np.random.Generator
-) -> None:
-    """Lengthens lives until they fail or reach the oldest age, and updates their `source`.
-
-    It goes through the ages in order. A censored life's rank in risk, among all that are being
-    built, picks the watched period of like age and the same rank. To pick the nearest grade
-    instead would let small errors add up over many pieces, away from the Kaplan-Meier curve.
-    """
-    life, age = records.life, records.age
-    watched = np.flatnonzero(age < records.lengths[life])
-    watched = watched[np.argsort(age[watched], kind="stable")]
-    ages, oldest = age[watched], records.lengths.max()
-    starts, last = records.starts, records.starts + records.counts - 1
-
-    def shuffled_order(periods: np.ndarray) -> np.ndarray:
-        return np.argsort(records.states[periods] + generator.random(len(periods)))
-
-    while (censored := ~records.failed[source] & (pieces.lengths < oldest)).any():
-        now = pieces.lengths[censored].min()
-        until = now + int(_AGE_WINDOW * oldest)
-        running = np.flatnonzero(pieces.lengths - records.failed[source] >= now)
-        at_now = last[source[running]] - (pieces.lengths[running] - now)
-        by_risk = running[shuffled_order(np.maximum(at_now, starts[source[running]]))]
-        ranks = np.flatnonzero((censored & (pieces.lengths <= until))[by_risk])
-        levels = (ranks + generator.random(len(ranks))) / len(by_risk)
-
-        first = np.searchsorted(ages, now)
-        donors = watched[first : max(np.searchsorted(ages, until, "right"), first + 1)]
-        if not len(donors):
-            return
-        period = donors[shuffled_order(donors)][(levels * len(donors)).astype(int)]
-        source[by_risk[ranks]] = life[period]
-        pieces.add(by_risk[ranks], period, records.lengths[life[period]] - age[period])
-
-
-def _starters(records: Records, scale: Timescale, generator: np.random.Generator) -> np.ndarray:
-    """The recorded life with which each whole one begins."""
-    youngest = np.sort(records.entry)[min(_LEAST_STARTERS, len(records.entry)) - 1]
-    new = np.flatnonzero(records.entry <= max(_NEW_SHARE * scale.life, youngest, 1))
-    repeats = 1 if records.failed[new].all() else -(-_LEAST_LIVES // len(new))
-    most = min(_MOST_LIVES, int(_MOST_PERIODS / scale.life))
-    if len(new) > most:
-        new = np.sort(generator.permutation(new)[:most])
-    return np.tile(new, max(min(repeats, most // len(new)), 1))
-
-
-def _tail_curves(
-    grades: Curves, grade: np.ndarray, age: np.ndarray, scale: Timescale
+    splicer: _Splicer, records: Records, beginnings: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
-    """`[n, T]` chances of having failed: by the last forecast for a while, and then by age."""
-    by_grade = -np.log1p(-np.minimum(grades.failure_cdf[grade], 1 - 1e-7))
-    by_age = scale.age.ahead(age * scale.period, grades.pace[grade], scale.times * scale.period)
-    trusted = scale.times[1:] * scale.period <= (TAIL - 1) * scale.age.oldest
-    rises = np.where(trusted, np.diff(by_grade), np.diff(by_age))
-    return -np.expm1(-np.pad(rises.cumsum(axis=1), ((0, 0), (1, 0))))
+    """Lengthens lives until they fail or reach the oldest age, and returns each one's last donor.
+
+    It goes through the ages in order. A censored life's quantile of risk, among all that are being
+    built, picks the watched period of like age at the same quantile. To pick the nearest bin
+    instead would let small errors add up over many donors, away from the Kaplan-Meier curve.
+    """
+    spans, source = records.spans, beginnings.copy()
+    life, age, first, last = spans.life, spans.age, spans.first, spans.last
+    at_risk = np.flatnonzero(age < spans.lengths[life])
+    at_risk = at_risk[np.argsort(age[at_risk], kind="stable")]
+    ages_at_risk, oldest = age[at_risk], spans.lengths.max()
+
+    def order_by_risk(periods: np.ndarray) -> np.ndarray:
+        """With ties broken at random."""
+        return np.argsort(records.bins[periods] + generator.random(len(periods)))
+
+    while (censored := ~spans.failed[source] & (splicer.lengths < oldest)).any():
+        from_age = splicer.lengths[censored].min()
+        to_age = from_age + int(_AGE_WINDOW * oldest)
+
+        running = np.flatnonzero(splicer.lengths - spans.failed[source] >= from_age)
+        at_that_age = last[source[running]] - (splicer.lengths[running] - from_age)
+        at_that_age = np.maximum(at_that_age, first[source[running]])
+        ranking = running[order_by_risk(at_that_age)]
+        needs_donor = censored & (splicer.lengths <= to_age)
+        ranks = np.flatnonzero(needs_donor[ranking])
+        recipients = ranking[ranks]
+        quantiles = (ranks + generator.random(len(ranks))) / len(ranking)
+
+        # If none was watched at those ages, the next older period serves.
+        start = np.searchsorted(ages_at_risk, from_age)
+        stop = max(np.searchsorted(ages_at_risk, to_age, "right"), start + 1)
+        pool = at_risk[start:stop]
+        if not len(pool):
+            break
+        donated = pool[order_by_risk(pool)][(quantiles * len(pool)).astype(int)]
+        source[recipients] = life[donated]
+        splicer.copy(recipients, donated, spans.lengths[life[donated]] - age[donated])
+    return source
 
 
-def _draw_times(
+def _tail_cdf(
+    bins: ForecastTable, last_bin: np.ndarray, age: np.ndarray, scale: Timescale
+) -> np.ndarray:
+    """`[N, T]`: by the last forecast as far as the age model extrapolates, and then by age."""
+    times = scale.times * scale.period
+    by_forecast = -np.log1p(-np.minimum(bins.failure_cdf[last_bin], _MOST_FAILURE_CDF))
+    by_age = scale.age_model.ahead(age * scale.period, bins.pace[last_bin], times)
+    is_near = times[1:] <= (TAIL - 1) * scale.age_model.oldest
+    increments = np.where(is_near, np.diff(by_forecast), np.diff(by_age))
+    cumulative_hazard = np.pad(increments.cumsum(axis=1), ((0, 0), (1, 0)))
+    return -np.expm1(-cumulative_hazard)
+
+
+def _draw_failure_times(
     failure_cdf: np.ndarray, times: np.ndarray, generator: np.random.Generator
 ) -> np.ndarray:
-    """A whole number of periods from each curve, at evenly spread levels."""
-    levels = (generator.permutation(len(failure_cdf)) + 0.5) / len(failure_cdf)
-    found = [
-        np.interp(level, curve, times) for level, curve in zip(levels, failure_cdf, strict=True)
+    """`[N]` whole periods from `[N, T]` CDFs, by stratified inverse-transform sampling."""
+    quantiles = (generator.permutation(len(failure_cdf)) + 0.5) / len(failure_cdf)
+    drawn = [
+        np.interp(quantile, curve, times)
+        for quantile, curve in zip(quantiles, failure_cdf, strict=True)
     ]
-    return np.maximum(np.ceil(found), 1).astype(int)
+    return np.maximum(np.ceil(drawn), 1).astype(int)
 
 
 def _add_tails(
-    pieces: _Pieces,
-    records: Records,
+    splicer: _Splicer,
+    spans: Spans,
     lives: np.ndarray,
-    periods: np.ndarray,
+    tail_lengths: np.ndarray,
     generator: np.random.Generator,
 ) -> None:
-    """Each tail ends as some failed life did. Until then it has the readings of censored ones."""
-    watched = records.counts - 1
-    ending = generator.choice(np.flatnonzero(records.failed), len(lives))
-    last = np.minimum(watched[ending], periods)
-    chances = watched * ~records.failed + 1e-9 * watched
-    missing = periods - last
+    """Each tail ends as some failed life did. Until then it has the forecasts of censored ones."""
+    survived = spans.counts - 1
+    ending = generator.choice(np.flatnonzero(spans.failed), len(lives))
+    ending_lengths = np.minimum(survived[ending], tail_lengths)
+    weights = survived * ~spans.failed + _FAILED_FILLER_WEIGHT * survived
+    missing = tail_lengths - ending_lengths
     while len(short := np.flatnonzero(missing)):
-        filler = generator.choice(len(chances), len(short), p=chances / chances.sum())
-        counts = np.minimum(watched[filler], missing[short])
-        pieces.add(lives[short], records.starts[filler] + watched[filler] - counts, counts)
+        filler = generator.choice(len(weights), len(short), p=weights / weights.sum())
+        counts = np.minimum(survived[filler], missing[short])
+        splicer.copy(lives[short], spans.last[filler] - counts, counts)
         missing[short] -= counts
-    pieces.add(lives, records.starts[ending] + watched[ending] - last, last)
+    splicer.copy(lives, spans.last[ending] - ending_lengths, ending_lengths)
 
 
 def _with_early_failures(
     lives: WholeLives, entry: np.ndarray, scale: Timescale, generator: np.random.Generator
 ) -> WholeLives:
-    """Before the age at which its first piece was watched, a life fails by the age model."""
-    unwatched = np.where(entry > 1, entry, 0)
+    """Undoes left truncation: before the age of its `entry`, a life fails by the age model."""
+    unwatched = np.where(entry > 1, entry, 0)  # A first reading at age 1 is no late entry.
     if not unwatched.any():
         return lives
     from_new = scale.failure_cdf_by_age(np.zeros(len(entry)), np.ones(len(entry)))
-    drawn = _draw_times(from_new, scale.times, generator)
-    early = drawn <= unwatched
-    lengths = np.where(early, drawn, lives.lengths)
-    age = np.arange(len(lives.grades)) - lives.starts[lives.life]
-    unseen = np.where(early, drawn, lives.unseen + unwatched)
-    return WholeLives(lives.grades[age < lengths[lives.life]], lengths, lives.source, unseen)
+    failure_age = _draw_failure_times(from_new, scale.times, generator)
+    fails_early = failure_age <= unwatched
+    lengths = np.where(fails_early, failure_age, lives.lengths)
+    unseen = np.where(fails_early, failure_age, lives.unseen + unwatched)
+    age = np.arange(len(lives.bins)) - lives.starts[lives.life]
+    return WholeLives(lives.bins[age < lengths[lives.life]], lengths, lives.source, unseen)

@@ -1,4 +1,4 @@
-"""What a replay found, how far it can be trusted, and whether a rule beat the planner."""
+"""What a backtest found, how far it can be trusted, and whether a rule beat the planner."""
 
 import dataclasses
 import math
@@ -7,12 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maintlog import rul
 from maintlog.core.statistics import interval
 from maintlog.fleet.validation.completion import WholeLives
 from maintlog.fleet.validation.rules import RULES
 
-_NOISE = 0.01  # A rule that is cheaper by less than this share, and not clearly, has only tied.
-_NOTABLE = 0.01  # The share of the replayed time past the ages seen that is worth a note.
+NORMAL_95 = 1.96
+"""The standard errors in the half-width of a 95% interval."""
+
+_TIE = 0.01  # A rule that is cheaper by less than this share, and not clearly, has only tied.
+_NOTABLE_UNSEEN = 0.01  # The share of the replayed time past the ages seen that is worth a note.
+_OVERLOAD = 0.9  # A crew that failures alone keep so busy has no time to prevent any.
 _DESCRIPTIONS = {
     "reactive": "running to failure",
     "age-based": "renewing at the best age",
@@ -22,12 +27,20 @@ _DESCRIPTIONS = {
 
 @dataclasses.dataclass(frozen=True)
 class Result:
-    """Long-run figures for each period. Intervals are half-widths at 95%, over the assets' lives.
+    """One policy's long-run figures, for the whole fleet.
+
+    Intervals are half-widths at 95%, in which an asset's lives are one observation. They are None
+    where there is only one.
 
     Attributes:
-        failures: For each period, in the whole fleet.
-        saving: By how much the planner costs less.
-        clear: Whether that saving's interval leaves out zero.
+        policy: `planner`, `reactive`, `age-based`, `on-alert` or `clairvoyant`.
+        engineers: The size of the crew.
+        cost: Per period, of repairs, downtime and travel.
+        ci95: The interval of `cost`, with the error of the fitted tail.
+        failures: Per period.
+        saving: By how much the planner costs less per period, on common random numbers.
+        saving_ci95: The interval of `saving`.
+        clear: Whether that interval leaves out zero.
         availability: The share of periods in which an asset works.
         utilisation: The share in which an engineer travels or repairs.
     """
@@ -44,79 +57,115 @@ class Result:
     utilisation: float
 
 
-class Replayed(NamedTuple):
-    """Means for each period. `by_group` is the cost as each group of assets' lives puts it."""
+class Outcome(NamedTuple):
+    """One policy's means in the simulator, as in `Result`.
+
+    Attributes:
+        pseudo_values: `[groups]`, the cost as each group of assets' lives puts it. They can be
+            treated as independent observations, and paired between policies.
+    """
 
     cost: float
-    by_group: np.ndarray
+    pseudo_values: np.ndarray
     failures: float
     availability: float
     utilisation: float
 
-    def result(self, policy: str, engineers: int, planner: "Replayed") -> Result:
-        saving, margin = interval(self.by_group - planner.by_group)
+    def result(self, policy: str, engineers: int, planner: "Outcome") -> Result:
+        """With its intervals, and the planner's saving on it."""
+        _, ci95 = interval(self.pseudo_values)
+        saving, saving_ci95 = interval(self.pseudo_values - planner.pseudo_values)
         return Result(
             policy=policy,
             engineers=engineers,
             cost=self.cost,
-            ci95=interval(self.by_group)[1],
+            ci95=ci95,
             failures=self.failures,
             saving=saving,
-            saving_ci95=margin,
-            clear=abs(saving) > (margin or math.inf),
+            saving_ci95=saving_ci95,
+            clear=abs(saving) > (saving_ci95 or math.inf),
             availability=self.availability,
             utilisation=self.utilisation,
         )
 
 
-def unseen_share(lives: Sequence[WholeLives]) -> float:
-    """The share of their time that is at ages which were never watched."""
-    return sum(own.unseen.sum() for own in lives) / sum(own.lengths.sum() for own in lives)
+class Imputation(NamedTuple):
+    """How much of the whole lives was filled in.
+
+    Attributes:
+        lives: How many recorded ones there were, of which `failures` failed.
+        unseen: The share of the whole lives' time that is at ages which were never watched.
+    """
+
+    lives: int
+    failures: int
+    unseen: float
+
+    @staticmethod
+    def of(recorded: rul.Lives, completed: Sequence[WholeLives]) -> "Imputation":
+        """From the lives, and the sets of whole ones that were made of them."""
+        unseen = sum(lives.unseen.sum() for lives in completed)
+        total = sum(lives.lengths.sum() for lives in completed)
+        return Imputation(len(recorded), int(recorded.failed.sum()), unseen / total)
+
+    def widen(self, ci95: float | None, cost: float) -> float | None:
+        """Adds the error of the fitted tail, whose hazard is known to one in root `failures`."""
+        tail_error = NORMAL_95 * cost * self.unseen / math.sqrt(self.failures)
+        return ci95 and math.hypot(ci95, tail_error)
+
+    def widen_all(self, results: Sequence[Result]) -> list[Result]:
+        """The results, with that error in the intervals of their costs."""
+        return [
+            dataclasses.replace(result, ci95=self.widen(result.ci95, result.cost))
+            for result in results
+        ]
+
+    def notes(self) -> list[str]:
+        """What a user should know of it."""
+        notes = []
+        if censored := self.lives - self.failures:
+            notes.append(
+                f"{censored:,} of {self.lives:,} lives are censored; "
+                "each was continued as another life went on from a like state"
+            )
+        if self.unseen >= _NOTABLE_UNSEEN:
+            notes.append(
+                f"{self.unseen:.0%} of the replayed time is at ages that were never watched, "
+                "and rests on the fitted tail"
+            )
+        return notes
 
 
-def widened(ci95: float | None, cost: float, unseen: float, failures: int) -> float | None:
-    """With the error of the fitted tail, whose hazard is known to one in root `failures`."""
-    return ci95 and math.hypot(ci95, 1.96 * cost * unseen / math.sqrt(failures))
-
-
-def describe_completion(counts: dict[str, int], unseen: float) -> list[str]:
-    """Notes on the lives that were pieced together."""
-    notes = []
-    if counts["censored"]:
-        notes.append(
-            f"{counts['censored']:,} of {counts['lives']:,} lives are censored; "
-            "each was continued as another life went on from a like state"
-        )
-    if unseen >= _NOTABLE:
-        notes.append(
-            f"{unseen:.0%} of the replayed time is at ages that were never watched, "
-            "and rests on the fitted tail"
-        )
-    return notes
-
-
-def describe_savings(results: Sequence[Result]) -> list[str]:
-    """Notes on the savings that may be none."""
-    return [
-        f"the saving on {one.policy}, with a crew of {one.engineers}, may be none: "
-        "its interval includes zero"
-        for one in results
-        if not one.clear and one.policy in RULES
+def describe_results(results: Sequence[Result]) -> list[str]:
+    """Notes on the crews that are overloaded, and on the savings that may be none."""
+    overloads = [
+        f"failures alone keep a crew of {result.engineers} busy for {result.utilisation:.0%} of "
+        "the time, which leaves little for renewals; try more engineers"
+        for result in results
+        if result.policy == "reactive" and result.utilisation >= _OVERLOAD
     ]
+    unclear_savings = [
+        f"the saving on {result.policy}, with a crew of {result.engineers}, may be none: "
+        "its interval includes zero"
+        for result in results
+        if result.policy in RULES and not result.clear
+    ]
+    return overloads + unclear_savings
 
 
 def better_rule(results: Sequence[Result]) -> Result | None:
     """Of one crew's results, the cheapest rule if it beats the planner; the simplest of equals."""
-    rules = [one for one in results if one.policy in RULES]
-    best = min(rules, key=lambda one: one.cost, default=None)
+    rules = [result for result in results if result.policy in RULES]
+    best = min(rules, key=lambda rule: rule.cost, default=None)
     if best is None or best.saving >= 0:
         return None
-    return best if best.clear or -best.saving > _NOISE * best.cost else None
+    return best if best.clear or -best.saving > _TIE * best.cost else None
 
 
 def describe_defeat(rule: Result) -> str:
-    share = -rule.saving / (rule.cost - rule.saving)
+    """By how much this rule beats the planner."""
+    planner_cost = rule.cost - rule.saving
     return (
-        f"on this history {_DESCRIPTIONS[rule.policy]} ({rule.policy}) costs {share:.1%} less "
-        "than the planner"
+        f"on this history {_DESCRIPTIONS[rule.policy]} ({rule.policy}) costs "
+        f"{-rule.saving / planner_cost:.1%} less than the planner"
     )

@@ -1,4 +1,4 @@
-"""Replays whole lives at the user's sites, under the planner and under simple rules."""
+"""The backtest simulator: replays whole lives at the user's sites, under any policy."""
 
 import math
 from collections.abc import Sequence
@@ -10,213 +10,248 @@ import numpy as np
 from jax import Array
 
 from maintlog.core import evaluator
-from maintlog.core.environment import Instances, Level, PyTree
-from maintlog.core.errors import InputError
+from maintlog.core.environment import Instances, PyTree
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
 from maintlog.dispatch import FAILED, Maintenance, Network, load_policy, make_params
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
-from maintlog.dispatch.timing import renewal as timing
 from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
-from maintlog.fleet.forecasts.records import Curves, Records
-from maintlog.fleet.forecasts.timescale import Timescale
-from maintlog.fleet.validation.completion import WholeLives, complete
-from maintlog.fleet.validation.renewal_reward import Economics
-from maintlog.fleet.validation.results import Replayed, Result
+from maintlog.fleet.forecasts.timescale import CostRates
+from maintlog.fleet.inputs.sites import planning_policy, repair_costs
+from maintlog.fleet.validation.completion import WholeLives
+from maintlog.fleet.validation.folds import Fold
+from maintlog.fleet.validation.renewal_reward import TimingPolicy
+from maintlog.fleet.validation.results import Outcome, Result
 from maintlog.fleet.validation.rules import RULES, tune_rules
 from maintlog.io.files import PathLike
 
-_SETTLING, _COUNTED = 2, (3, 12)  # Lives of each asset in an episode.
-_WANTED_LIVES, _MOST_STEPS = 20_000, 400_000
-_TUNING_LIVES = 800  # For each rule that is tried in a fold.
-_GROUPS = 64
+# An episode, in mean lives. All assets start new, so at first they fail together.
+_WARM_UP_LIVES = 2
+_LEAST_COUNTED_LIVES = 3
+_MOST_COUNTED_LIVES = 12
+_MOST_EPISODES = 16  # In each fold.
+# The budget of one policy. With so many lives, the simulation adds little to the data's error.
+_WANTED_LIVES = 20_000
+_MOST_PERIODS = 400_000
+_TUNING_LIVES = 800  # For each candidate rule in each fold.
+_GROUPS = 64  # Of assets whose lives are one observation. More would hardly narrow an interval.
+# The assets, over all episodes, that a core plays at a time so that they stay in its cache.
+_PLANNER_BLOCK = 256
+_RULE_BLOCK = 2048
 
 
-class Fold(NamedTuple):
-    """Lives to learn from, and those of other assets to replay.
+class _Tally(NamedTuple):
+    """What is summed over an episode's periods. Tuning needs the cost alone.
 
     Attributes:
-        scale: With `grades`, learned from the first.
-        training: Whole lives, graded by members of the model that have not seen them.
-        test: Whole lives, graded by a model that has not seen them.
-        units: A number for the asset that each of those ends as.
+        group_costs: `[_GROUPS]`, by the group whose recorded life was being replayed.
+        group_periods: `[_GROUPS]`, the periods of assets that were so charged.
     """
 
-    scale: Timescale
-    grades: Curves
-    training: WholeLives
-    test: WholeLives
-    units: np.ndarray
-
-    @staticmethod
-    def of(
-        scale: Timescale,
-        grades: Curves,
-        training: Records,
-        test: Records,
-        units: np.ndarray,
-        seed: int,
-    ) -> "Fold":
-        """From graded records, and the asset of each test life."""
-        learned, replayed = (complete(own, grades, scale, seed) for own in (training, test))
-        return Fold(scale, grades, learned, replayed, units[replayed.source])
+    cost: Any
+    failures: Any = None
+    assets_down: Any = None
+    engineers_busy: Any = None
+    group_costs: Any = None
+    group_periods: Any = None
 
 
-def planning_policy(source: Policy | PathLike, network: Network) -> Policy:
-    """A dispatch policy that goes by forecasts."""
-    policy = load_policy(source, network)
-    if policy.level != Level.MODEL:
-        raise InputError(f"{policy.name}: does not plan on forecasts; use scheduler or planner")
-    return policy
+class BacktestSimulator:
+    """Plays policies on common random numbers: all meet the same lives in the same order.
 
-
-def site_costs(network: Network) -> tuple[np.ndarray, np.ndarray]:
-    """`[M]`: a renewal's whole cost and a failure's premium, with a usual journey to each."""
-    params = make_params(network, degradation="unused")
-    journey = timing.usual_journey(params.travel)
-    return timing.repair_costs(params, journey, params.travel_cost * journey)
-
-
-class Replay:
-    """Each episode draws its lives from one fold, and has that fold's forecasts and rules."""
+    Each episode draws its lives from one fold, and has that fold's forecasts and rules.
+    """
 
     def __init__(self, network: Network, folds: Sequence[Fold], seed: int) -> None:
         self.network, self.folds, self.seed = network, folds, seed
-        self.life = math.ceil(np.mean(np.concatenate([fold.test.lengths for fold in folds])))
-        # A step takes longer with more engineers, so they get fewer.
-        wanted = min(_WANTED_LIVES / len(network.assets), _MOST_STEPS / self.life)
-        self.lives = wanted / len(folds) / network.engineers
-        units = np.concatenate([fold.units for fold in folds])
-        self.groups = np.unique(units, return_inverse=True)[1] % _GROUPS
-        self.costs = site_costs(network)
-        self.models = [self._prognosis(fold) for fold in folds]
+        self._test_lives = [fold.test for fold in folds]
+        lengths = np.concatenate([lives.lengths for lives in self._test_lives])
+        self._mean_life = math.ceil(lengths.mean())
+        # A period takes longer with more engineers, so they get fewer.
+        budget = min(_WANTED_LIVES / len(network.assets), _MOST_PERIODS / self._mean_life)
+        self._lives_per_asset = budget / len(folds) / network.engineers
+        assets = np.concatenate([fold.assets for fold in folds])
+        self._group_of_life = np.unique(assets, return_inverse=True)[1] % _GROUPS
+        self._renewal, self._premium = repair_costs(network)
+        self._prognoses = [self._prognosis(fold) for fold in folds]
+
+    def run_planner(self, policy: Policy | PathLike, on_progress: OnProgress | None) -> Outcome:
+        """Plays a policy that plans on the forecasts."""
+        planner = planning_policy(policy, self.network)
+        tally = self._play(planner, self._test_lives, self._prognoses, on_progress=on_progress)
+        return self._outcome(tally)
 
     def compare(
-        self, planner: Replayed, on_progress: OnProgress | None
+        self, planner: Outcome, on_progress: OnProgress | None
     ) -> tuple[list[Result], np.ndarray]:
-        """The planner, the `RULES`, and the scheduler with foresight.
+        """Tunes and plays the simple rules, and plays the scheduler with foresight.
 
-        Also returns the rules as they were tuned, `[RULES, folds, fields of Rule]`.
+        Returns:
+            The results of `planner`, the `RULES` and the clairvoyant; and the rules as they were
+            tuned, `[RULES, folds, fields of Rule]`.
         """
-        policy, tuning = alert_policy("rule"), part_of(on_progress, 0, 2)
-        training = [fold.training for fold in self.folds]
-
-        def costs(rules: np.ndarray, stage: int) -> np.ndarray:
-            progress = part_of(tuning, stage, 2)
-            totals = self._play(policy, training, self.models, rules, progress, tuning=True)
-            return totals[..., 0].mean(axis=2)
-
-        risks = np.array([model.risk[0, :-1] for model in self.models])
-        rules = tune_rules(costs, np.array([fold.scale.life for fold in self.folds]), risks)
-        totals = self._play(policy, [fold.test for fold in self.folds], self.models, rules, None)
-        found = {"planner": planner, **dict(zip(RULES, map(self._summarise, totals), strict=True))}
-        found["clairvoyant"] = self.clairvoyant(part_of(on_progress, 1, 2))
+        rules = self._tune(part_of(on_progress, 0, 2))
+        tally = self._play(alert_policy("rule"), self._test_lives, self._prognoses, rules)
+        outcomes = {
+            "planner": planner,
+            **{name: self._outcome(tally, index) for index, name in enumerate(RULES)},
+            "clairvoyant": self._run_clairvoyant(part_of(on_progress, 1, 2)),
+        }
         engineers = self.network.engineers
-        return [one.result(name, engineers, planner) for name, one in found.items()], rules
-
-    def planner(self, policy: Policy | PathLike, on_progress: OnProgress | None) -> Replayed:
-        acting, lives = planning_policy(policy, self.network), [fold.test for fold in self.folds]
-        return self._summarise(self._play(acting, lives, self.models, None, on_progress)[0])
-
-    def clairvoyant(self, on_progress: OnProgress | None) -> Replayed:
-        """The scheduler, with the time left for its grade."""
-        lives, models = [], []
-        for fold, model in zip(self.folds, self.models, strict=True):
-            times, count = fold.scale.times, len(fold.grades.pace)
-            # The grades are the first of `times` and then every other, from the furthest.
-            known = np.append(times[1 : count // 2], times[count // 2 :: 2][: count // 2 + 1])[::-1]
-            known = np.pad(known, (count - len(known), 0), "edge")
-            grades = np.searchsorted(-known, -fold.test.left).astype(np.uint8)
-            lives.append(fold.test._replace(grades=grades))
-            rate = np.minimum(self.costs[0], sum(self.costs)) / fold.test.lengths.mean()
-            steps = (times >= known[None, :, None]).astype(np.float32)
-            models.append(
-                fold.scale.prognosis(steps, np.ones((1, count)), (rate, rate), model.rule)
-            )
-        acting = load_policy("scheduler", self.network)
-        return self._summarise(self._play(acting, lives, models, None, on_progress)[0])
+        results = [outcome.result(name, engineers, planner) for name, outcome in outcomes.items()]
+        return results, rules
 
     def _prognosis(self, fold: Fold) -> Prognosis:
-        rates = Economics(fold.training, fold.grades, fold.scale).rates(*self.costs)
-        grades = fold.grades
-        return fold.scale.prognosis(grades.failure_cdf[None], grades.pace[None], rates, Rule())
+        """The fold's forecasts, with prices of time from its training lives."""
+        timing_policy = TimingPolicy(fold.training, fold.bins, fold.scale)
+        rates = timing_policy.cost_rates(self._renewal, self._premium)
+        failure_cdf, pace = fold.bins.failure_cdf[None], fold.bins.pace[None]
+        return fold.scale.prognosis(failure_cdf, pace, rates, Rule())
+
+    def _tune(self, on_progress: OnProgress | None) -> np.ndarray:
+        policy, lives = alert_policy("rule"), [fold.training for fold in self.folds]
+
+        def simulate(rules: np.ndarray, stage: int) -> np.ndarray:
+            progress = part_of(on_progress, stage, 2)
+            tally = self._play(policy, lives, self._prognoses, rules, progress, tuning=True)
+            return tally.cost.mean(axis=2)
+
+        mean_lives = np.array([fold.scale.mean_life for fold in self.folds])
+        working_risks = np.array([prognosis.risk[0, :-1] for prognosis in self._prognoses])
+        return tune_rules(simulate, mean_lives, working_risks)
+
+    def _run_clairvoyant(self, on_progress: OnProgress | None) -> Outcome:
+        lives, prognoses = zip(*map(self._with_foresight, self.folds), strict=True)
+        scheduler = load_policy("scheduler", self.network)
+        return self._outcome(self._play(scheduler, lives, prognoses, on_progress=on_progress))
+
+    def _with_foresight(self, fold: Fold) -> tuple[WholeLives, Prognosis]:
+        """The fold's test lives, binned by their true remaining life, rounded down."""
+        times, count = fold.scale.times, len(fold.bins.pace)
+        # Half the bins are the first times of the grid, and the rest every other of the later ones.
+        half = count // 2
+        remaining = np.append(times[1:half], times[half::2][: half + 1])[::-1]
+        remaining = np.pad(remaining, (count - len(remaining), 0), "edge")
+        bins = np.searchsorted(-remaining, -fold.test.remaining).astype(np.uint8)
+        step_cdf = (times >= remaining[None, :, None]).astype(np.float32)
+        # With foresight, every life ends in the cheaper kind of repair.
+        cheaper_repair = np.minimum(self._renewal, self._renewal + self._premium)
+        rate = cheaper_repair / fold.test.lengths.mean()
+        rates = CostRates(cost_rate=rate, worth=rate)
+        prognosis = fold.scale.prognosis(step_cdf, np.ones((1, count)), rates, Rule())
+        return fold.test._replace(bins=bins), prognosis
 
     def _play(
         self,
         policy: Policy,
         lives: Sequence[WholeLives],
-        models: Sequence[Prognosis],
-        rules: np.ndarray | None,
-        on_progress: OnProgress | None,
+        prognoses: Sequence[Prognosis],
+        rules: np.ndarray | None = None,
+        on_progress: OnProgress | None = None,
         tuning: bool = False,
-    ) -> np.ndarray:
-        """`[trials, folds, episodes, figures]`, for `[trials, folds, fields of Rule]` or one."""
-        groups, assets = self.groups, len(self.network.assets)
-        wanted = min(self.lives, _TUNING_LIVES / assets) if tuning else self.lives
-        counted = self.life * int(np.clip(wanted, *_COUNTED))
-        episodes = int(np.clip(round(wanted / _COUNTED[1]), 1, 16))
+    ) -> _Tally:
+        """Means per period, `[candidates, folds, episodes, ...]`.
 
-        def score(transition: Transition, period: Array) -> Array:
-            ledger, seen = transition.step.info, transition.observation
-            figures = [-transition.step.reward[:, None]]
-            if not tuning:
-                failures = jnp.sum((seen.status == FAILED) & (seen.periods == 0), axis=1)
-                figures += [jnp.stack([failures, ledger.assets_down, ledger.engineers_busy], -1)]
-                group = jnp.asarray(groups)[transition.step.state.full.wear.charged]
-                costs = ledger.by_asset + ledger.travel[:, None] / assets
-                total = jax.vmap(lambda own, weights: jnp.bincount(own, weights, length=_GROUPS))
-                figures += [total(group, costs), total(group, jnp.ones_like(costs))]
-            return jnp.concatenate(figures, -1) * (period >= _SETTLING * self.life)
+        The candidates are the `[candidates, folds, fields]` `rules`, or else the one policy.
+        """
+        assets, wanted_lives = len(self.network.assets), self._lives_per_asset
+        if tuning:
+            wanted_lives = min(wanted_lives, _TUNING_LIVES / assets)
+        counted_lives = int(np.clip(wanted_lives, _LEAST_COUNTED_LIVES, _MOST_COUNTED_LIVES))
+        episodes = int(np.clip(round(wanted_lives / _MOST_COUNTED_LIVES), 1, _MOST_EPISODES))
+        warm_up, counted = _WARM_UP_LIVES * self._mean_life, counted_lives * self._mean_life
+
+        def score(transition: Transition, period: Array) -> _Tally:
+            tally = _Tally(cost=-transition.step.reward) if tuning else self._tally(transition)
+            return jax.tree.map(lambda figure: jnp.float32(figure) * (period >= warm_up), tally)
 
         shape = (1 if rules is None else len(rules), len(lives), episodes)
+        block_assets = _PLANNER_BLOCK if rules is None else _RULE_BLOCK
         played = evaluator.play(
             Maintenance(),
             policy,
-            self._instances(lives, models, rules, shape),
+            self._instances(lives, prognoses, rules, shape),
             episodes=math.prod(shape),
-            steps=_SETTLING * self.life + counted,
+            steps=warm_up + counted,
             seed=self.seed,
-            block=max(1, (256 if rules is None else 2048) // assets),
+            block=max(1, block_assets // assets),
             score=score,
             on_progress=on_progress,
-            noise_cycle=len(lives) * episodes,
+            noise_cycle=len(lives) * episodes,  # Each candidate gets the same random numbers.
         )
-        return played.totals.astype(float).reshape(*shape, -1) / counted
+
+        def per_period(totals: np.ndarray) -> np.ndarray:
+            return totals.astype(float).reshape(*shape, *totals.shape[1:]) / counted
+
+        return jax.tree.map(per_period, played.totals)
+
+    def _tally(self, transition: Transition) -> _Tally:
+        """One period's figures, for a batch of episodes."""
+        step, seen = transition.step, transition.observation
+        ledger = step.info
+        just_failed = (seen.status == FAILED) & (seen.periods == 0)
+        group = jnp.asarray(self._group_of_life)[step.state.full.wear.charged]
+        asset_costs = ledger.by_asset + ledger.travel[:, None] / len(self.network.assets)
+        by_group = jax.vmap(lambda group, values: jnp.bincount(group, values, length=_GROUPS))
+        return _Tally(
+            cost=-step.reward,
+            failures=just_failed.sum(axis=1),
+            assets_down=ledger.assets_down,
+            engineers_busy=ledger.engineers_busy,
+            group_costs=by_group(group, asset_costs),
+            group_periods=by_group(group, jnp.ones_like(asset_costs)),
+        )
 
     def _instances(
         self,
         lives: Sequence[WholeLives],
-        models: Sequence[Prognosis],
+        prognoses: Sequence[Prognosis],
         rules: np.ndarray | None,
         shape: tuple[int, int, int],
     ) -> Instances:
-        trial, fold, _ = np.indices(shape).reshape(3, -1)
-        lengths = np.concatenate([own.lengths for own in lives]).astype(np.int32)
-        counts = np.array([len(own.lengths) for own in lives], np.int32)
-        if rules is not None:  # They need no curves.
-            models = [own._replace(failure_cdf=own.failure_cdf[..., :1]) for own in models]
-        model = jax.tree.map(lambda *each: np.stack(each)[fold], *models)
-        if rules is not None:
-            model = model._replace(rule=Rule(*rules[trial, fold].astype(np.float32).T))
+        """A row for each of `[candidates, folds, episodes]`."""
+        candidate, fold, _ = np.indices(shape).reshape(3, -1)
 
         def shared(tree: PyTree) -> PyTree:
-            return jax.tree.map(lambda one: np.broadcast_to(one, (len(fold), *one.shape)), tree)
+            return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(fold), *leaf.shape)), tree)
 
-        parts: Any = {
-            "signals": shared(np.concatenate([own.grades for own in lives])),
-            "starts": shared(lengths.cumsum(dtype=np.int32) - lengths),
-            "lengths": shared(lengths),
-            "pool": np.stack([counts.cumsum(dtype=np.int32) - counts, counts], -1)[fold],
-        }
-        wear = RecordedLives(first=None, model=model, **parts)
-        crew = shared(make_params(self.network, wear)._replace(degradation=None))
-        return Instances(crew._replace(degradation=wear), 0)
+        def by_fold(trees: Sequence[PyTree]) -> PyTree:
+            return jax.tree.map(lambda *leaves: np.stack(leaves)[fold], *trees)
 
-    def _summarise(self, totals: np.ndarray) -> Replayed:
-        """A ratio's interval, from its linear part in each group's costs and times."""
-        cost, failures, down, busy, *grouped = totals.mean(axis=(0, 1)).tolist()
-        costs, times = np.reshape(grouped, (2, -1))[:, : self.groups.max() + 1]
-        assets = len(self.network.assets)
-        by_group = cost + len(costs) * (costs - costs.sum() * times / times.sum())
-        return Replayed(cost, by_group, failures, 1 - down / assets, busy / self.network.engineers)
+        if rules is None:
+            prognosis = by_fold(prognoses)
+        else:
+            # Rules read no curves, which would take most of the memory.
+            slim = [each._replace(failure_cdf=each.failure_cdf[..., :1]) for each in prognoses]
+            own_rules = rules[candidate, fold].astype(np.float32)
+            prognosis = by_fold(slim)._replace(rule=Rule._make(own_rules.T))
+
+        # All folds' lives are in one table, of which an episode draws from its fold's part.
+        lengths = np.concatenate([each.lengths for each in lives]).astype(np.int32)
+        counts = np.array([len(each.lengths) for each in lives], np.int32)
+        pools = np.stack([counts.cumsum(dtype=np.int32) - counts, counts], axis=-1)
+        degradation = RecordedLives(
+            signals=shared(np.concatenate([each.bins for each in lives])),
+            starts=shared(lengths.cumsum(dtype=np.int32) - lengths),
+            lengths=shared(lengths),
+            pool=by_fold(list(pools)),
+            first=None,
+            model=prognosis,
+        )
+        logistics = make_params(self.network, degradation)._replace(degradation=None)
+        return Instances(shared(logistics)._replace(degradation=degradation), 0)
+
+    def _outcome(self, tally: _Tally, candidate: int = 0) -> Outcome:
+        """The cost is a ratio of sums over groups, and its pseudo-values are the linear part."""
+        mean = jax.tree.map(lambda figure: figure[candidate].mean(axis=(0, 1)), tally)
+        groups = self._group_of_life.max() + 1
+        costs, periods = mean.group_costs[:groups], mean.group_periods[:groups]
+        residuals = costs - costs.sum() * periods / periods.sum()
+        return Outcome(
+            cost=float(mean.cost),
+            pseudo_values=mean.cost + groups * residuals,
+            failures=float(mean.failures),
+            availability=float(1 - mean.assets_down / len(self.network.assets)),
+            utilisation=float(mean.engineers_busy / self.network.engineers),
+        )

@@ -1,0 +1,133 @@
+"""Rolls a policy forward from now, in a future where nothing fails and nothing new is read."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from maintlog.core import rollout
+from maintlog.core.environment import Instances, PyTree
+from maintlog.core.keys import seed_key
+from maintlog.core.policy import Policy
+from maintlog.core.xla.compiling import quick_jit
+from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
+from maintlog.dispatch.wear.recorded import RecordedLives, Rule
+from maintlog.fleet.forecasts.timescale import CostRates, Timescale
+from maintlog.fleet.inputs.crews import Crew
+from maintlog.fleet.inputs.situation import Situation
+
+# Up to so many periods times engineers squared, optimising the program takes longer than it saves.
+_SHORT_ROLLOUT = 1000
+# A forecast is moved on period by period at first, and then in a fixed number of steps.
+_DENSE_STEPS = 48
+_SPARSE_STEPS = 64
+_NEXT_LIFE_STEPS = 16  # Of the forecast after a repair.
+_OVERRUN = 4  # Periods past the look-ahead, beside two journeys: an early arrival and its repair.
+_WORKING, _DOWN, _RENEWED = range(3)  # The recorded lives of a projection.
+
+
+class Strategy(NamedTuple):
+    """What makes the orders: a policy, and what `Timescale.prognosis` is to tell it."""
+
+    policy: Policy
+    scale: Timescale
+    rates: CostRates
+    rule: Rule
+
+
+class Job(NamedTuple):
+    """A journey or a repair. Jobs sort by their start.
+
+    Attributes:
+        period: When it starts, from now.
+        periods: How long it takes.
+        asset: The index of its destination, or of what is repaired.
+        is_repair: If not, it is a journey.
+    """
+
+    period: int
+    periods: int
+    asset: int
+    is_repair: bool
+
+
+def project_jobs(
+    network: Network, strategy: Strategy, situation: Situation, crew: Crew, look_ahead: int
+) -> list[list[Job]]:
+    """Each engineer's jobs in order, to a little past the look-ahead.
+
+    That shows what a journey at the end of the look-ahead is for.
+    """
+    overrun = 2 * int(network.travel_times.max()) + _OVERRUN
+    periods = look_ahead + min(overrun, look_ahead)
+    params = make_params(network, _uneventful_lives(strategy, situation, periods))
+    params = params._replace(start=crew.location)  # type: ignore[arg-type]
+    ages = np.nan_to_num(situation.age / strategy.scale.period).astype(np.int32)
+    seen, action, begun = _roll_out(strategy.policy, params, crew.busy, ages, periods)
+
+    rounds: list[list[Job]] = [[] for _ in crew.ids]
+    starts_something = (seen.busy == 0) & (action != seen.location)
+    for period, engineer in np.argwhere(starts_something).tolist():
+        here, pick = int(seen.location[period, engineer]), int(action[period, engineer])
+        if pick < len(network.assets):
+            journey = int(params.travel[here, pick])
+            rounds[engineer].append(Job(period, journey, pick, is_repair=False))
+        elif begun[period, here]:
+            repair_time = params.cm_time if seen.status[period, here] == FAILED else params.pm_time
+            rounds[engineer].append(Job(period, int(repair_time[here]), here, is_repair=True))
+    return rounds
+
+
+def _uneventful_lives(strategy: Strategy, situation: Situation, periods: int) -> RecordedLives:
+    """A life in which a forecast only ages, one that has failed, and one for after a repair.
+
+    Each asset has conditions of its own: the steps of its next life, and then those of this one.
+    """
+    scale, assets = strategy.scale, len(situation.assets)
+    dense = min(_DENSE_STEPS, periods)
+    steps = np.union1d(np.arange(dense), np.linspace(dense, periods, _SPARSE_STEPS).round())
+    next_steps = np.linspace(0, periods, _NEXT_LIFE_STEPS).round()
+    failure_cdfs = [
+        scale.failure_cdf_by_age(np.full(assets, step * scale.period), situation.pace)
+        for step in next_steps
+    ]
+    failure_cdfs += [situation.failure_cdf(scale, step) for step in steps]
+    pace = np.repeat(situation.pace[:, None], len(failure_cdfs), axis=1)
+    prognosis = scale.prognosis(np.stack(failure_cdfs, axis=1), pace, strategy.rates, strategy.rule)
+
+    length = periods + 2  # It outlasts the rollout.
+    this_life = _NEXT_LIFE_STEPS + np.searchsorted(steps, np.arange(length), "right") - 1
+    next_life = np.searchsorted(next_steps, np.arange(length), "right") - 1
+    first = [_DOWN if health.status == "failed" else _WORKING for health in situation.assets]
+    return RecordedLives(
+        signals=_integers(np.append(this_life, next_life)),
+        starts=_integers([0, 0, length]),
+        lengths=_integers([length, 0, length]),
+        pool=_integers([_RENEWED, 1]),
+        first=_integers(first),
+        model=prognosis,
+    )
+
+
+def _integers(values: Any) -> Any:
+    return np.array(values, np.int32)
+
+
+def _roll_out(
+    policy: Policy, params: Params, busy: np.ndarray, ages: np.ndarray, periods: int
+) -> PyTree:
+    """By period: the observations, the `[K]` actions and the `bool[M]` repairs begun."""
+    env = Maintenance()
+
+    def play(weights: PyTree, instances: Instances, busy: np.ndarray, ages: np.ndarray) -> PyTree:
+        keys = seed_key(0)[None]
+        state = rollout.reset(env, instances, keys)
+        state = state._replace(full=state.full._replace(busy=busy[None], periods=ages[None]))
+        acting = policy.with_weights(weights)
+        _, transitions = rollout.rollout(env, acting, instances, state, keys, periods)
+        seen = transitions.observation._replace(signal=None)
+        wanted = seen, transitions.action, transitions.step.info.begun
+        return jax.tree.map(lambda by_episode: by_episode[:, 0], wanted)
+
+    jit = quick_jit if periods * len(busy) ** 2 <= _SHORT_ROLLOUT else jax.jit
+    return jax.device_get(jit(play)(policy.weights, Instances(params, None), busy, ages))
