@@ -14,50 +14,19 @@ from . import display, options, sensors
 if TYPE_CHECKING:
     from maintlog.fleet import Plan
 
-_COSTS = ("policy", "engineers", "cost", "ci95", "saving", "saving_ci95", "failures")
-_MOST_DOWN = 10
-_SHARED = ("speed", "travel_cost", "policy", "cap", "samples", "seed")
+_ORDER_COLUMNS = ("engineer", "action", "asset", "start", "reason")
+_POLICY_COLUMNS = ("policy", "engineers", "cost", "ci95", "saving", "saving_ci95", "failures")
+_CREW_COLUMNS = ("policy", "engineers", "cost", "ci95", "failures", "utilisation")
+_DEMO_FILES = ("history", "readings", "events", "sites", "crews", "status")
+_MOST_DOWN = 10  # Assets that are named before the orders.
 
 
 def register(commands: options.Commands) -> None:
-    parser = options.command(commands, "demo", demo)
-    parser.add_argument(
-        "--out", dest="folder", default="runs/demo", metavar="DIR", help="default: runs/demo"
-    )
-    _samples(parser)
-
-    parser = options.command(commands, "due", due)
-    parser.add_argument("--history", required=True, metavar="FILE", help="readings of past lives")
-    parser.add_argument("--readings", required=True, metavar="FILE", help="of assets in service")
-    parser.add_argument("--pm-cost", type=float, metavar="P", help="of a renewal")
-    parser.add_argument("--cm-cost", type=float, metavar="C", help="of a failure and its repair")
-    parser.add_argument("--sites", metavar="FILE", help="each asset's costs, in place of those two")
-    sensors.within_flag(parser)
-    sensors.every_row_flag(parser)
-    parser.add_argument("--model", metavar="DIR", help="of remaining life; default: train one")
-    _samples(parser)
-    sensors.flags(parser, training=True)
-    options.outputs(parser, plot=False)
-
-    parser = _command(commands, plan)
-    parser.add_argument("--readings", required=True, metavar="FILE", help="of assets in service")
-    parser.add_argument("--out", dest="folder", required=True, metavar="DIR")
-    crew = parser.add_mutually_exclusive_group()
-    crew.add_argument("--engineers", type=int, default=1, metavar="K", help="default: 1")
-    crew.add_argument("--crews", metavar="FILE", help="a table of id, at and free_from")
-    parser.add_argument("--status", metavar="FILE", help="a table of asset and status: failed")
-    parser.add_argument("--as-of", metavar="TIME", help="now; default: the latest reading")
-    parser.add_argument(
-        "--look-ahead", type=int, metavar="N", help="periods of orders; default: a quarter life"
-    )
-    parser.add_argument("--model", metavar="DIR", help="of remaining life; default: train one")
-
-    parser = _command(commands, backtest)
-    parser.add_argument(
-        "--engineers", type=int, nargs="+", default=[1], metavar="K", help="crew sizes; default: 1"
-    )
-    options.processes(parser)
-    options.outputs(parser)
+    """Adds the four commands."""
+    _demo_flags(options.command(commands, "demo", demo))
+    _due_flags(options.command(commands, "due", due))
+    _plan_flags(options.command(commands, "plan", plan))
+    _backtest_flags(options.command(commands, "backtest", backtest))
 
 
 def demo(args: argparse.Namespace) -> None:
@@ -66,32 +35,41 @@ def demo(args: argparse.Namespace) -> None:
         made = maintlog.fleet.demo(
             args.folder, samples=args.samples, seed=args.seed, on_progress=progress
         )
-    if not args.json:
-        print("This wind farm and all its data are simulated.\n")
-    _show_plan(args, made, simulated=True)
-    if not args.json:
-        from maintlog.fleet.inputs.windfarm import SPEED
+    if args.json:
+        _show_plan(args, made, simulated=True)
+        return
+    from maintlog.fleet.inputs.windfarm import SPEED  # It loads NumPy, which --help must not.
 
-        names = ("history", "readings", "events", "sites", "crews", "status")
-        files = [word for name in names for word in (f"--{name}", f"{name}.csv")]
-        print("\nIts input files are templates for yours. To plan from them again:")
-        print(f"  cd {shlex.quote(args.folder)}")
-        print(f"  maintlog plan {' '.join(files)} --speed {SPEED:g} --out .")
+    print("This wind farm and all its data are simulated.\n")
+    _show_plan(args, made)
+    files = " ".join(f"--{name} {name}.csv" for name in _DEMO_FILES)
+    print("\nIts input files are templates for yours. To plan from them again:")
+    print(f"  cd {shlex.quote(args.folder)}")
+    print(f"  maintlog plan {files} --speed {SPEED:g} --out .")
 
 
 def due(args: argparse.Namespace) -> None:
     """Say when to renew each asset, with no map and no crew."""
     options.protect(args, args.history, args.readings, args.sites, args.events)
-    own = ("pm_cost", "cm_cost", "sites", "within", "every_row", "model", "cap", "samples", "seed")
     with display.progress("learning") as progress:
         found = maintlog.fleet.due(
             args.history,
             args.readings,
             sensors.layout(args),
-            **{name: getattr(args, name) for name in own},
+            pm_cost=args.pm_cost,
+            cm_cost=args.cm_cost,
+            sites=args.sites,
+            within=args.within,
+            every_row=args.every_row,
+            model=args.model,
+            cap=args.cap,
+            samples=args.samples,
+            seed=args.seed,
             on_progress=progress,
         )
-    rows, costs = list(map(vars, found.assets)), list(map(vars, found.results))
+    # There may be millions of rows, which `dataclasses.asdict` would take long to copy.
+    rows = [vars(renewal) for renewal in found.assets]
+    costs = [vars(cost) for cost in found.results]
     result = vars(found) | {"assets": rows, "results": costs}
     display.write(args, result, rows)
     if not (args.json or args.every_row):
@@ -99,14 +77,12 @@ def due(args: argparse.Namespace) -> None:
     display.show_many(args, result, rows, list(rows[0]))
     if not args.json:
         print(f"\nRisk is of failing within {found.within:,g}. Without a `due`, no renewal pays.")
-        print("\nExpected cost for each period:\n")
-        display.show(args, {}, costs)
+        _print_costs(args, costs)
     display.notes([sensors.counts(result), *found.notes])
 
 
 def plan(args: argparse.Namespace) -> None:
     """Turn sensor readings into work orders and a report."""
-    own = ("engineers", "crews", "status", "as_of", "look_ahead", "model")
     with display.progress("learning") as progress:
         made = maintlog.fleet.plan(
             args.history,
@@ -114,7 +90,12 @@ def plan(args: argparse.Namespace) -> None:
             args.sites,
             args.folder,
             sensors.layout(args),
-            **{name: getattr(args, name) for name in (*_SHARED, *own)},
+            crews=args.crews,
+            status=args.status,
+            as_of=args.as_of,
+            look_ahead=args.look_ahead,
+            model=args.model,
+            **_logistics_options(args),
             on_progress=progress,
         )
     _show_plan(args, made)
@@ -128,26 +109,71 @@ def backtest(args: argparse.Namespace) -> None:
             args.history,
             args.sites,
             sensors.layout(args),
-            **{name: getattr(args, name) for name in (*_SHARED, "engineers")},
+            **_logistics_options(args),
             on_progress=progress,
         )
     if args.plot:
-        from maintlog.io.figures import plot_costs
+        from maintlog.io.figures import plot_costs  # Slow to import.
 
-        labels = [f"{one.policy}, crew of {one.engineers}" for one in found.results]
+        labels = [f"{result.policy}, crew of {result.engineers}" for result in found.results]
         plot_costs(args.plot, labels, found.results)
     result = dataclasses.asdict(found)
     display.write(args, result, result["results"])
-    display.show(args, result, result["results"], (*_COSTS, "availability", "utilisation"))
+    display.show(args, result, result["results"], (*_POLICY_COLUMNS, "availability", "utilisation"))
     if not args.json:
         print()
-        display.show(args, {}, result["crews"], (*_COSTS[:4], "failures", "utilisation"))
+        display.show(args, {}, result["crews"], _CREW_COLUMNS)
     display.notes([sensors.counts(result), *found.notes])
 
 
-def _command(commands: options.Commands, function: Any) -> argparse.ArgumentParser:
-    parser = options.command(commands, function.__name__, function)
-    parser.add_argument("--history", required=True, metavar="FILE", help="readings of past lives")
+def _demo_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--out", dest="folder", default="runs/demo", metavar="DIR", help="default: runs/demo"
+    )
+    _samples_flag(parser)
+
+
+def _due_flags(parser: argparse.ArgumentParser) -> None:
+    _history_flag(parser)
+    _forecast_flags(parser)
+    parser.add_argument("--pm-cost", type=float, metavar="P", help="of a renewal")
+    parser.add_argument("--cm-cost", type=float, metavar="C", help="of a failure and its repair")
+    parser.add_argument("--sites", metavar="FILE", help="each asset's costs, in place of those two")
+    sensors.within_flag(parser)
+    sensors.every_row_flag(parser)
+    _samples_flag(parser)
+    sensors.flags(parser, training=True)
+    options.outputs(parser, plot=False)
+
+
+def _plan_flags(parser: argparse.ArgumentParser) -> None:
+    _logistics_flags(parser)
+    _forecast_flags(parser)
+    parser.add_argument(
+        "--out", dest="folder", required=True, metavar="DIR", help="for the orders and the report"
+    )
+    crew = parser.add_mutually_exclusive_group()
+    crew.add_argument("--engineers", type=int, default=1, metavar="K", help="default: 1")
+    crew.add_argument("--crews", metavar="FILE", help="a table of id, at and free_from")
+    parser.add_argument("--status", metavar="FILE", help="a table of asset and status: failed")
+    parser.add_argument("--as-of", metavar="TIME", help="now; default: the latest reading")
+    parser.add_argument(
+        "--look-ahead", type=int, metavar="N", help="periods of orders; default: a quarter life"
+    )
+
+
+def _backtest_flags(parser: argparse.ArgumentParser) -> None:
+    _logistics_flags(parser)
+    parser.add_argument(
+        "--engineers", type=int, nargs="+", default=[1], metavar="K", help="crew sizes; default: 1"
+    )
+    options.processes(parser)
+    options.outputs(parser)
+
+
+def _logistics_flags(parser: argparse.ArgumentParser) -> None:
+    """Those that `plan` and `backtest` share."""
+    _history_flag(parser)
     parser.add_argument("--sites", required=True, metavar="FILE", help="assets, places and costs")
     parser.add_argument(
         "--speed", type=float, metavar="V", help="distance per period; default: any in one"
@@ -160,35 +186,64 @@ def _command(commands: options.Commands, function: Any) -> argparse.ArgumentPars
         default="scheduler",
         help="the dispatch policy: scheduler, planner or a run of it; default: scheduler",
     )
-    _samples(parser)
+    _samples_flag(parser)
     sensors.flags(parser, training=True)
-    return parser
 
 
-def _samples(parser: argparse.ArgumentParser) -> None:
+def _logistics_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keyword arguments that `plan` and `backtest` share."""
+    names = ("speed", "engineers", "travel_cost", "policy", "cap", "samples", "seed")
+    return {name: getattr(args, name) for name in names}
+
+
+def _history_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--history", required=True, metavar="FILE", help="readings of past lives, or lifetimes"
+    )
+
+
+def _forecast_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--readings", required=True, metavar="FILE", help="of assets in service")
+    parser.add_argument("--model", metavar="DIR", help="of remaining life; default: train one")
+
+
+def _samples_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--samples", type=options.whole_number, metavar="N", help="as for `rul train`"
     )
 
 
-def _show_plan(args: argparse.Namespace, made: "Plan", **more: bool) -> None:
-    result: dict[str, Any] = dataclasses.asdict(made) | more
-    now = [order for order in result["orders"] if order["period"] == 0]
-    if not args.json:
-        if made.policy != "planner":
-            print(f"{made.notes[0][0].upper()}{made.notes[0][1:]}.\n")
-        for one in made.down[:_MOST_DOWN]:
-            repair = "" if one.start is None else f"Its repair starts at {one.start}: "
-            print(f"{one.asset} is down. {repair}{one.reason}.")
-        if others := made.down[_MOST_DOWN:]:
-            print(f"{len(others):,} more are down; see the report.")
-        print(end="\n" * bool(made.down))
-    display.show(args, result, now, ("engineer", "action", "asset", "start", "reason"))
-    if not args.json:
+def _show_plan(args: argparse.Namespace, made: "Plan", **more_keys: bool) -> None:
+    result: dict[str, Any] = dataclasses.asdict(made) | more_keys
+    if args.json:
+        display.show(args, result)
+    else:
+        _print_urgent(made)
+        now = [order for order in result["orders"] if order["period"] == 0]
+        display.show(args, result, now, _ORDER_COLUMNS)
         if made.results:
-            print("\nExpected cost for each period:\n")
-            display.show(args, {}, result["results"], ("policy", "cost", "ci95"))
-        print(
-            f"\nOpen {made.report}. All orders are in {Path(made.report).with_name('orders.csv')}."
-        )
+            _print_costs(args, result["results"])
+        orders_file = Path(made.report).with_name("orders.csv")
+        print(f"\nOpen {made.report}. All orders are in {orders_file}.")
     display.notes([*made.notes, sensors.counts(result)])
+
+
+def _print_urgent(made: "Plan") -> None:
+    """What comes before the orders: that a rule made them, and what is down."""
+    if made.policy != "planner":
+        defeat = made.notes[0]
+        print(f"{defeat[0].upper()}{defeat[1:]}.\n")
+    for down in made.down[:_MOST_DOWN]:
+        if down.start is None:
+            print(f"{down.asset} is down: {down.reason}.")
+        else:
+            print(f"{down.asset} is down. Its repair starts at {down.start}: {down.reason}.")
+    if len(made.down) > _MOST_DOWN:
+        print(f"{len(made.down) - _MOST_DOWN:,} more are down; see the report.")
+    if made.down:
+        print()
+
+
+def _print_costs(args: argparse.Namespace, costs: list[dict[str, Any]]) -> None:
+    print("\nExpected cost for each period:\n")
+    display.show(args, {}, costs, ("policy", "cost", "ci95"))
