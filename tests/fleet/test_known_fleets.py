@@ -135,6 +135,8 @@ def test_a_lifetime_table_with_late_entry_is_due_and_planned_at_the_best_age(tmp
     plan = fleet.plan(lifetimes(), now, SITES, tmp_path, look_ahead=20)
     assert sorted(asset for asset, _ in repairs(plan)) == [*"bcd"]
     assert dict(repairs(plan))["b"] == pytest.approx(expected[1], abs=3)
+    # The interval of one so young reaches the cap, which is no upper bound.
+    assert " or more)" in next(order.reason for order in plan.orders if order.asset == "b")
 
 
 @pytest.mark.usefixtures("short_replays")

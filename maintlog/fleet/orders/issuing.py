@@ -49,7 +49,7 @@ class _OrderWriter:
         rounds: list[list[Job]],
     ) -> None:
         self.network, self.crew, self.clock, self.rounds = network, crew, clock, rounds
-        self.health = situation.assets
+        self.health, self.cap = situation.assets, situation.forecast.cap
         self.times = strategy.scale.times
         self.failure_cdf = situation.failure_cdf(strategy.scale, 0)
         # By asset: its first repair, and who makes it.
@@ -127,7 +127,8 @@ class _OrderWriter:
         if health.rul is None:
             return "it will be near the end of a usual life"
 
-        interval = f"{rough(health.low or 0)} to {rough(health.high or 0)}"
+        low, high = health.low or 0, health.high or 0
+        interval = f"{rough(low)} to {rough(high)}{' or more' if high >= self.cap else ''}"
         reason = f"about {self.clock.duration(health.rul)} left ({interval})"
         risk = float(np.interp(job.period, self.times, self.failure_cdf[job.asset]))
         if risk > 0.5:
