@@ -24,10 +24,15 @@ from maintlog.rul.data.lives import stratified_folds
 sys.path.append(str(DATA.parent / "tools"))
 known = importlib.import_module("known_fleets")
 DISKS, SITES = DATA / "disks" / "device_failure.csv", DATA / "fleet" / "sites.csv"
+FOLDS = 5
+DISK_HORIZON = 30  # Days.
+TREND_ROWS = 7  # Over which the trees' features take means and changes.
 
 
-def made(kind, seed, scratch):
-    known.make(lambda rng: known.kinds(rng)[kind], folder := Path(scratch, f"{kind}-{seed}"), seed)
+def make_fleet(kind, seed, scratch):
+    """Writes a simulated fleet of that kind, and returns its folder."""
+    folder = Path(scratch, f"{kind}-{seed}")
+    known.make(lambda rng: known.kinds(rng)[kind], folder, seed)
     return folder
 
 
@@ -36,7 +41,7 @@ def due(args, scratch):
     for kind in args.kinds:
         scores, started = [], time.perf_counter()
         for seed in args.seeds:
-            folder = made(kind, seed, scratch)
+            folder = make_fleet(kind, seed, scratch)
             files = folder / "history.csv", folder / "future.csv"
             costs = {"pm_cost": known.PM, "cm_cost": known.CM}
             rows = fleet.due(*files, **costs, within=known.WITHIN, every_row=True).assets
@@ -52,61 +57,75 @@ def due(args, scratch):
         )
 
 
+def tree_features(lives):
+    """By row: the age, and each column's value, recent mean, recent change and whole change."""
+    values, rows, first = lives.values, np.arange(len(lives.age)), lives.starts[lives.life]
+    sums, window_start = np.cumsum(values, axis=0), np.maximum(rows - TREND_ROWS + 1, first)
+    window_sums = sums - sums[window_start] + values[window_start]
+    recent_mean = window_sums / (rows - window_start + 1)[:, None]
+    recent_change = values - values[np.maximum(rows - TREND_ROWS, first)]
+    return np.column_stack([lives.age, values, recent_mean, recent_change, values - values[first]])
+
+
 def disks(args, scratch):
     """The 30-day risk in five folds by device, beside scikit-learn's boosted trees."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.metrics import average_precision_score, roc_auc_score
 
     lives = rul.read_lives(DISKS)
-    rows, first = np.arange(len(lives.age)), lives.starts[lives.life]
-    week_ago, sums = np.maximum(rows - 7, first), np.cumsum(lives.values, axis=0)
-    start = np.maximum(rows - 6, first)
-    means = (sums - sums[start] + lives.values[start]) / (rows - start + 1)[:, None]
-    changes = (lives.values - lives.values[earlier] for earlier in (week_ago, first))
-    features = np.column_stack([lives.age, lives.values, means, *changes])
-    fails = lives.failed[lives.life] & (lives.remaining <= 30)
-    scored = (lives.remaining > 0) & (fails | (lives.remaining >= 30))
+    features = tree_features(lives)
+    fails = lives.failed[lives.life] & (lives.remaining <= DISK_HORIZON)
+    outcome_known = (lives.remaining > 0) & (fails | (lives.remaining >= DISK_HORIZON))
+    device = np.unique(lives.units, return_inverse=True)[1]
+    has_failed = np.bincount(device, lives.failed) > 0
     for seed in args.seeds:
-        ours = rul.validate(lives, 5, within=30, seed=seed)
-        device = np.unique(lives.units, return_inverse=True)[1]
-        has_failed = np.bincount(device, lives.failed) > 0
-        fold = stratified_folds(has_failed, 5, np.random.default_rng(seed))[device][lives.life]
-        risk = np.zeros(len(rows))
-        for own in fold == np.arange(5)[:, None]:
+        ours = rul.validate(lives, FOLDS, within=DISK_HORIZON, seed=seed)
+        fold = stratified_folds(has_failed, FOLDS, np.random.default_rng(seed))[device][lives.life]
+        risk = np.zeros(len(features))
+        for index in range(FOLDS):
+            test, training = fold == index, outcome_known & (fold != index)
             trees = HistGradientBoostingClassifier(
                 learning_rate=0.05, max_iter=60, max_depth=4, min_samples_leaf=50, random_state=0
             )
-            trees.fit(features[scored & ~own], fails[scored & ~own])
-            risk[own] = trees.predict_proba(features[own])[:, 1]
-        theirs = (
-            one(fails[scored], risk[scored]) for one in (average_precision_score, roc_auc_score)
-        )
+            trees.fit(features[training], fails[training])
+            risk[test] = trees.predict_proba(features[test])[:, 1]
+        scored = fails[outcome_known], risk[outcome_known]
         print(
             f"disks, seed {seed}: average precision and AUC {ours.average_precision:.3f} "
-            f"{ours.auc:.3f}; trees {next(theirs):.3f} {next(theirs):.3f}; age alone "
-            f"{ours.baseline.average_precision:.3f}; Brier skill {ours.brier_skill:.3f}",
+            f"{ours.auc:.3f}; trees {average_precision_score(*scored):.3f} "
+            f"{roc_auc_score(*scored):.3f}; age alone {ours.baseline.average_precision:.3f}; "
+            f"Brier skill {ours.brier_skill:.3f}",
             flush=True,
         )
+
+
+def weibull_risks(table, within):
+    """By proportional hazards, fitted with censoring and left truncation."""
+    end, event, entry, *attributes = table.to_numpy().T
+    standardised = [(column - column.mean()) / column.std() for column in attributes]
+    design = np.column_stack([np.ones(len(end)), *standardised])
+    typical_age = 80  # It only conditions the search.
+
+    def cumulative_hazard(age, parameters):
+        log_shape, coefficients = parameters[0], parameters[1:]
+        return (age / typical_age) ** np.exp(log_shape) * np.exp(design @ coefficients)
+
+    def negative_log_likelihood(parameters):
+        at_end = cumulative_hazard(end, parameters)
+        log_hazard = np.log(at_end) + parameters[0]  # Less a constant.
+        return np.mean(at_end - cumulative_hazard(entry, parameters) - event * log_hazard)
+
+    best = optimize.minimize(negative_log_likelihood, np.zeros(1 + design.shape[1]), tol=1e-9).x
+    return -np.expm1(cumulative_hazard(end, best) - cumulative_hazard(end + within, best))
 
 
 def lifetimes(args, scratch):
     """Ten-year risks of the units still in service, over those of a plain Weibull regression."""
     for file in sorted((DATA / "lifetimes").glob("*.csv")):
-        end, event, entry, *attributes = pl.read_csv(file).to_numpy().T
-        scores = np.column_stack([event * 0 + 1, *((x - x.mean()) / x.std() for x in attributes)])
-
-        def hazard(age, parameters, scores=scores):
-            return (age / 80) ** np.exp(parameters[0]) * np.exp(scores @ parameters[1:])
-
-        def loss(parameters, end=end, event=event, entry=entry):
-            at_end = hazard(end, parameters)
-            log_hazard = np.log(at_end) + parameters[0]
-            return np.mean(at_end - hazard(entry, parameters) - event * log_hazard)
-
-        best = optimize.minimize(loss, np.zeros(1 + scores.shape[1]), tol=1e-9).x
-        theirs = -np.expm1(hazard(end, best) - hazard(end + 10, best))
+        table = pl.read_csv(file)
         ours = np.array([one.risk for one in rul.predict(file, rul.fit(file), within=10)])
-        ratios = (ours / theirs)[event == 0]
+        in_service = table["event"].to_numpy() == 0
+        ratios = (ours / weibull_risks(table, within=10))[in_service]
         print(f"{file.stem}: from {ratios.min():.3f} to {ratios.max():.3f}", flush=True)
 
 
@@ -120,8 +139,9 @@ def equal(args, scratch):
         columns = {"unit": unit, "cycle": age, "failed": age == lengths[unit]}
         columns |= {f"s{k}": fade**k + random.normal(0, 0.02, len(age)) for k in (1, 2, 3)}
         found = rul.validate(columns, 7)
-        others = (lengths.sum() - lengths) / 13
-        plain = np.sqrt(np.mean((np.maximum(others[unit] - age, 0) - lengths[unit] + age) ** 2))
+        mean_of_others = (lengths.sum() - lengths) / (len(lengths) - 1)
+        errors = np.maximum(mean_of_others[unit] - age, 0) - (lengths[unit] - age)
+        plain = np.sqrt(np.mean(errors**2))
         print(
             f"equal lives, seed {seed}: RMSE {found.rmse:.1f}; Weibull {found.baseline.rmse:.1f}; "
             f"mean life less age {plain:.1f}",
@@ -135,14 +155,15 @@ def backtest(args, scratch):
     def show(name, history, life):
         found = fleet.backtest(history, SITES, speed=15, engineers=[1, 2])
         text = ""
-        for planner, reactive, *rules in (found.results[:4], found.results[5:9]):
+        for size in (1, 2):
+            planner, reactive, *rules, _ = (one for one in found.results if one.engineers == size)
             best = min([reactive, *rules], key=lambda one: one.cost)
-            text += f"  crew of {planner.engineers}: {planner.cost / best.cost:.3f} ({best.policy})"
-        rate = reactive.failures / (24 * reactive.availability)
+            text += f"  crew of {size}: {planner.cost / best.cost:.3f} ({best.policy})"
+        rate = reactive.failures / (len(pl.read_csv(SITES)) * reactive.availability)
         print(f"{name:14}{text}  failures {rate * life:.2f}", flush=True)
 
     for kind in args.kinds:
-        folder = made(kind, args.seeds[0], scratch)
+        folder = make_fleet(kind, args.seeds[0], scratch)
         units = np.load(folder / "truth.npz")["unit"]
         show(kind, folder / "history.csv", len(units) / (units.max() + 1))
     lives = rul.read_lives(DISKS)
