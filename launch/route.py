@@ -130,7 +130,7 @@ def solve(args: argparse.Namespace) -> None:
     """Find near-optimal routes for the stops in each file. Ctrl-C gives the best so far."""
     from maintlog.routing.formats.output import check_output
     from maintlog.routing.plots import check_drawable
-    from maintlog.routing.problem.definition import make_problem
+    from maintlog.routing.problem.building import make_problem
 
     routing = maintlog.routing
     options.protect(args, *args.files)

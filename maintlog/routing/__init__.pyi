@@ -13,6 +13,7 @@ from .pointer.config import RoutingConfig as RoutingConfig
 from .pointer.network import PointerNetwork as PointerNetwork
 from .policies import load_policy as load_policy
 from .policies import restore as restore
+from .problem.crews import Crews as Crews
 from .problem.solution import Solution as Solution
 from .problem.stops import Stops as Stops
 from .reproduce import reproduce_table as reproduce_table

@@ -10,9 +10,9 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.io.files import PathLike
 from maintlog.routing.formats.stop_sources import gather_stops
-from maintlog.routing.problem.definition import Fleet, make_problem
+from maintlog.routing.problem.building import Fleet, make_problem
 from maintlog.routing.problem.stops import Stops
-from maintlog.routing.solver.batches import search_all
+from maintlog.routing.solver.batches import RULES, search_all
 
 Given: TypeAlias = Stops | np.ndarray | PathLike
 
@@ -67,6 +67,9 @@ def solve(
     found, is_batch = gather_stops(stops, {"demand": demand, "service": service}, matrix, lat_lon)
     problems = [make_problem(one, **fleet) for one in found]
     if policy is None:
+        for problem in problems:
+            if lacking := sorted(problem.rules() - RULES):
+                raise InputError(f"{problem.stops.origin}: not supported: {', '.join(lacking)}")
         solutions = search_all(problems, seconds, iterations, seed, on_progress)
     else:
         from maintlog.routing.two_opt.improving import improve  # It imports Flax, which is slow.
@@ -76,10 +79,10 @@ def solve(
             progress = part_of(on_progress, index, len(problems))
             solutions.append(improve(problem, policy, steps, chains, seed, progress))
     for solution in solutions:
-        if violation := solution.problem.violation(solution.visits):
+        if violations := solution.violations():
             raise InputError(
                 f"{solution.problem.stops.origin}: no plan within the limits was found, so they "
-                f"are probably impossible: the search ended with {violation}. Allow more vehicles, "
+                f"are probably impossible: in the last one {violations[0]}. Allow more vehicles, "
                 "a longer shift or more seconds"
             )
     return solutions if is_batch else solutions[0]

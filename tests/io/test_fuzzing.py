@@ -18,7 +18,7 @@ from maintlog.fleet.inputs.crews import load_crew
 from maintlog.fleet.inputs.sites import load_sites
 from maintlog.io.config import as_dict
 from maintlog.railway.pomdp.costs import load_costs
-from maintlog.routing.problem.definition import make_problem
+from maintlog.routing.problem.building import make_problem
 from maintlog.rul.data.events import read_events
 from maintlog.rul.evaluation import _read_truth
 

@@ -43,8 +43,8 @@ def test_tsplib_is_read_in_its_many_forms_and_rounds_halves_up(tmp_path, text):
     [
         ("EUC_2D", "XRAY1", "EDGE_WEIGHT_TYPE XRAY1 is not supported"),
         (": TSP", ": CVRP", "DEMAND_SECTION is missing"),
-        ("EOF", "DEPOT_SECTION\n1\n2\n-1", "2 depots"),
-        ("EOF", "TIME_WINDOW_SECTION\n1 0 9", "TIME_WINDOW_SECTION is not supported"),
+        ("EOF", "DEPOT_SECTION\n1\n7\n-1", "DEPOT_SECTION: 7 is not a node"),
+        ("EOF", "TIME_WINDOW_SECTION\n1 0 9", "TIME_WINDOW_SECTION has 1 nodes"),
         ("EOF", "FIXED_EDGES_SECTION\n1 2\n-1", "FIXED_EDGES_SECTION is not supported"),
         ("4 2.5 0\n", "", "DIMENSION is 4, but .* 3 nodes"),
         ("4 2.5 0", "4 2.5", "line 9: .* node 4 needs 2 numbers"),

@@ -12,7 +12,7 @@ from maintlog.io.files import PathLike, write_text
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.routing.problem.definition import Problem
 from maintlog.routing.problem.metrics import GEOGRAPHIC
-from maintlog.routing.problem.solution import LOAD_DECIMALS, Solution
+from maintlog.routing.problem.solution import DECIMALS, Solution
 from maintlog.routing.problem.stops import Stops
 
 _ROUTE_PROPERTIES = {  # GeoJSON's names for the columns of a route's last row.
@@ -110,7 +110,7 @@ def _running_totals(
         columns["arrival"] = legs.cumsum() / problem.speed + earlier_service
     if problem.stops.demand is not None:
         demand = problem.demand[np.append(ring, ring[0])]
-        columns["load"] = demand.cumsum().round(LOAD_DECIMALS)
+        columns["load"] = demand.cumsum().round(DECIMALS)
     return columns
 
 

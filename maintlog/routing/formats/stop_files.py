@@ -1,12 +1,14 @@
 """Reads stops from any supported file."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io.files import PathLike
+from maintlog.io.files import PathLike, read_text
 from maintlog.io.spreadsheets.tables import Table, named, read_square, read_table
+from maintlog.routing.formats.solomon import is_solomon, read_solomon
 from maintlog.routing.formats.tsplib import read_tsplib
 from maintlog.routing.problem.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
 from maintlog.routing.problem.stops import MAX_MATRIX_STOPS, MAX_STOPS, Stops
@@ -25,7 +27,7 @@ _COLUMNS = {
 }
 
 
-def read_stops(path: PathLike, matrix: bool = False) -> Stops:
+def read_stops(path: PathLike, matrix: bool = False, *, rounding: str | None = None) -> Stops:
     """Reads the places to visit, with the demands, depot and limits that the file gives.
 
     Args:
@@ -33,6 +35,7 @@ def read_stops(path: PathLike, matrix: bool = False) -> Stops:
             a row for each stop and the columns `x` and `y`, or `lat` and `lon`.
         matrix: Whether the table is instead a square of distances from row to column, with ids
             along both edges. One triangle is enough.
+        rounding: Of distances: `whole`, `dimacs` (cut to 0.1), `thousandths` or `exact`.
 
     Returns:
         The stops, in the file's order and units.
@@ -40,8 +43,15 @@ def read_stops(path: PathLike, matrix: bool = False) -> Stops:
     Raises:
         InputError: If the file cannot be read, or asks for what the solver cannot honour.
     """
-    if Path(path).suffix.lower() in (".tsp", ".atsp", ".vrp"):
+    return dataclasses.replace(_read_any(path, matrix), rounding=rounding)
+
+
+def _read_any(path: PathLike, matrix: bool) -> Stops:
+    suffix = Path(path).suffix.lower()
+    if suffix in (".tsp", ".atsp", ".vrp"):
         return read_tsplib(path)
+    if suffix == ".txt" and is_solomon(text := read_text(path, 200)):
+        return read_solomon(path, text)
     return _read_matrix(path) if matrix else _read_list(path)
 
 

@@ -1,53 +1,77 @@
 """Reads TSPLIB and VRPLIB files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, read_text
+from maintlog.routing.problem.crews import ANYWHERE, Crews
 from maintlog.routing.problem.metrics import MATRIX, METRICS
 from maintlog.routing.problem.stops import MAX_MATRIX_STOPS, MAX_STOPS, Stops
 
-_SECTIONS = ("NODE_COORD", "DISPLAY_DATA", "EDGE_WEIGHT", "DEMAND", "DEPOT", "SERVICE_TIME")
+_NODE_SECTIONS = (
+    *("NODE_COORD", "DISPLAY_DATA", "EDGE_WEIGHT", "DEMAND", "DEPOT", "SERVICE_TIME"),
+    *("TIME_WINDOW", "PRIZE"),
+)
 _LIMITS = {
     "CAPACITY": "capacity",
     "VEHICLES": "vehicles",
     "SALESMEN": "salesmen",
-    "DISTANCE": "shift",
-    "VEHICLES_MAX_DISTANCE": "shift",
+    "DISTANCE": "shift",  # The classic sets count service times toward it.
+    "VEHICLES_MAX_DURATION": "shift",
+    "VEHICLES_MAX_DISTANCE": "max_distance",
 }
+_VEHICLE_TERMS = {
+    "CAPACITY": "capacity",
+    "VEHICLES_MAX_DURATION": "max_duration",
+    "VEHICLES_MAX_DISTANCE": "max_distance",
+    "VEHICLES_FIXED_COST": "fixed_cost",
+    "VEHICLES_UNIT_DISTANCE_COST": "distance_cost",
+}
+"""Each is one number for all vehicles or, as a section, one for each."""
+_VEHICLE_DEPOTS = "VEHICLES_DEPOT_SECTION"
+_ALLOWED_CLIENTS = "VEHICLES_ALLOWED_CLIENTS_SECTION"
+_CREW_KEYS = (
+    *(_VEHICLE_DEPOTS, _ALLOWED_CLIENTS, "VEHICLES_FIXED_COST", "VEHICLES_UNIT_DISTANCE_COST"),
+    *(f"{name}_SECTION" for name in _VEHICLE_TERMS),
+)
+"""With any of these, vehicles are more than a number of like ones."""
 _KEYS = (
     *("NAME", "COMMENT", "TYPE", "DIMENSION", "EDGE_WEIGHT_TYPE", "EDGE_WEIGHT_FORMAT"),
-    *("NODE_COORD_TYPE", "DISPLAY_DATA_TYPE", "SERVICE_TIME", "BEST_KNOWN", *_LIMITS),
-    *(f"{name}_SECTION" for name in _SECTIONS),
+    *("NODE_COORD_TYPE", "DISPLAY_DATA_TYPE", "SERVICE_TIME", "BEST_KNOWN", *_LIMITS, *_CREW_KEYS),
+    *(f"{name}_SECTION" for name in _NODE_SECTIONS),
 )
 _KEYWORD = re.compile(r"^[ \t]*([A-Za-z][A-Za-z_0-9]*)[ \t]*:?(.*)$", re.MULTILINE)
-_TYPES = ("TSP", "ATSP", "CVRP", "ACVRP", "DCVRP", "MTSP")
+_TYPES = re.compile(r"[AM]?TSP(TW)?|(A|D|C|MD|HF|SD|PC)*VRP(TW)?|OVRP")
 _MAX_MEGABYTES = 400
 
 
 def read_tsplib(path: PathLike) -> Stops:
-    """Anything that the solver could not honour, such as time windows, is refused by name."""
+    """Anything that the solver could not honour, such as fixed edges, is refused by name."""
     file = _File(path)
     kind = file.word("TYPE") or "TSP"
-    if kind not in _TYPES:
+    if not _TYPES.fullmatch(kind):
         raise file.refuse(f"TYPE {kind} is not supported")
     metric = file.word("EDGE_WEIGHT_TYPE")
     if metric not in (*METRICS, MATRIX):
         raise file.refuse(f"EDGE_WEIGHT_TYPE {metric or 'is missing, or'} is not supported")
     count = _dimension(file, MAX_MATRIX_STOPS if metric == MATRIX else MAX_STOPS)
     ids, coords = _nodes(file, metric, count)
-    depot = _depot(file, ids)
-    service = _column(file, "SERVICE_TIME_SECTION", ids)
-    demand = _column(file, "DEMAND_SECTION", ids)
+    depots = _depots(file, ids)
+    (service,) = _columns(file, "SERVICE_TIME_SECTION", ids)
+    (demand,) = _columns(file, "DEMAND_SECTION", ids)
+    (prize,) = _columns(file, "PRIZE_SECTION", ids)
     if "SERVICE_TIME" in file.parts and service is None:
-        service = file.number("SERVICE_TIME") * (np.arange(count) != depot)
-    if kind.endswith("VRP") and demand is None:
+        service = file.number("SERVICE_TIME") * ~np.isin(np.arange(count), depots)
+    if "CVRP" in kind and not kind.startswith("PC") and demand is None:
         raise file.refuse("DEMAND_SECTION is missing")
-    limits = {name: file.number(key) for key, name in _LIMITS.items() if key in file.parts}
+    earliest, latest = _columns(file, "TIME_WINDOW_SECTION", ids, 2)
+    limits = _limits(file)
+    crews = _crews(file, ids, depots, limits, is_open=kind == "OVRP")
     return Stops(
         name=file.text("NAME").strip().partition("\n")[0] or Path(path).stem,
         origin=str(path),
@@ -57,8 +81,14 @@ def read_tsplib(path: PathLike) -> Stops:
         matrix=_matrix(file, count) if metric == MATRIX else None,
         demand=demand,
         service=service,
-        depot=depot,
-        limits=limits | {"speed": 1.0},
+        depot=depots if len(depots) > 1 else next(iter(depots), None),
+        limits=({} if crews else limits) | {"speed": 1.0},
+        earliest=earliest,
+        latest=latest,
+        # As in PyVRP's dialect, a customer without a prize must be served.
+        prize=None if prize is None else np.where(prize == 0, np.inf, prize),
+        crews=crews,
+        allowed=_allowed(file, ids, len(crews)) if crews else None,
     )
 
 
@@ -112,25 +142,26 @@ class _File:
                 raise self.refuse(f"line {line}: {name}: {error}") from None
         return np.concatenate(numbers)
 
-    def rows(self, name: str, count: int, width: int) -> dict[int, list[float]]:
-        """A section with a line for each node."""
+    def rows(self, name: str, count: int, width: int | None) -> dict[int, list[float]]:
+        """A section with a line for each node or vehicle, of `width` numbers or of any number."""
+        what, total = ("vehicle", "VEHICLES") if name in _CREW_KEYS else ("node", "DIMENSION")
         rows: dict[int, list[float]] = {}
         for line, (first, *rest) in self._lines(name):
             try:
                 node = int(first)
                 values = list(map(float, rest))
             except ValueError:
-                values = []
-            if len(values) != width:
+                values = None
+            if values is None or width not in (None, len(values)):
                 raise self.refuse(
-                    f"line {line}: {name}: node {first} needs {width} "
-                    f"number{'s' * (width > 1)}, not {' '.join(rest)!r}"
+                    f"line {line}: {name}: {what} {first} needs {width or 'only'} "
+                    f"number{'s' * (width != 1)}, not {' '.join(rest)!r}"
                 )
             if node in rows:
-                raise self.refuse(f"line {line}: node {node} is listed twice")
+                raise self.refuse(f"line {line}: {what} {node} is listed twice")
             rows[node] = values
         if len(rows) != count:
-            raise self.refuse(f"DIMENSION is {count}, but {name} has {len(rows)} nodes")
+            raise self.refuse(f"{total} is {count}, but {name} has {len(rows)} {what}s")
         return rows
 
     def _lines(self, name: str) -> Iterator[tuple[int, list[str]]]:
@@ -160,24 +191,80 @@ def _nodes(file: _File, metric: str, count: int) -> tuple[list[int], np.ndarray 
     return ids, np.array([rows[node] for node in ids])
 
 
-def _depot(file: _File, ids: list[int]) -> int | None:
+def _depots(file: _File, ids: list[int]) -> tuple[int, ...]:
     if "DEPOT_SECTION" not in file.parts:
-        return None
-    depots = [node for node in file.flat("DEPOT_SECTION") if node >= 0]  # It ends with -1.
-    if len(depots) > 1:
-        raise file.refuse(f"DEPOT_SECTION has {len(depots)} depots; only one is supported")
-    if depots and depots[0] not in ids:
-        raise file.refuse(f"the depot {depots[0]:g} is not a node")
-    return ids.index(depots[0]) if depots else None
+        return ()
+    nodes = file.flat("DEPOT_SECTION")
+    return tuple(_positions(file, "DEPOT_SECTION", nodes[nodes >= 0], ids))  # It ends with -1.
 
 
-def _column(file: _File, section: str, ids: list[int]) -> np.ndarray | None:
+def _positions(file: _File, section: str, nodes: Any, ids: list[int]) -> list[int]:
+    if not (is_known := np.isin(nodes, ids)).all():
+        raise file.refuse(f"{section}: {nodes[is_known.argmin()]:g} is not a node")
+    return np.searchsorted(ids, nodes).tolist()
+
+
+def _columns(file: _File, section: str, ids: Sequence[int], width: int = 1) -> list[Any]:
+    """A section's columns in the order of `ids`, or a None for each if it is absent."""
     if section not in file.parts:
+        return [None] * width
+    return list(np.array(_ordered_rows(file, section, ids, width)).T)
+
+
+def _ordered_rows(
+    file: _File, section: str, ids: Sequence[int], width: int | None
+) -> list[list[float]]:
+    rows = file.rows(section, len(ids), width)
+    if absent := [number for number in ids if number not in rows]:
+        raise file.refuse(f"{section} has no line for {absent[0]}")
+    return [rows[number] for number in ids]
+
+
+def _limits(file: _File) -> dict[str, float]:
+    """Where two keywords limit the same thing, both hold."""
+    limits: dict[str, float] = {}
+    for key, name in _LIMITS.items():
+        if key in file.parts:
+            limits[name] = min(file.number(key), limits.get(name, np.inf))
+    return limits
+
+
+def _crews(
+    file: _File, ids: list[int], depots: tuple[int, ...], limits: dict[str, float], is_open: bool
+) -> Crews | None:
+    """The vehicles one by one, unless a number of like ones says it all."""
+    if not is_open and file.parts.keys().isdisjoint(_CREW_KEYS):
         return None
-    rows = file.rows(section, len(ids), 1)
-    if absent := [node for node in ids if node not in rows]:
-        raise file.refuse(f"{section} has no node {absent[0]}")
-    return np.array([rows[node][0] for node in ids])
+    count = float(limits.get("vehicles", max(len(ids) - 1, 1)))
+    if not count.is_integer() or not 1 <= count <= MAX_STOPS:
+        raise file.refuse(f"VEHICLES is {count:,g}; the limit is {MAX_STOPS:,}")
+    numbers = range(1, int(count) + 1)
+    terms: dict[str, Any] = {}
+    for key, name in _VEHICLE_TERMS.items():
+        if f"{key}_SECTION" in file.parts:
+            (terms[name],) = _columns(file, f"{key}_SECTION", numbers)
+        elif key in file.parts:
+            terms[name] = file.number(key)
+    shift = limits.get("shift", np.inf)
+    terms["max_duration"] = np.minimum(terms.get("max_duration", np.inf), shift)
+    start: Any = np.resize(depots or (0,), len(numbers))
+    if _VEHICLE_DEPOTS in file.parts:
+        (homes,) = _columns(file, _VEHICLE_DEPOTS, numbers)
+        start = _positions(file, _VEHICLE_DEPOTS, homes, ids)
+    try:
+        return Crews(numbers, start, ANYWHERE if is_open else start, **terms)
+    except InputError as error:
+        raise file.refuse(str(error)) from None
+
+
+def _allowed(file: _File, ids: list[int], vehicles: int) -> np.ndarray | None:
+    if _ALLOWED_CLIENTS not in file.parts:
+        return None
+    allowed = np.zeros((len(ids), vehicles), bool)
+    rows = _ordered_rows(file, _ALLOWED_CLIENTS, range(1, vehicles + 1), None)
+    for vehicle, clients in enumerate(rows):
+        allowed[_positions(file, _ALLOWED_CLIENTS, clients, ids), vehicle] = True
+    return allowed
 
 
 def _matrix(file: _File, count: int) -> np.ndarray:

@@ -9,9 +9,13 @@ import numpy as np
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.routing.problem.definition import Problem
 from maintlog.routing.problem.metrics import MATRIX
+from maintlog.routing.problem.rules import Rule
 from maintlog.routing.problem.solution import Solution
 from maintlog.routing.solver.annealing import Effort, anneal, cores
 from maintlog.routing.solver.jobs import make_job
+
+RULES: frozenset[Rule] = frozenset()
+"""Those that the search honours. A problem with any other is refused."""
 
 # The default time: a second for so many stops, within bounds.
 _TOUR_STOPS_PER_SECOND = 200

@@ -32,7 +32,7 @@ def improve(
     check_range("chains", chains, 1, _MAX_CHAINS)
     if steps is None:
         steps = max(_MIN_DEFAULT_STEPS, _DEFAULT_STEPS_PER_STOP * len(problem.stops))
-    depot_first = problem.ring(problem.customers())
+    depot_first = np.append(problem.depot, problem.customers())
     dataset = _as_dataset(problem, depot_first, chains)
     policy = load_policy(policy, dataset.kind, env=TwoOpt())
     solutions = [
@@ -45,6 +45,11 @@ def improve(
 def _as_dataset(problem: Problem, order: np.ndarray, copies: int) -> Dataset:
     """A set that holds the problem `copies` times, with its stops in that `order`."""
     stops = problem.stops
+    if rules := sorted(problem.rules()):
+        raise InputError(
+            f"{stops.origin}: a 2-opt policy knows nothing of {', '.join(rules)}; "
+            "leave out --policy to use the search"
+        )
     points = None if stops.coords is None else metrics.embed(stops.metric, stops.coords)
     if points is None or not _is_tsp_mtsp_or_cvrp(problem):
         raise InputError(
