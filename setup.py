@@ -21,7 +21,7 @@ setup(
     install_requires=[
         "absl-py>=2.3",
         "annotated-types>=0.7",
-        "charset-normalizer>=3.4",
+        "beautifulsoup4>=4.13",
         "chex>=0.1.92",
         "filelock>=3.16",
         "flax>=0.12.8",

@@ -176,10 +176,17 @@ def _logistics_flags(parser: argparse.ArgumentParser) -> None:
     _history_flag(parser)
     parser.add_argument("--sites", required=True, metavar="FILE", help="assets, places and costs")
     parser.add_argument(
-        "--speed", type=float, metavar="V", help="distance per period; default: any in one"
+        "--speed",
+        type=options.amount,
+        metavar="V",
+        help="distance per period, or as 50km/h; default: any in one",
     )
     parser.add_argument(
-        "--travel-cost", type=float, default=0.0, metavar="C", help="per period; default: 0"
+        "--travel-cost",
+        type=options.amount,
+        default=0.0,
+        metavar="C",
+        help="per period; default: 0",
     )
     parser.add_argument(
         "--policy",

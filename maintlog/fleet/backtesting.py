@@ -9,7 +9,13 @@ from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
 from maintlog.fleet.inputs.history import check_history, replayable_mean_life, split_period
-from maintlog.fleet.inputs.sites import load_sites, planning_policy, speed_notes, staffed
+from maintlog.fleet.inputs.sites import (
+    load_sites,
+    period_length,
+    planning_policy,
+    speed_notes,
+    staffed,
+)
 from maintlog.fleet.validation.folds import cross_fit
 from maintlog.fleet.validation.results import (
     Imputation,
@@ -21,6 +27,7 @@ from maintlog.fleet.validation.results import (
 from maintlog.fleet.validation.simulator import BacktestSimulator
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.io.spreadsheets.units import Amount
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,9 +60,9 @@ def backtest(
     sites: Source,
     layout: rul.Layout | None = None,
     *,
-    speed: float | None = None,
+    speed: Amount | None = None,
     engineers: int | Sequence[int] = 1,
-    travel_cost: float = 0.0,
+    travel_cost: Amount = 0.0,
     policy: Policy | PathLike = "scheduler",
     cap: float | None = None,
     samples: int | None = None,
@@ -87,9 +94,9 @@ def backtest(
     """
     check_seed(seed)
     asked_sizes, all_sizes = _crew_sizes(engineers)
-    network = load_sites(sites, speed, travel_cost)
     layout, period = split_period(layout)
     lives = rul.read_lives(history, layout)
+    network = load_sites(sites, speed, travel_cost, period_length(lives.schema, period))
     data_notes = [*lives.notes, *check_history(lives, period)]
     mean_life = replayable_mean_life(lives, period)
     planning_policy(policy, staffed(network, asked_sizes[0], mean_life))  # Refuses before training.

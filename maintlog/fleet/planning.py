@@ -16,7 +16,13 @@ from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import load_crew
 from maintlog.fleet.inputs.history import check_history, replayable_mean_life, split_period
-from maintlog.fleet.inputs.sites import load_sites, planning_policy, speed_notes, staffed
+from maintlog.fleet.inputs.sites import (
+    load_sites,
+    period_length,
+    planning_policy,
+    speed_notes,
+    staffed,
+)
 from maintlog.fleet.inputs.situation import assess, match_readings
 from maintlog.fleet.orders.fitted import FittedFolder
 from maintlog.fleet.orders.issuing import make_orders
@@ -28,6 +34,7 @@ from maintlog.io.files import PathLike, protect, write_text
 from maintlog.io.runs.lock import lock_folder
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.io.spreadsheets.units import Amount
 
 _LOOK_AHEAD_LIVES = 0.25  # By default. Further on, too much will have changed for orders to hold.
 _LEAST_LOOK_AHEAD = 10
@@ -41,13 +48,13 @@ def plan(
     out: PathLike,
     layout: rul.Layout | None = None,
     *,
-    speed: float | None = None,
+    speed: Amount | None = None,
     engineers: int = 1,
     crews: Source | None = None,
     status: Source | None = None,
     as_of: str | float | None = None,
     look_ahead: int | None = None,
-    travel_cost: float = 0.0,
+    travel_cost: Amount = 0.0,
     model: rul.Model | PathLike | None = None,
     policy: Policy | PathLike = "scheduler",
     cap: float | None = None,
@@ -90,12 +97,12 @@ def plan(
     check_seed(seed)
     if look_ahead is not None:
         check_range("the look-ahead", look_ahead, 1, _MOST_LOOK_AHEAD)
-    network = load_sites(sites, speed, travel_cost)
     layout, period = split_period(layout)
     orders_file, report_file = Path(out, "orders.csv"), Path(out, "report.html")
     protect([orders_file, report_file], [history, readings, sites, crews, status, layout.events])
     given_model = None if model is None else rul.restore(model)
     past, current = _read_lives(history, readings, layout, as_of, given_model)
+    network = load_sites(sites, speed, travel_cost, period_length(past.schema, period))
     notes = [*_check_lives(past, current, network, period), *speed_notes(speed)]
     clock = Clock.of(current, as_of, period)
     crew = load_crew(crews, engineers, network, clock)

@@ -20,6 +20,7 @@ from maintlog.fleet.inputs.history import (
     periods_watched,
     split_period,
 )
+from maintlog.fleet.inputs.sites import period_length
 from maintlog.fleet.inputs.situation import match_readings
 from maintlog.fleet.validation.completion import complete_lives
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
@@ -166,7 +167,7 @@ def due(
     choose_horizon(within, 1)
     without_sensors = dataclasses.replace(past.schema, inputs=())
     in_service = rul.read_lives(readings, layout.in_service(), without_sensors)
-    site_of, costs = _read_costs(pm_cost, cm_cost, sites, in_service)
+    site_of, costs = _read_costs(pm_cost, cm_cost, sites, in_service, period)
     notes += match_readings(in_service, list(site_of))
 
     forecaster = given_model or rul.fit(
@@ -215,11 +216,16 @@ def due(
 
 
 def _read_costs(
-    pm_cost: float | None, cm_cost: float | None, sites: Source | None, in_service: rul.Lives
+    pm_cost: float | None,
+    cm_cost: float | None,
+    sites: Source | None,
+    in_service: rul.Lives,
+    period: float,
 ) -> tuple[dict[str, int], _SiteCosts]:
     """Each asset's index by its name, and the costs."""
     if sites is not None and pm_cost is None and cm_cost is None:
-        assets = read_assets(sites, wearing=False, visited=False)
+        length = period_length(in_service.schema, period)
+        assets = read_assets(sites, wearing=False, visited=False, period=length)
         names = [asset.name for asset in assets]
         rows = [[getattr(asset, field) for field in _SiteCosts._fields] for asset in assets]
     elif sites is None and pm_cost is not None and cm_cost is not None:

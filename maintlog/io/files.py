@@ -1,46 +1,60 @@
 """Reading and writing whole files. Every failure is an `InputError` that names the file."""
 
 import contextlib
+import gzip
 import math
 import os
 import unicodedata
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
-
-import charset_normalizer
 
 from maintlog.core.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _MEGABYTE = 10**6
-_BLOCK_BYTES = 2**20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BLOCK_BYTES = 2**23
 
 
-def read_bytes(path: PathLike, most_megabytes: int, most_rows: float = math.inf) -> bytes:
-    """The file's content. One over a limit is refused before it is held in memory.
+def read_bytes(path: PathLike, most_megabytes: int) -> bytes:
+    """The file's content. One over the limit is refused before it is held in memory."""
+    return b"".join(_blocks(path, most_megabytes, math.inf))
+
+
+def text_blocks(path: PathLike, most_megabytes: int, most_rows: float) -> Iterator[str]:
+    """The text of a file of any size, some megabytes of whole lines at a time.
 
     Rows are the lines after the first.
     """
-    most_bytes = most_megabytes * _MEGABYTE
+    blocks = _blocks(path, most_megabytes, most_rows)
+    for block in blocks:
+        # UTF-16, with its zero bytes, cannot be cut at the byte of a line end.
+        yield decode(block + b"".join(blocks) if b"\0" in block else block, path)
+
+
+def _blocks(path: PathLike, most_megabytes: int, most_rows: float) -> Iterator[bytes]:
+    """Each ends with a line. A `.gz` file is unpacked, and the limits hold for what it holds."""
+    bytes_left = most_megabytes * _MEGABYTE
     too_large = InputError(f"{path}: larger than the limit of {most_megabytes:,} MB")
     try:
         with open(path, "rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            if size > most_bytes:
+            size = os.fstat(file.fileno()).st_size  # That of a pipe is 0.
+            if size > bytes_left:
                 raise too_large
+            is_packed = str(path).lower().endswith(".gz")
             # A row takes at least a byte, so the rows of a small file need no counting.
-            if size > most_rows and _count_lines(file) - 1 > most_rows:
+            if size > most_rows and not is_packed and _count_lines(file) - 1 > most_rows:
                 raise InputError(f"{path}: more than the limit of {most_rows:,} rows")
-            # A pipe has a size of 0, and is read to just past the limit.
-            data = file.read(size or most_bytes + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    if len(data) > most_bytes:
-        raise too_large
-    return data
+            stream = gzip.GzipFile(fileobj=file) if is_packed else file
+            while block := stream.read(_BLOCK_BYTES) + stream.readline(bytes_left + 1):
+                bytes_left -= len(block)
+                if bytes_left < 0:
+                    raise too_large
+                yield block
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _count_lines(file: BinaryIO) -> int:
@@ -54,11 +68,14 @@ def _count_lines(file: BinaryIO) -> int:
 
 def decode(data: bytes, path: PathLike) -> str:
     """Normalised text from UTF-8, UTF-16 or Windows-1252. `path` is for the message."""
-    # The threshold lets through text that looks nothing like a language, as tables of numbers do.
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if match is None:
+    if data.isascii():
+        return data.decode()  # Most files are, and the import takes a tenth of a second.
+    from bs4 import UnicodeDammit
+
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None:
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
-    return normalise_text(str(match))
+    return normalise_text(text)
 
 
 def normalise_text(text: str) -> str:

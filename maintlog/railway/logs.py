@@ -11,6 +11,7 @@ from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import dates
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, read_table
+from maintlog.io.spreadsheets.zones import Zone
 from maintlog.railway.pomdp.belief import NO_ACTION, Seen
 from maintlog.railway.pomdp.problem import find_action
 
@@ -46,6 +47,7 @@ class Log:
         action: `[R]`, the index in `actions` of what was done after the measurement. It is -1 on a
             section's last row if nothing has been decided yet.
         dated: Whether the times are dates.
+        zone: The time zone that they state, in which they are shown.
     """
 
     actions: tuple[str, ...]
@@ -55,6 +57,7 @@ class Log:
     measurement: np.ndarray
     action: np.ndarray
     dated: bool = False
+    zone: Zone | None = None
 
     @property
     def section(self) -> np.ndarray:
@@ -118,7 +121,7 @@ class Log:
         Returns:
             An ISO date if the log is dated, and else a number.
         """
-        return dates.show(self.time[row]) if self.dated else float(self.time[row])
+        return dates.show(self.time[row], self.zone) if self.dated else float(self.time[row])
 
     def write(self, path: PathLike) -> None:
         """Saves the log as a table that `read_log` reads back.
@@ -163,7 +166,7 @@ def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
         return source
     table = read_table(source, _COLUMNS, list(_COLUMNS), MOST_ROWS, most_megabytes=_MOST_MEGABYTES)
     names, section = table.owners("section")
-    time, dated = table.times("time")
+    time, dated, zone = table.times("time")
     measurement = table.numbers("measurement", labels=names[section])[:, 0]
     order = np.lexsort((time, section))
     log = Log(
@@ -174,6 +177,7 @@ def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
         measurement=measurement[order],
         action=_read_actions(table, actions)[order],
         dated=dated,
+        zone=zone,
     )
     _check_rows(log, table, order)
     return log

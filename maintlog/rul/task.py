@@ -59,7 +59,7 @@ class Task:
             data=tuple(lives.digest() for lives in self.fleets),
             cap=self.cap,
             cap_chosen=self.cap_chosen,
-            schema=dataclasses.replace(self.source.schema, inputs=inputs),
+            schema=dataclasses.replace(self.source.schema, inputs=inputs, zone=None),
             estimator=as_dict(fitted),
             judges=dict(zip(fingerprints, out_of_fold.tolist(), strict=True)),
         )

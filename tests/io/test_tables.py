@@ -127,12 +127,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         ["04/03/2026", "25/03/2026 13:30"],
         ["3/4/26 12:00 AM", "3/25/26 1:30:00 pm"],
         ["04.03.2026 00:00", "25.03.2026 13:30"],
-        ["4 Mar 2026", "25 March 2026 08:00 -0530"],
+        ["4 Mar 2026 00:00 GMT", "25 March 2026 08:00 -0530"],
     ],
 )
 def test_dates_are_read_in_their_usual_forms(cells):
     expected = np.array(["2026-03-04", "2026-03-25T13:30"] * 2, "datetime64[s]").astype(float)
-    np.testing.assert_array_equal(dates.parse(pl.Series(cells * 2)), expected)
+    np.testing.assert_array_equal(dates.parse(pl.Series(cells * 2)).values, expected)
 
 
 @pytest.mark.parametrize(

@@ -104,7 +104,7 @@ def test_lives_joined_end_to_end_with_events_are_the_same_lives(fleet):
     ("text", "message"),
     [
         ("unit,cycle,s\na,1,1\na,1,2", "line 3: cycle 1 of unit 'a' is also on line 2"),
-        ("unit,cycle,s\na,1,1\na,2,2\na,3,oops", "line 4: s is not a number: 'oops'"),
+        ("unit,cycle,s\na,1,1\na,2,2\na,3,1..5", "line 4: s is not a number: '1..5'"),
         ("unit,date,s\na,03/04/2026,1\na,04/04/2026,1", "line 2: date is ambiguous"),
         ("unit,cycle,s,failed\na,1,1,1\na,2,2,0", "line 2: unit 'a' is marked as failed"),
         ("unit,cycle,s,failed\na,1,1,0\na,2,2,0", "no unit has failed"),

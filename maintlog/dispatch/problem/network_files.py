@@ -4,12 +4,16 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from maintlog.core.errors import InputError
 from maintlog.dispatch.problem.network import MOST_ASSETS, Asset, Network
 from maintlog.dispatch.problem.presets import PRESETS, preset
 from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
-from maintlog.io.spreadsheets.tables import Source, named, read_table
+from maintlog.io.spreadsheets import units
+from maintlog.io.spreadsheets.ids import ASSET_HEADINGS
+from maintlog.io.spreadsheets.tables import Source, Table, named, read_table
 
 _MOST_UNVISITED = 200_000  # Assets in a table for which no travel is planned.
 _NO_WEAR = "0 0"
@@ -25,9 +29,12 @@ _NUMBERS = (
     "lat",
     "lon",
 )
+_COSTS = ("pm_cost", "cm_cost", "downtime_cost")
+_TIMES = ("pm_time", "cm_time")
+_AXES = ("x", "y")
 _COLUMNS = {
     **named(*_NUMBERS, "advance"),
-    "asset": ("asset", "asset id", "id", "name", "unit"),
+    "asset": ("asset", "asset id", "id", "name", *ASSET_HEADINGS, "unit", "unit id", "engine"),
     "lat": ("lat", "latitude"),
     "lon": ("lon", "longitude", "lng", "long"),
 }
@@ -69,13 +76,18 @@ def load_network(source: Network | PathLike, **changes: Any) -> Network:
     return validate(Network, {**values, "start": start, **changes}, origin)
 
 
-def read_assets(source: Source, wearing: bool = True, visited: bool = True) -> list[Asset]:
+def read_assets(
+    source: Source, wearing: bool = True, visited: bool = True, period: str = "", length: str = ""
+) -> list[Asset]:
     """Reads a table of assets.
 
     Args:
         source: The table.
         wearing: If not, it has sites and costs alone, and its assets never leave state 0.
         visited: If not, no travel is planned: it may be far longer, and need not price downtime.
+        period: A period's length, such as `1d`, to which times and rates in headings are converted.
+            Where it is not known, they must agree.
+        length: The unit to which `x` and `y` are converted; by default that of `x`.
 
     Returns:
         An asset for each row.
@@ -87,18 +99,53 @@ def read_assets(source: Source, wearing: bool = True, visited: bool = True) -> l
         number_columns.remove("alert_state")
     if not visited:
         required.remove("downtime_cost")
-    table = read_table(source, _COLUMNS, required, MOST_ASSETS if visited else _MOST_UNVISITED)
+    most_rows = MOST_ASSETS if visited else _MOST_UNVISITED
+    measured = (*_COSTS, *_TIMES, *_AXES)
+    table = read_table(source, _COLUMNS, required, most_rows, measured=measured)
 
+    table.owners("asset")  # Refuses one asset in two spellings.
     names = table.ids("asset")
     chains = table.text("advance") if wearing else [_NO_WEAR] * len(names)
     present = [column for column in number_columns if column in table.columns]
-    numbers = table.numbers(*present, labels=names).tolist()
+    columns = dict(zip(present, table.numbers(*present, labels=names).T, strict=True))
+    numbers = np.column_stack(list(_converted(table, columns, period, length).values())).tolist()
     assets = []
     for name, chain, row, line in zip(names, chains, numbers, table.lines, strict=True):
         fields = {"name": name, "advance": _chances(chain), "downtime_cost": 0.0}
         fields.update(zip(present, row, strict=True))
         assets.append(validate(Asset, fields, f"{table.path}: line {line}"))
     return assets
+
+
+def _converted(
+    table: Table, columns: dict[str, np.ndarray], period: str, length: str
+) -> dict[str, np.ndarray]:
+    """In single units of one currency, in whole periods, and in one unit of length."""
+    stated = {name: units.terms(table.unit(name)) or {} for name in columns}
+    currencies = [terms["money"].currency for terms in stated.values() if "money" in terms]
+    currency = currencies[0].upper() if currencies else ""
+    timed = {name: terms["time"].size for name, terms in stated.items() if "time" in terms}
+    if timed and not period:
+        headings = " and ".join(map(table.heading, timed))
+        if len(set(timed.values())) > 1:
+            raise InputError(
+                f"{table.path}: {headings} are in different units of time, and the length of a "
+                "period is not known; give them all in periods"
+            )
+        period = units.show_seconds(max(timed.values()))
+        table.note(f"a period is taken to be {period}, as in {headings}")
+    length = length or next((table.unit(name) for name in _AXES if stated.get(name)), "")
+    targets = {"pm_cost": currency, "cm_cost": currency, "downtime_cost": f"{currency}/{period}"}
+    targets |= dict.fromkeys(_TIMES, period) | dict.fromkeys(_AXES, length)
+
+    converted = dict(columns)
+    for name in (name for name in targets if stated.get(name)):
+        factor = table.conversion(name, targets[name].removesuffix("/"))
+        converted[name] = columns[name] * factor
+        if name in _TIMES and factor != 1 and (converted[name].round(9) % 1).any():
+            table.note(f"{table.heading(name)} is rounded up to whole periods")
+            converted[name] = np.ceil(converted[name].round(9))
+    return converted
 
 
 def _starts(start: Any, engineers: int | None) -> Any:

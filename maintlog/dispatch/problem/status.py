@@ -9,6 +9,7 @@ from maintlog.core.errors import InputError, listing
 from maintlog.dispatch.problem.network import MOST_ASSETS, Network
 from maintlog.dispatch.wear.degradation import ALERT, HEALTHY, STATUSES
 from maintlog.io.files import PathLike
+from maintlog.io.spreadsheets.ids import ASSET_HEADINGS
 from maintlog.io.spreadsheets.tables import Source, read_table
 
 Status: TypeAlias = Mapping[str, tuple[str, int]]
@@ -17,7 +18,7 @@ Status: TypeAlias = Mapping[str, tuple[str, int]]
 _MOST_PERIODS = 10**9
 _MOST_LISTED = 6  # Names in one message.
 _COLUMNS = {
-    "asset": ("asset", "id", "name"),
+    "asset": ("asset", "id", "name", *ASSET_HEADINGS, "unit"),
     "status": ("status", "state"),
     "periods": ("periods", "age"),
 }
@@ -25,7 +26,7 @@ _COLUMNS = {
 
 def read_status(path: Source, network: Network) -> Status:
     """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
-    table = read_table(path, _COLUMNS, ("asset", "status"), MOST_ASSETS)
+    table = read_table(path, _COLUMNS, ("asset", "status"), MOST_ASSETS, may_be_empty=True)
     names = table.ids("asset")
     ages = np.full(len(names), np.nan)
     if "periods" in table.columns:

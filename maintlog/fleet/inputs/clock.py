@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.io.spreadsheets import dates
+from maintlog.io.spreadsheets.zones import Zone
 from maintlog.rul import Lives
 
 STALE_GAPS = 3
@@ -31,6 +32,7 @@ class Clock(NamedTuple):
         unit: The length of the model's time unit, on this clock.
         period: That of a period, in time units.
         unit_name: The time unit's name, in the plural.
+        zone: That of the readings, in which dates are read and shown.
     """
 
     now: float | None
@@ -38,13 +40,14 @@ class Clock(NamedTuple):
     unit: float
     period: float
     unit_name: str
+    zone: Zone | None = None
 
     @staticmethod
     def of(lives: Lives, as_of: str | float | None, period: float) -> "Clock":
         """Now is `as_of`, or else the latest reading, if the readings share a clock."""
-        dated = bool(lives.schema.time_unit)
-        now = _shared_present(lives) if as_of is None else dates.parse_time(as_of, dated)
-        return Clock(now, dated, lives.schema.step, period, _unit_name(lives))
+        dated, zone = bool(lives.schema.time_unit), lives.schema.zone
+        now = _shared_present(lives) if as_of is None else dates.parse_time(as_of, dated, zone)
+        return Clock(now, dated, lives.schema.step, period, _unit_name(lives), zone)
 
     def since(self, times: np.ndarray) -> np.ndarray:
         """The time units from each of `times` until now, and no less than 0."""
@@ -54,7 +57,7 @@ class Clock(NamedTuple):
 
     def show(self, time: float) -> str | float:
         """A date, or a number."""
-        return dates.show(time) if self.dated else round(float(time), 9)
+        return dates.show(time, self.zone) if self.dated else round(float(time), 9)
 
     def after(self, periods: float) -> str | float:
         """Shows the time so many periods on; without a `now`, the time from now."""

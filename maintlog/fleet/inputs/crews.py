@@ -1,6 +1,5 @@
 """Where the engineers are, and when they are free."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -57,14 +56,10 @@ def _periods_until_free(table: Table, clock: Clock) -> np.ndarray:
     busy = np.zeros(len(table), np.int32)
     if "free_from" not in table.columns:
         return busy
-    is_given = table.series("free_from") != ""
-    if not is_given.any():
-        return busy
-    rows = is_given.to_numpy()
-    given = dataclasses.replace(table, cells=table.cells.filter(is_given), lines=table.lines[rows])
-    times, dated = given.times("free_from")
+    times, dated, _ = table.times("free_from", blank=True, zone=clock.zone, dated=clock.dated)
+    given = ~np.isnan(times)
     if dated != clock.dated:
         kind = "a date" if clock.dated else "a number"
-        raise given.refuse(0, f"free_from must be {kind}, as the readings' times are")
-    busy[rows] = clock.periods_until(times)
+        raise table.refuse(given.argmax(), f"free_from must be {kind}, as the readings' times are")
+    busy[given] = clock.periods_until(times[given])
     return busy

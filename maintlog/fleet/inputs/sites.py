@@ -13,29 +13,56 @@ from maintlog.dispatch.problem.network_files import read_assets
 from maintlog.dispatch.timing import renewal as timing
 from maintlog.io.config import as_dict, validate
 from maintlog.io.files import PathLike
-from maintlog.io.spreadsheets.tables import Source, describe, natural
+from maintlog.io.spreadsheets import units
+from maintlog.io.spreadsheets.columns import split_unit
+from maintlog.io.spreadsheets.ids import natural
+from maintlog.io.spreadsheets.tables import Source, describe
+from maintlog.io.spreadsheets.units import Amount
+from maintlog.rul.data.lives import Schema
 
 _LONG_RUN_DISCOUNT = 0.9999  # So near 1 that a plan minimises the cost per period.
 _BOUNDLESS_SPEED = 1e300  # Every journey then takes the least time, which is one period.
 _HEALTHY_SHARE, _ALERT_SHARE = 0.85, 0.15  # Of a life, in the nominal chain.
 
 
-def load_sites(source: Source, speed: float | None, travel_cost: float) -> Network:
-    """Without a `speed`, every journey takes one period. How the assets wear is left open."""
+def load_sites(
+    source: Source, speed: Amount | None, travel_cost: Amount, period: str = ""
+) -> Network:
+    """Without a `speed`, every journey takes one period. How the assets wear is left open.
+
+    Units in headings and amounts are converted to the `period`, as `period_length` gives it.
+    """
+    pace = units.quantity(_BOUNDLESS_SPEED if speed is None else speed, "the speed")
+    above_the_line = (units.terms(pace.unit) or {}).get("length")
+    length = f"{above_the_line.size}m" if above_the_line else ""
+    assets = read_assets(source, wearing=False, period=period, length=length)
     # In order of name, so that the order of the rows cannot break a tie.
-    assets = sorted(read_assets(source, wearing=False), key=lambda asset: natural(asset.name))
+    assets.sort(key=lambda asset: natural(asset.name))
     if speed is None:
-        assets, speed = list(map(_with_a_place, assets)), _BOUNDLESS_SPEED
+        assets = list(map(_with_a_place, assets))
+    cost = units.quantity(travel_cost, "the travel cost")
+    if (stated := pace.unit or cost.unit) and not period:
+        raise InputError(
+            f"{stated} cannot be converted, as the readings' times have no unit of time; give "
+            "--speed and --travel-cost for each period"
+        )
     fields = {
         "assets": assets,
-        "speed": speed,
+        "speed": pace.to(f"{length if assets[0].lat is None else 'km'}/{period}"),
         "discount": _LONG_RUN_DISCOUNT,
-        "travel_cost": travel_cost,
+        "travel_cost": cost.to(f"/{period}"),
     }
     return validate(Network, fields, describe(source))
 
 
-def speed_notes(speed: float | None) -> list[str]:
+def period_length(schema: Schema, period: float) -> str:
+    """Such as `1d`, for a period of so many time units; empty if those are not known lengths."""
+    name, stated = split_unit(schema.time)
+    terms = units.terms(schema.time_unit or stated or name) or {}
+    return units.show_seconds(terms["time"].size * period) if "time" in terms else ""
+
+
+def speed_notes(speed: Amount | None) -> list[str]:
     """Says what is assumed without a speed."""
     return ["without --speed, every journey takes one period"] if speed is None else []
 

@@ -11,6 +11,7 @@ from maintlog.core.errors import InputError, listing
 from maintlog.dispatch.problem.status import Status
 from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import STALE_GAPS, Clock
+from maintlog.io.spreadsheets.ids import refuse_lookalikes
 from maintlog.rul.data.present import at_present
 from maintlog.rul.prediction import describe, find_drivers
 
@@ -88,6 +89,7 @@ class Situation(NamedTuple):
 def match_readings(readings: rul.Lives, names: list[str]) -> list[str]:
     """Refuses readings of none of the sites' assets, and notes those that have no site."""
     units, known = readings.units[readings.current].tolist(), set(names)
+    refuse_lookalikes(readings.origin, [*units, *readings.last_events], "the sites", names)
     siteless = [unit for unit in units if unit not in known]
     if len(siteless) == len(units):
         raise InputError(

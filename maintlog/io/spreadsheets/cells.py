@@ -1,11 +1,12 @@
-"""Cuts text and workbooks into rows of cells, with each early row as a possible header."""
+"""Cuts text, workbooks and typed columns into rows of cells, under each possible header."""
 
+import contextlib
 import csv
 import functools
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from maintlog.io.files import PathLike, normalise_text
 
 NumberedRow: TypeAlias = tuple[int, list[str]]
 """A row's number in the file, and its cells."""
+_Range: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 
 LINE = "line"
 """The column of a block that has each row's number in the file."""
@@ -26,7 +28,8 @@ _SEPARATORS = ",;\t|"
 _MOST_TITLE_ROWS = 100
 # A table is read in blocks, so that one which is too long is refused before it fills the memory.
 _BLOCK_ROWS = 50_000
-_BLOCK_CHARACTERS = 8_000_000
+_PARQUET_ROWS = 500_000  # At a time, as each read unpacks whole groups of rows.
+_SNIFFED_CHARACTERS = 2000  # Enough to hold the first line of a table that has no header.
 _END_MARK = "\0"
 
 
@@ -47,113 +50,201 @@ class Candidate(NamedTuple):
     body: Callable[[int], Iterator[pl.DataFrame]]
 
 
-class _Remainder(NamedTuple):
-    """The part of `text` from the character `start` on, which has `lines_above` it."""
+class Sheet(NamedTuple):
+    """A workbook's sheet by its name; or any other table, whose name is empty."""
 
-    text: str
-    start: int
-    lines_above: int
-
-
-def in_text(text: str, path: PathLike) -> Iterator[Candidate]:
-    """Each early line, under each separator."""
-    text = _with_unix_line_ends(text)
-    early_lines = itertools.islice(_lines(text, 0), _MOST_TITLE_ROWS)
-    for number, line in enumerate(early_lines, start=1):
-        readable_part = line[0][: csv.field_size_limit()]
-        below = _Remainder(text, line.end(), number)
-        for separator in _SEPARATORS:
-            header = next(csv.reader([readable_part], delimiter=separator, skipinitialspace=True))
-            body = functools.partial(_text_body, below, separator, path)
-            yield Candidate(separator, number, header, body)
+    name: str
+    candidates: Callable[[], Iterator[Candidate]]
 
 
-def in_plain_text(text: str, header: list[str]) -> Candidate:
-    """Numbers with spaces between them and no header of their own."""
+class Text:
+    """A file's text in blocks of whole rows. The `first` is kept; the `rest` can be read once."""
+
+    def __init__(self, path: str, blocks: Iterator[str]) -> None:
+        self.path = path
+        self.rest = _whole_rows(blocks)
+        self.first = next(self.rest, "")
+
+    def below(self, start: int, lines_above: int) -> Iterator[tuple[str, int]]:
+        """Each block from the character `start` on, with the number of lines above it."""
+        for block in itertools.chain([self.first[start:]], self.rest):
+            yield block, lines_above
+            lines_above += block.count("\n")
+
+
+def in_text(text: Text, headless: Sequence[str]) -> Iterator[Candidate]:
+    """Each early line, under each separator; or `headless`, over as many numbers between spaces."""
+    if headless and _starts_with_numbers(text.first, len(headless)):
+        yield Candidate("", 0, list(headless), functools.partial(_spaced_body, text))
+        return
+    lines = list(itertools.islice(_lines(text.first), _MOST_TITLE_ROWS))
+    for index, separator in itertools.product(range(len(lines)), _SEPARATORS):
+        # A heading in quotation marks may go on over several lines.
+        readable = (line[0][: csv.field_size_limit()] for line in lines[index:])
+        reader = csv.reader(readable, delimiter=separator, skipinitialspace=True)
+        with contextlib.suppress(csv.Error):
+            header = next(reader)
+            last = index + reader.line_num
+            body = functools.partial(_text_body, text, lines[last - 1].end(), last, separator)
+            yield Candidate(separator, index + 1, header, body)
+
+
+def in_workbook(data: bytes, path: PathLike) -> list[Sheet]:
+    """The sheets that are not hidden. An error such as `#DIV/0!` is text."""
+    import python_calamine as calamine  # Slow to import.
+
+    @contextlib.contextmanager
+    def refusing() -> Iterator[None]:
+        try:
+            yield
+        except calamine.CalamineError as error:
+            raise InputError(f"{path}: not a workbook that can be read: {error}") from error
+
+    def text(cell: object) -> str:
+        """A workbook holds every number as a float, but the id 12 must not become `12.0`."""
+        if isinstance(cell, float):
+            return str(cell).removesuffix(".0")
+        return cell.value if isinstance(cell, calamine.CellError) else normalise_text(str(cell))
+
+    def candidates(name: str) -> Iterator[Candidate]:
+        with refusing():
+            can_merge = not str(path).lower().endswith(".ods")
+            sheet = book.get_sheet_by_name(name, load_merged_cells=can_merge)
+            cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            merged = (can_merge and sheet.merged_cell_ranges) or []
+        rows = [list(map(text, row)) for row in cells]
+        for number, header in enumerate(rows[:_MOST_TITLE_ROWS], start=1):
+            yield Candidate(
+                "", number, header, functools.partial(_sheet_body, rows, merged, number)
+            )
+
+    with refusing():
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
+    return [
+        Sheet(sheet.name, functools.partial(candidates, sheet.name))
+        for sheet in book.sheets_metadata
+        if sheet.visible == calamine.SheetVisibleEnum.Visible
+        and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+    ]
+
+
+def in_parquet(data: bytes, path: PathLike) -> Iterator[Candidate]:
+    """Its columns, as if they had been saved as text with their header on line 1."""
+
+    def read(query: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        try:
+            return query(pl.scan_parquet(data)).collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"{path}: not a Parquet table that can be read: {cause}") from error
 
     def body(width: int) -> Iterator[pl.DataFrame]:
-        for lines in _line_blocks(_Remainder(_with_unix_line_ends(text), 0, 0)):
-            lines = lines.with_columns(pl.col(EXCESS).str.strip_chars())
-            # Looking for wide gaps is far cheaper than replacing every gap.
-            if lines[EXCESS].str.contains_any(["  ", "\t"]).any():
-                lines = lines.with_columns(pl.col(EXCESS).str.replace_all(r"\s+", " "))
-            yield _split_lines(lines, " ", width)
+        for start in itertools.count(0, _PARQUET_ROWS):
+            rows = read(lambda frame, start=start: frame.slice(start, _PARQUET_ROWS))  # type: ignore[misc]
+            if not rows.height:
+                return
+            for offset in range(0, rows.height, _BLOCK_ROWS):
+                block = rows.slice(offset, _BLOCK_ROWS)[:, :width]
+                yield _column_block(block.get_columns(), start + offset)
 
-    return Candidate("", 0, header, body)
-
-
-def in_workbook(data: bytes, path: PathLike) -> Iterator[Candidate]:
-    """Each early row of each sheet."""
-    import python_calamine  # Slow to import.
-
-    try:
-        book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for name in book.sheet_names:
-            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-            texts = (list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False))
-            rows = list(enumerate(texts, start=1))
-            for number, header in rows[:_MOST_TITLE_ROWS]:
-                below = itertools.islice(rows, number, None)
-                yield Candidate("", number, header, functools.partial(_row_blocks, below))
-    except python_calamine.CalamineError as error:
-        raise InputError(f"{path}: not a workbook that can be read: {error}") from error
+    yield Candidate("", 1, read(lambda frame: frame.head(0)).columns, body)
 
 
-def in_memory(columns: Any) -> Candidate:
+def in_memory(columns: Any) -> Iterator[Candidate]:
     """Columns by heading, as if they had been saved with their header on line 1."""
     header = list(getattr(columns, "columns", columns))
 
     def body(width: int) -> Iterator[pl.DataFrame]:
         if len({len(columns[heading]) for heading in header}) > 1:
             raise InputError("the data: its columns differ in length")
-        texts = {str(place): _column_text(columns[header[place]]) for place in range(width)}
-        block = pl.DataFrame(texts).with_columns(pl.lit("").alias(EXCESS))
-        yield block.with_row_index(LINE, offset=2)
+        series = [_as_series(columns[heading]) for heading in header[:width]]
+        for start in range(0, len(series[0]), _BLOCK_ROWS):
+            yield _column_block([one.slice(start, _BLOCK_ROWS) for one in series], start)
 
-    return Candidate("", 1, list(map(str, header)), body)
-
-
-def _cell_text(cell: object) -> str:
-    """A workbook holds every number as a float, but the id 12 must not become `12.0`."""
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else normalise_text(str(cell))
+    yield Candidate("", 1, list(map(str, header)), body)
 
 
-def _column_text(column: Any) -> pl.Series:
+def _as_series(column: Any) -> pl.Series:
+    if isinstance(column, pl.Series):
+        return column
     array = np.asarray(column)
-    if array.dtype.kind in "OM":  # Polars cannot cast objects, or dates in every unit.
-        array = array.astype(str)
-    return pl.Series(array).cast(pl.String)
+    # Polars cannot cast objects, or dates in every unit.
+    return pl.Series(array.astype(str) if array.dtype.kind in "OM" else array)
 
 
-def _with_unix_line_ends(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def _column_block(columns: list[pl.Series], rows_above: int) -> pl.DataFrame:
+    """Typed columns as text. What has none in Polars, such as a list, is written by Python."""
+
+    def text(column: pl.Series) -> pl.Series:
+        try:
+            return column.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            return pl.Series([str(cell) for cell in column.to_list()])
+
+    block = pl.DataFrame({str(place): text(column) for place, column in enumerate(columns)})
+    return block.with_columns(pl.lit("").alias(EXCESS)).with_row_index(LINE, rows_above + 2)
 
 
-def _lines(text: str, start: int) -> Iterator[re.Match[str]]:
+def _sheet_body(
+    rows: list[list[str]], merged: Sequence[_Range], header_line: int, width: int
+) -> Iterator[pl.DataFrame]:
+    """The rows below the header, with the value of a merged range in each of its cells."""
+    body = [list(row) for row in rows[header_line:]]
+    for (top, left), (bottom, right) in merged:
+        if header_line <= top < len(rows) and left < width:
+            for row in body[top - header_line : bottom - header_line + 1]:
+                stop = min(right + 1, width)
+                row[left:stop] = [rows[top][left]] * (stop - left)
+    return _row_blocks(enumerate(body, start=header_line + 1), width)
+
+
+def _whole_rows(blocks: Iterator[str]) -> Iterator[str]:
+    """With Unix line ends, and joined where a block ends inside quotation marks."""
+    pending, marks = [], 0
+    for block in blocks:
+        pending.append(block.replace("\r\n", "\n").replace("\r", "\n"))
+        marks += block.count('"')
+        if marks % 2 == 0:
+            yield "".join(pending)
+            pending = []
+    if pending:
+        yield "".join(pending)
+
+
+def _starts_with_numbers(text: str, count: int) -> bool:
+    """Whether the first line has `count` words and begins with a digit."""
+    words = text[:_SNIFFED_CHARACTERS].lstrip().partition("\n")[0].split()
+    return len(words) == count and words[0][0].isdecimal()
+
+
+def _lines(text: str) -> Iterator[re.Match[str]]:
     """Finds lines one at a time, without copying the text."""
-    return re.compile(r"[^\n]*\n|[^\n]+").finditer(text, start)
+    return re.finditer(r"[^\n]*\n|[^\n]+", text)
 
 
 def _text_body(
-    below: _Remainder, separator: str, path: PathLike, width: int
+    text: Text, start: int, lines_above: int, separator: str, width: int
 ) -> Iterator[pl.DataFrame]:
-    if below.text.find('"', below.start) >= 0:
-        return _row_blocks(_quoted_rows(below, separator, path), width)
-    # Without quotation marks a line is a row and a separator ends a cell, which Polars cuts fast.
-    return (_split_lines(lines, separator, width) for lines in _line_blocks(below))
+    for block, above in text.below(start, lines_above):
+        if '"' in block:
+            yield from _row_blocks(_quoted_rows(block, above, separator, text.path), width)
+        else:
+            # A line is then a row and a separator ends a cell, which Polars cuts fast.
+            yield _split_lines(_numbered_lines(block, above), separator, width)
 
 
-def _line_blocks(remainder: _Remainder) -> Iterator[pl.DataFrame]:
-    """Whole lines in the column `EXCESS`, some megabytes at a time."""
-    text, start, lines_above = remainder
-    while start < len(text):
-        end = text.find("\n", start + _BLOCK_CHARACTERS)
-        if end < 0:
-            end = len(text)
-        lines = pl.DataFrame({EXCESS: text[start:end].split("\n")})
-        yield lines.with_row_index(LINE, offset=lines_above + 1)
-        start = end + 1
-        lines_above += lines.height
+def _spaced_body(text: Text, width: int) -> Iterator[pl.DataFrame]:
+    for block, above in text.below(0, 0):
+        lines = _numbered_lines(block, above).with_columns(pl.col(EXCESS).str.strip_chars())
+        # Looking for wide gaps is far cheaper than replacing every gap.
+        if lines[EXCESS].str.contains_any(["  ", "\t"]).any():
+            lines = lines.with_columns(pl.col(EXCESS).str.replace_all(r"\s+", " "))
+        yield _split_lines(lines, " ", width)
+
+
+def _numbered_lines(block: str, lines_above: int) -> pl.DataFrame:
+    """Whole lines in the column `EXCESS`."""
+    return pl.DataFrame({EXCESS: block.split("\n")}).with_row_index(LINE, offset=lines_above + 1)
 
 
 def _split_lines(lines: pl.DataFrame, separator: str, width: int) -> pl.DataFrame:
@@ -164,13 +255,13 @@ def _split_lines(lines: pl.DataFrame, separator: str, width: int) -> pl.DataFram
     return block.with_columns(pl.col(EXCESS).str.replace_all(separator, "", literal=True))
 
 
-def _quoted_rows(below: _Remainder, separator: str, path: PathLike) -> Iterator[NumberedRow]:
+def _quoted_rows(block: str, lines_above: int, separator: str, path: str) -> Iterator[NumberedRow]:
     """Rows whose cells may hold separators and line ends, each numbered by its first line."""
-    lines = (line[0] for line in _lines(below.text, below.start))
+    lines = (line[0] for line in _lines(block))
     # After an open quotation mark the reader takes all for one cell, which then has the end mark.
     marked_lines = itertools.chain(lines, [_END_MARK])
     reader = csv.reader(marked_lines, delimiter=separator, skipinitialspace=True)
-    number = below.lines_above + 1
+    number = lines_above + 1
     try:
         for cells in reader:
             if cells == [_END_MARK]:
@@ -178,7 +269,7 @@ def _quoted_rows(below: _Remainder, separator: str, path: PathLike) -> Iterator[
             if cells and cells[-1].endswith(_END_MARK):
                 raise csv.Error("a quotation mark is never closed")
             yield number, cells
-            number = below.lines_above + reader.line_num + 1
+            number = lines_above + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}: line {number}: {error}") from error
 

@@ -13,7 +13,7 @@ from maintlog.io.spreadsheets import units
 Columns: TypeAlias = Mapping[str, Sequence[str]]
 """The roles of interest, each with the headings that it may have, in order of preference."""
 
-IGNORE, SENSOR = "ignore", "sensor"
+IGNORE, INPUT = "ignore", "input"
 """Roles that keep a column from every other: to be left unused, or to be a model's input."""
 
 _BRACKETED_UNIT = r"[(\[]([^(\[]*)[)\]]\s*$"
@@ -81,7 +81,7 @@ class Reading:
         self._choices: list[tuple[str, str]] = choices + (outer._choices if outer else [])
         self._unmet = list(choices)
         self._expected = list(expected)
-        self._known_roles = dict.fromkeys([IGNORE])
+        self._known_roles = dict.fromkeys([IGNORE, INPUT])
 
     @property
     def notes(self) -> list[str]:
@@ -221,7 +221,8 @@ def _chosen(
 ) -> dict[int, str]:
     """A role may be called by any of its usual headings, so that `asset` names a `unit`."""
     names = {plain(one): role for role in reversed(list(columns)) for one in columns[role]}
-    names |= {plain(role): role for role in (*columns, IGNORE, SENSOR)}
+    names = {"sensor": INPUT} | names
+    names |= {plain(role): role for role in (*columns, IGNORE, INPUT)}
     roles: dict[int, str] = {}
     for name, heading in choices:
         if plain(name) in names and (place := position(header, heading)) is not None:

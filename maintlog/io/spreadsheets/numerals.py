@@ -1,15 +1,26 @@
 """Numbers in a table's cells, written with a decimal point or a decimal comma."""
 
+import collections
+import re
+
 import numpy as np
 import polars as pl
 
-MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
+from maintlog.io.spreadsheets.units import CURRENCIES, currency_code
+
+MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "none")
 """What programs write for a value that is absent, in lower case."""
 
 POINT, COMMA = DECIMAL_MARKS = (".", ",")
 
 _WITH_DECIMAL_POINTS = (",", "")  # The separators of a comma-separated file and of a workbook.
 _PROBED_ROWS = 100
+_SAMPLED_CELLS = 500  # Enough to tell a column of numbers from one of text.
+_CURRENCY = rf"(?i:{'|'.join(map(re.escape, CURRENCIES))})"
+_STARTS_AS_NUMBER = rf"^[+\-\u2212]?(?:{_CURRENCY}\s*)?[+\-\u2212]?[.,]?\d"
+# What historians and spreadsheets write in place of a reading. Any other word counts as one too,
+# but these do so even where they outnumber the readings.
+_STATUS_WORD = r"(?i)bad|time ?out|error|fail|no ?data|shut ?down|off ?line|invalid|^--+$|^#"
 
 
 class CellError(ValueError):
@@ -21,7 +32,7 @@ class CellError(ValueError):
 
 
 def read(cells: pl.Expr, mark: str) -> pl.Expr:
-    """The numbers with that decimal mark, and null for other cells."""
+    """The numbers with that decimal mark, and null for other cells. `51%` is 0.51."""
     other_mark = COMMA if mark == POINT else POINT
     thousands_separator = rf"[{other_mark}'\s]"
     whole_part = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands_separator}[0-9]{{3}})+)"
@@ -29,13 +40,39 @@ def read(cells: pl.Expr, mark: str) -> pl.Expr:
     exponent = r"(?:[eE][+-]?[0-9]+)?"
 
     cells = cells.str.replace("\N{MINUS SIGN}", "-", literal=True)
+    divisor = pl.when(cells.str.ends_with("%")).then(100).otherwise(1)
+    cells = cells.str.replace(rf"^([+-]?){_CURRENCY}\s*|\s*(?:{_CURRENCY}|%)$", "${1}")
     is_number = cells.str.contains(rf"^[+-]?{mantissa}{exponent}$")
     ungrouped = cells.str.replace_all(thousands_separator, "")
     with_point = ungrouped.str.replace(mark, POINT, literal=True)
-    return pl.when(is_number).then(with_point.cast(pl.Float64, strict=False))
+    return pl.when(is_number).then(with_point.cast(pl.Float64, strict=False) / divisor)
 
 
-def parse(cells: pl.DataFrame, separator: str, blank: float | None = None) -> np.ndarray:
+def is_numeric(column: pl.Series) -> bool:
+    """Whether most cells are numbers, not counting those without a value and status words."""
+    if column.dtype.is_numeric():
+        return True
+    sample = column.gather_every(len(column) // _SAMPLED_CELLS + 1)
+    # The sample of a sparse column may have no value at all.
+    for texts in (sample, column):
+        given = texts.filter(~texts.str.to_lowercase().is_in(MISSING))
+        if len(given):
+            readings = [read(pl.first(), mark) for mark in DECIMAL_MARKS]
+            numbers = given.to_frame().select(pl.coalesce(readings).count()).item()
+            return numbers > 0 and 2 * numbers >= (~given.str.contains(_STATUS_WORD)).sum()
+    return True
+
+
+def count_words(column: pl.Series, values: np.ndarray) -> collections.Counter[str]:
+    """The status words that `parse` has read as NaN among these `values`."""
+    texts = column.filter(np.isnan(values))
+    words = texts.filter(~texts.str.to_lowercase().is_in(MISSING))
+    return collections.Counter(dict(words.alias("word").value_counts().sort("word").iter_rows()))
+
+
+def parse(
+    cells: pl.DataFrame, separator: str, blank: float | None = None, words: bool = False
+) -> np.ndarray:
     """Reads cells that share one decimal mark, which they must settle among themselves.
 
     `1,234` could be either of two numbers. Another cell such as `0,5` settles it. So does custom:
@@ -47,6 +84,7 @@ def parse(cells: pl.DataFrame, separator: str, blank: float | None = None) -> np
         separator: That of the file's cells; empty for a workbook.
         blank: The value of an empty cell, which by default is refused. If it is NaN, any of
             `MISSING` counts as empty.
+        words: Whether any cell that does not start as a number counts as empty, as `Bad` does.
 
     Returns:
         `float64[rows, columns]`.
@@ -57,25 +95,40 @@ def parse(cells: pl.DataFrame, separator: str, blank: float | None = None) -> np
     # A plain cast reads most tables, and far faster than the patterns do.
     values = _evaluate(cells, pl.all().cast(pl.Float64, strict=False))
     is_plain = np.isfinite(values)
-    absent = np.zeros_like(is_plain) if is_plain.all() else _find_absent(cells, blank)
+    absent = np.zeros_like(is_plain) if is_plain.all() else _find_absent(cells, blank, words)
     cast_is_right = (is_plain | absent).all() and (
         separator in _WITH_DECIMAL_POINTS or _first_rows_have_decimal_point(cells)
     )
     if not cast_is_right:
+        _refuse_mixed_currencies(cells, absent)
         readings = {mark: _evaluate(cells, read(pl.all(), mark)) for mark in DECIMAL_MARKS}
         values = readings[_choose_mark(cells, readings, absent, separator)]
         return np.where(absent, blank or 0.0, values)
     return np.where(absent, blank or 0.0, values) if absent.any() else values
 
 
-def _find_absent(cells: pl.DataFrame, blank: float | None) -> np.ndarray:
+def _find_absent(cells: pl.DataFrame, blank: float | None, words: bool) -> np.ndarray:
     """Which cells have no value. Without a `blank` to stand for them, one is refused."""
+    if words:
+        return _evaluate(cells, ~pl.all().str.contains(_STARTS_AS_NUMBER))
     if blank is not None and np.isnan(blank):
         return _evaluate(cells, pl.all().str.to_lowercase().is_in(MISSING))
     empty = _evaluate(cells, pl.all() == "")
     if blank is None and empty.any():
         raise CellError(_first(empty), "is empty")
     return empty
+
+
+def _refuse_mixed_currencies(cells: pl.DataFrame, absent: np.ndarray) -> None:
+    has_currency = _evaluate(cells, pl.all().str.contains(_CURRENCY)) & ~absent
+    first_with: dict[str, int] = {}
+    for index in np.flatnonzero(has_currency).tolist():
+        first_with.setdefault(currency_code(re.findall(_CURRENCY, _cell(cells, index))[0]), index)
+    if len(first_with) > 1:
+        earlier, later, *_ = first_with.values()
+        raise CellError(
+            later, f"is {_cell(cells, later)!r}, but {_cell(cells, earlier)!r} is another currency"
+        )
 
 
 def _first_rows_have_decimal_point(cells: pl.DataFrame) -> bool:
@@ -112,6 +165,8 @@ def _customary_mark(cells: pl.DataFrame, index: int, absent: np.ndarray, separat
     """The mark in the ambiguous cell at `index`, if custom says that it is decimal."""
     text = _cell(cells, index)
     mark = POINT if POINT in text else COMMA
+    if re.search(_CURRENCY, text):  # Money has no third decimal.
+        return COMMA if mark == POINT else POINT
     if mark == POINT and separator in _WITH_DECIMAL_POINTS:
         return mark
     has_mark = _evaluate(cells, pl.all().str.contains(mark, literal=True))

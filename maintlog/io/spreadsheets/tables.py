@@ -1,44 +1,41 @@
-"""The one table reader: CSV, TSV and XLSX, as people really save them."""
+"""The one table reader: text, workbooks and Parquet, as people and systems really save them."""
 
+import collections
 import contextlib
 import dataclasses
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from maintlog.core.errors import InputError
-from maintlog.io.files import PathLike, decode, read_bytes
+from maintlog.core.errors import InputError, listing
+from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import cells, dates, numerals, units
 from maintlog.io.spreadsheets.columns import (
     IGNORE,
     Columns,
     TableAccount,
     chosen,
-    find_columns,
     open_account,
     plain,
     split_unit,
 )
-
-Source: TypeAlias = PathLike | Mapping[str, Any]
-"""A file, or columns by heading: a dict of arrays, or a pandas or Polars data frame."""
-
-MOST_ROWS = 20_000_000
+from maintlog.io.spreadsheets.headers import Wanted, find_parts, make_part
+from maintlog.io.spreadsheets.ids import natural, spelt_alike
+from maintlog.io.spreadsheets.joining import PART, Joiner
+from maintlog.io.spreadsheets.sources import MOST_ROWS as MOST_ROWS
+from maintlog.io.spreadsheets.sources import Source, describe, is_many, open_sheets
+from maintlog.io.spreadsheets.zones import Zone
 
 _MOST_MEGABYTES = 200
-_MOST_WORKBOOK_MEGABYTES = 200  # A workbook is compressed, and is unpacked whole.
 _MOST_SQUARE_MEGABYTES = 400  # Enough for the largest matrix of distances that can be solved.
-_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-_TOTALS = ("total", "totals", "grandtotal", "sum")
-_SAMPLED_CELLS = 500  # Enough to tell a column of numbers from one of text.
-_SNIFFED_CHARACTERS = 2000  # Enough to hold the first line of a table that has no header.
-_SORTED_DIGITS = 20  # Numbers in ids are padded to this length, so that they sort as text.
 
+_DATE, _CLOCK = "date", "time of day"  # The roles of a second column that completes a time.
+_COMPLETIONS = {_DATE: ("date", "day", "datum"), _CLOCK: ("time", "timeofday", "clock", "uhrzeit")}
+_NO_DATE = r"(?i)^(?:[0./-]*|na|n/a|nat|nan|null|none)(?: 00:00(?::00)?)?$"  # SAP's is 00.00.0000.
+_NOT_A_DATE = "cycle|^age|hours|step|odometer|count"  # In the heading of numbers.
+_FORMULA_ERROR = r"#(?:N/A|[A-Z/0]+[!?])"
 _CELL_WITH_UNIT = r"^\d+:\d\d|^[\d.]+\s*[a-zA-Z]+(?:/[a-zA-Z]+)?$"
 
 _YES, _NO, _NOT_A_FLAG = 1, 0, -1
@@ -65,6 +62,9 @@ class Table:
         separator: Between the file's cells; empty for a workbook.
         account: What has been made of each column.
         ignored: The positions of columns that the user wants left out.
+        parts: What to call each file or sheet that the rows came from.
+        part: Each row's index among those.
+        words: The status words of each column that is held as numbers, as a long table's are.
     """
 
     path: str
@@ -74,18 +74,27 @@ class Table:
     lines: np.ndarray
     separator: str
     account: TableAccount
-    ignored: frozenset[int] = frozenset()
+    ignored: frozenset[int]
+    parts: list[str]
+    part: np.ndarray
+    words: Mapping[int, collections.Counter[str]]
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def refuse(self, row: int | np.integer, cause: str) -> InputError:
         """An error that names the file and the row's line."""
-        return InputError(f"{self.path}: line {self.lines[row]}: {cause}")
+        return InputError(f"{self.parts[self.part[row]]}: line {self.lines[row]}: {cause}")
+
+    def line(self, row: int | np.integer) -> str:
+        """A row's line in words, with its file or sheet if there are several."""
+        where = f" of {self.parts[self.part[row]]}" if len(self.parts) > 1 else ""
+        return f"line {self.lines[row]}{where}"
 
     def others(self) -> list[int]:
         """The positions of the columns that were not asked for."""
         taken = {*self.columns.values(), *self.ignored}
+        taken |= {place for place, role in self.account.roles.items() if role in _COMPLETIONS}
         return [place for place in range(len(self.header)) if place not in taken]
 
     def use(self, place: int, role: str) -> None:
@@ -98,7 +107,8 @@ class Table:
 
     def where(self, rows: np.ndarray) -> "Table":
         """Only the rows that are true in the mask."""
-        return dataclasses.replace(self, cells=self.cells.filter(rows), lines=self.lines[rows])
+        kept = self.cells.filter(rows)
+        return dataclasses.replace(self, cells=kept, lines=self.lines[rows], part=self.part[rows])
 
     def without(self, *names: str) -> "Table":
         """As if these columns had not been asked for."""
@@ -107,13 +117,35 @@ class Table:
         columns = {name: place for name, place in self.columns.items() if name not in names}
         return dataclasses.replace(self, columns=columns)
 
+    def with_role(self, name: str, place: int) -> "Table":
+        """With that role moved to the column at this position."""
+        table = self.without(name)
+        return dataclasses.replace(table, columns=table.columns | {name: place})
+
+    def with_column(self, name: str, texts: pl.Series) -> "Table":
+        """With one more column, which has that role and is not in the account."""
+        place = len(self.header)
+        return dataclasses.replace(
+            self,
+            header=[*self.header, name],
+            columns=self.columns | {name: place},
+            cells=self.cells.with_columns(texts.alias(str(place))),
+        )
+
+    def distinct(self, *names: str | int) -> int:
+        """How many different rows these columns make."""
+        return pl.DataFrame([self._peek(name) for name in names]).n_unique()
+
     def heading(self, name: str) -> str:
         """What the file calls a column."""
         return self.header[self.columns[name]]
 
     def series(self, name: str | int) -> pl.Series:
         """A column's text, for work on all its cells at once."""
-        return self.cells.to_series(self._place(name))
+        column = self.cells.to_series(self._place(name))
+        if column.dtype == pl.String:
+            return column
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0").fill_null("")
 
     def text(self, name: str | int) -> list[str]:
         """A column's text, as a list."""
@@ -121,15 +153,28 @@ class Table:
 
     def codes(self, name: str | int) -> tuple[list[str], np.ndarray]:
         """A column's distinct values, sorted, and the index of each row's among them."""
-        values = self.series(name).unique().sort()
-        codes = self.series(name).cast(pl.Enum(values)).to_physical()
+        column = self.series(name)
+        values = column.unique().sort()
+        codes = column.cast(pl.Enum(values)).to_physical()
         return values.to_list(), codes.to_numpy().astype(int)
 
     def owners(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """Like `codes` for a column of ids: none is empty, and numbers in them sort as numbers."""
+        """Like `codes` for assets' ids. None is empty, or another's in a different spelling.
+
+        Numbers in them sort as numbers.
+        """
         names, codes = self.codes(name)
-        if not names[0]:
-            raise self.refuse(codes.argmin(), f"{self.heading(name)} is empty")
+        for code, value in enumerate(names):
+            if not value or re.fullmatch(_FORMULA_ERROR, value):
+                cause = f"{self.heading(name)} is {value or 'empty'}"
+                raise self.refuse(np.argmax(codes == code), cause)
+        if alike := spelt_alike(names, names):
+            earlier, later = sorted(int(np.argmax(codes == names.index(one))) for one in alike)
+            raise self.refuse(
+                later,
+                f"{self.heading(name)} {names[codes[later]]!r} differs only in case or zeros from "
+                f"{names[codes[earlier]]!r} on {self.line(earlier)}; spell one asset one way",
+            )
         order = np.array(sorted(range(len(names)), key=lambda code: natural(names[code])))
         new_codes = order.argsort()
         return np.array(names, object)[order], new_codes[codes]
@@ -138,11 +183,10 @@ class Table:
         """A column in which every row has its own value."""
         row_of: dict[str, int] = {}
         for row, value in enumerate(self.text(name)):
-            if not value:
-                raise self.refuse(row, f"{name} is empty")
+            if not value or re.fullmatch(_FORMULA_ERROR, value):
+                raise self.refuse(row, f"{name} is {value or 'empty'}")
             if value in row_of:
-                earlier_line = self.lines[row_of[value]]
-                raise self.refuse(row, f"{name} {value!r} is also on line {earlier_line}")
+                raise self.refuse(row, f"{name} {value!r} is also on {self.line(row_of[value])}")
             row_of[value] = row
         return list(row_of)
 
@@ -159,11 +203,36 @@ class Table:
         Returns:
             `float64[rows, names]`.
         """
-        if not names:
-            return np.zeros((len(self), 0))
+        if not names or not len(self):
+            return np.zeros((len(self), len(names)))
         places = [self._place(name) for name in names]
         with self._locating_errors(names, labels):
             return numerals.parse(self.cells[:, places], self.separator, blank)
+
+    def readings(self, *names: str | int, order: np.ndarray | None = None) -> np.ndarray:
+        """Like `numbers`, with NaN for an empty cell, or a status word, which is noted.
+
+        `order` gives the rows to return, by default all as they are.
+        """
+        places = [self._place(name) for name in names]
+        values = np.empty((len(self) if order is None else len(order), len(places)))
+        rows = slice(None) if order is None else order
+        words = {place: self.words.get(place) for place in places}
+        if texts := [index for index, place in enumerate(places) if place not in self.words]:
+            text_places = [places[index] for index in texts]
+            with self._locating_errors(text_places, labels=()):
+                read = numerals.parse(self.cells[:, text_places], self.separator, np.nan, True)
+            values[:, texts] = read[rows]
+            for place, column in zip(text_places, read.T, strict=True):
+                words[place] = numerals.count_words(self._peek(place), column)
+        for index, place in enumerate(places):
+            if place in self.words:
+                values[:, index] = self._peek(place).to_numpy()[rows]
+            if found := words[place]:
+                examples = listing([repr(word) for word, _ in found.most_common()], most=3)
+                cells = f"{found.total():,} cells are" if found.total() > 1 else "1 cell is"
+                self.note(f"{self.header[place]}: {cells} read as missing: {examples}")
+        return values
 
     def unit(self, name: str) -> str:
         """The unit of time, length or money that a column's heading states; or else empty."""
@@ -224,30 +293,88 @@ class Table:
 
     def is_numeric(self, name: str | int) -> bool:
         """Whether most of a column's cells are numbers, not counting those without a value."""
-        column = self._peek(name)
-        sample = column.gather_every(len(column) // _SAMPLED_CELLS + 1)
-        # The sample of a sparse column may have no value at all.
-        for texts in (sample, column):
-            given = texts.filter(~texts.str.to_lowercase().is_in(numerals.MISSING)).to_frame()
-            if given.height:
-                readings = [numerals.read(pl.first(), mark) for mark in numerals.DECIMAL_MARKS]
-                share_of_numbers = given.select(pl.coalesce(readings).is_not_null().mean()).item()
-                return share_of_numbers >= 0.5
-        return True
+        return numerals.is_numeric(self._peek(name))
 
-    def times(self, name: str) -> tuple[np.ndarray, bool]:
-        """A column of numbers, or of dates as seconds since 1970; and whether it is of dates."""
-        place = self._place(name)
-        if self.is_numeric(place):
-            return self.numbers(place)[:, 0], False
-        with self._locating_errors([place], labels=()):
-            return dates.parse(self.series(place)), True
+    def times(
+        self,
+        name: str,
+        *,
+        clock: str | None = None,
+        blank: bool = False,
+        zone: Zone | None = None,
+        dated: bool | None = None,
+    ) -> dates.Times:
+        """Reads a column of numbers or of dates.
+
+        Args:
+            name: Its role.
+            clock: That of a column with the time of day. If the table lacks it, a `date` and a
+                `time` column still complete each other.
+            blank: Whether a cell may be empty, which gives NaN.
+            zone: Where dates that state none are; by default UTC.
+            dated: False if numbers are known not to be dates such as `20250314` or epoch times.
+        """
+        texts = self._with_time_of_day(name, clock)
+        given = ~texts.str.contains(_NO_DATE).to_numpy()
+        if self.is_numeric(name) and dated is not True:
+            given |= (texts == "0").to_numpy()
+        if not blank or given.all():
+            return self._read_times(name, texts, zone, dated)
+        values = np.full(len(self), np.nan)
+        if not given.any():
+            return dates.Times(values, bool(dated))
+        found = self.where(given)._read_times(name, texts.filter(given), zone, dated)
+        values[given] = found.values
+        return found._replace(values=values)
+
+    def _read_times(
+        self, name: str, texts: pl.Series, zone: Zone | None, dated: bool | None
+    ) -> dates.Times:
+        heading = plain(self.heading(name))
+        with self._locating_errors([self.columns[name]], labels=()):
+            if not numerals.is_numeric(texts) or texts.str.contains(r"\d:\d\d").any():
+                return dates.parse(texts, zone)
+            numbers = numerals.parse(texts.to_frame(), self.separator)[:, 0]
+            if dated is False or re.search(_NOT_A_DATE, heading):
+                return dates.Times(numbers, False)
+            if "date" in heading and dates.are_short_digits(texts):
+                cause = f"is ambiguous: {texts[0]!r} may be day or year first; write YYYY-MM-DD"
+                raise numerals.CellError(0, cause)
+            return dates.from_digits(texts, numbers, zone) or dates.Times(numbers, False)
+
+    def _with_time_of_day(self, name: str, clock: str | None) -> pl.Series:
+        """The column's text, joined to the one that has the other half of each time, if any."""
+
+        def is_clock(column: pl.Series) -> bool:
+            sample = column.filter(column != "").head(1)
+            return bool(len(sample) and sample.str.contains(dates.TIME_OF_DAY).all())
+
+        own = self.series(name)
+        if clock in self.columns:
+            day, time = own, self.series(clock).str.replace(r"^(\d\d)(\d\d)(\d\d)$", "$1:$2:$3")
+        else:
+            lacking = _DATE if is_clock(own) else _CLOCK
+            completing = (
+                place
+                for place, heading in enumerate(self.header)
+                if plain(heading) in _COMPLETIONS[lacking]
+                and place not in {*self.columns.values(), *self.ignored, *self.words}
+                and is_clock(self._peek(place)) == (lacking == _CLOCK)
+            )
+            if (place := next(completing, None)) is None:
+                return own
+            self.use(place, lacking)
+            day, time = (own, self._peek(place)) if lacking == _CLOCK else (self._peek(place), own)
+        day = day.str.replace(r"[ T]00:00(?::00(?:\.0+)?)?$", "")
+        joined = (day + " " + time).str.strip_chars()
+        return day.zip_with(day.str.contains(_NO_DATE + r"|\d:\d"), joined)
 
     def _place(self, name: str | int) -> int:
         """The position of a column that is about to be read."""
         if not isinstance(name, str):
             return name
-        self.account.roles.setdefault(self.columns[name], name)
+        if self.columns[name] < len(self.account.headings):
+            self.account.roles.setdefault(self.columns[name], name)
         return self.columns[name]
 
     def _peek(self, name: str | int) -> pl.Series:
@@ -279,11 +406,15 @@ def read_table(
     instead: Sequence[Sequence[str]] = (),
     advice: str = "",
     measured: Sequence[str] = (),
+    may_be_empty: bool = False,
+    named_by_file: str | None = None,
+    is_sensor: Callable[[str], bool] | None = None,
 ) -> Table:
     """Reads the table under the first row that names all `required` columns.
 
     Args:
-        source: A text table, or a workbook, whose first sheet with such a row is read.
+        source: Text, perhaps gzipped, Parquet, or a workbook, all of whose visible sheets with
+            that header are read; or a folder or a pattern of such files.
         columns: Those of interest, with their possible headings. Letter case, spacing and a unit
             in brackets do not matter.
         required: Those that must be there.
@@ -293,47 +424,49 @@ def read_table(
         instead: Other sets of columns that will do in place of the required ones.
         advice: What to do if a required column is missing.
         measured: The roles whose headings may end in a unit without brackets, as `service_min`.
+        may_be_empty: Whether a header with no rows will do.
+        named_by_file: A role that each of several files or sheets may fill with its own name.
+        is_sensor: Tells by its heading whether a column without a role will be read by `readings`
+            if it is numeric. A long table then need not hold its text.
 
     Returns:
-        A table with at least one row.
+        The table.
 
     Raises:
         InputError: If the file cannot be read, has no such header, or is over a limit.
     """
-    path = describe(source)
-    sufficient_sets = [set(names) for names in (required, *instead) if names]
-    closest: dict[str, int] = {}
-    for candidate in _header_candidates(source, most_megabytes, headless):
-        found = find_columns(candidate.header, columns, measured)
-        if any(names <= found.keys() for names in sufficient_sets):
-            return _read_body(path, candidate, columns, found, most_rows)
-        closest = max(closest, found, key=len)
-
-    wanted = ", ".join(columns[name][0] for name in required)
-    missing = ", ".join(columns[name][0] for name in required if name not in closest)
-    message = f"{path}: no header row with the columns {wanted}; missing: {missing}"
-    raise InputError(f"{message}; {advice or 'name yours with --column ROLE=HEADING'}")
+    wanted = Wanted(columns, required, instead, measured, headless, named_by_file, advice)
+    joiner = Joiner(describe(source), most_rows, is_sensor)
+    for part in find_parts(source, wanted, most_megabytes):
+        if joiner.fits(part):
+            joiner.add(part)
+        elif is_many(source):
+            raise InputError(
+                f"{part.name}: has other columns than {joiner.parts[0]}; give a pattern that "
+                "matches one kind of file"
+            )
+        else:
+            joiner.remarks.append(f"not read, as it has other columns: {part.name}")
+    return _make_table(describe(source), joiner, columns, may_be_empty)
 
 
 def read_square(path: PathLike, most_rows: int) -> Table:
     """Reads a table with the same ids along its top and, as the column `id`, down its side."""
-    for candidate in _header_candidates(path, _MOST_SQUARE_MEGABYTES, headless=()):
+    sheets = open_sheets(path, _MOST_SQUARE_MEGABYTES, headless=())
+    for candidate in (candidate for sheet in sheets for candidate in sheet.candidates()):
         header = [heading.strip() for heading in candidate.header]
         # A header may also have a corner, and an empty cell after its last separator.
         if len(header) > most_rows + 2 and sum(map(bool, header)) > most_rows + 1:
             raise InputError(f"{path}: more than the limit of {most_rows:,} rows and columns")
         id_column = _find_id_column(candidate, header)
         if id_column is not None:
-            table = _read_body(str(path), candidate, {}, {}, most_rows)
+            joiner = Joiner(str(path), most_rows, None)
+            joiner.add(make_part(str(path), candidate, {}, {}))
+            table = _make_table(str(path), joiner, {}, may_be_empty=False)
             for place in range(id_column + 1, len(table.header)):
                 table.use(place, "stop")
             return dataclasses.replace(table, columns={"id": id_column})
     raise InputError(f"{path}: no square table with the same ids along its top and down its side")
-
-
-def describe(source: Source) -> str:
-    """What to call a source in a message."""
-    return str(source) if isinstance(source, str | os.PathLike) else "the data"
 
 
 def named(*headings: str) -> dict[str, Sequence[str]]:
@@ -341,35 +474,8 @@ def named(*headings: str) -> dict[str, Sequence[str]]:
     return {heading: [heading] for heading in headings}
 
 
-def natural(name: str) -> tuple[str, str]:
-    """A key by which ids sort, with the numbers in them as numbers."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(_SORTED_DIGITS), name), name
-
-
 def _read_flag(text: str) -> int:
     return _FLAGS.get(re.sub(_ZERO_DECIMALS, "", text.casefold()), _NOT_A_FLAG)
-
-
-def _header_candidates(
-    source: Source, most_megabytes: int, headless: Sequence[str]
-) -> Iterator[cells.Candidate]:
-    """The rows that may be the header, in the order in which to try them."""
-    if not isinstance(source, str | os.PathLike):
-        return iter([cells.in_memory(source)])
-    if Path(source).suffix.lower() in _WORKBOOK_SUFFIXES:
-        data = read_bytes(source, min(most_megabytes, _MOST_WORKBOOK_MEGABYTES))
-        return cells.in_workbook(data, source)
-    text = decode(read_bytes(source, most_megabytes, MOST_ROWS), source)
-    if headless and _starts_with_numbers(text, len(headless)):
-        return iter([cells.in_plain_text(text, list(headless))])
-    return cells.in_text(text, source)
-
-
-def _starts_with_numbers(text: str, count: int) -> bool:
-    """Whether the first line has `count` words and begins with a digit."""
-    start = text[:_SNIFFED_CHARACTERS].lstrip().replace("\r", "\n")
-    words = start.partition("\n")[0].split()
-    return len(words) == count and words[0][0].isdecimal()
 
 
 def _find_id_column(candidate: cells.Candidate, header: list[str]) -> int | None:
@@ -389,56 +495,25 @@ def _find_id_column(candidate: cells.Candidate, header: list[str]) -> int | None
     return None
 
 
-def _read_body(
-    path: str, candidate: cells.Candidate, wanted: Columns, columns: dict[str, int], most_rows: int
-) -> Table:
-    """The table under the candidate that has been chosen as its header."""
-    header = _check_header(path, candidate, columns, chosen(candidate.header, wanted))
-    all_text = pl.exclude(cells.LINE)
-    blocks = []
-    row_count = 0
-    for block in candidate.body(len(header)):
-        block = block.with_columns(all_text.str.strip_chars().fill_null(""))
-        long_lines = block[cells.LINE].filter(block[cells.EXCESS] != "")
-        if len(long_lines):
-            raise InputError(
-                f"{path}: line {long_lines[0]}: more cells than the header's {len(header)}"
-            )
-        block = block.drop(cells.EXCESS).filter(pl.any_horizontal(all_text != ""))
-        blocks.append(block)
-        row_count += block.height
-        if row_count > most_rows:
-            raise InputError(f"{path}: more than the limit of {most_rows:,} rows")
-    if not row_count:
-        raise InputError(f"{path}: no rows under the header on line {candidate.line}")
-    rows = pl.concat(blocks)
-    _refuse_totals(path, rows)
-    lines = rows[cells.LINE].to_numpy()
-    account = open_account(path, header, wanted)
-    ignored = frozenset(place for place, role in chosen(header, wanted).items() if role == IGNORE)
-    body = rows.select(all_text)
-    return Table(path, header, columns, body, lines, candidate.separator, account, ignored)
-
-
-def _check_header(
-    path: str, candidate: cells.Candidate, columns: dict[str, int], settled: dict[int, str]
-) -> list[str]:
-    """The headings up to the last that is not empty. No column of interest may be there twice."""
-    header = [heading.strip() for heading in candidate.header]
-    while not header[-1]:
-        header.pop()
-    plain_header = [plain(heading) for heading in header]
-    for place in set(columns.values()) - set(settled):
-        if plain_header.count(plain_header[place]) > 1:
-            raise InputError(
-                f"{path}: line {candidate.line}: two columns are named {header[place]!r}"
-            )
-    return header
-
-
-def _refuse_totals(path: str, rows: pl.DataFrame) -> None:
-    """A last row of totals would otherwise be read as one more asset or stop."""
-    line, *last_cells = rows.row(-1)
-    label = next(cell for cell in last_cells if cell)
-    if plain(label) in _TOTALS:
-        raise InputError(f"{path}: line {line}: {label!r} looks like a row of totals; remove it")
+def _make_table(path: str, joiner: Joiner, columns: Columns, may_be_empty: bool) -> Table:
+    rows = joiner.rows()
+    if not rows.height and not may_be_empty:
+        raise InputError(f"{path}: no rows under the header")
+    account = open_account(path, joiner.header, columns)
+    if len(joiner.parts) > 1:
+        account.remarks.append(f"joined {len(joiner.parts):,} files or sheets")
+    account.remarks += joiner.remarks
+    choices = chosen(joiner.header, columns)
+    return Table(
+        path=path,
+        header=joiner.header,
+        columns=joiner.columns,
+        cells=rows.drop(cells.LINE, PART),
+        lines=rows[cells.LINE].to_numpy(),
+        separator=joiner.separator,
+        account=account,
+        ignored=frozenset(place for place, role in choices.items() if role == IGNORE),
+        parts=joiner.parts,
+        part=rows[PART].to_numpy(),
+        words=joiner.words,
+    )

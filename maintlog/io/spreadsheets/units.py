@@ -37,6 +37,11 @@ _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d))?"
 
 
+def currency_code(name: str) -> str:
+    """The code of one of `CURRENCIES`, in lower case."""
+    return _SYMBOLS.get(name, name.casefold())
+
+
 class Term(NamedTuple):
     """One dimension of a unit.
 
@@ -57,7 +62,7 @@ _TERMS = {
     for names, size in sizes.items()
     for name in names.split()
 } | {
-    prefix + name: ("money", Term(1, size, _SYMBOLS.get(name, name)))
+    prefix + name: ("money", Term(1, size, currency_code(name)))
     for name in CURRENCIES
     for prefix, size in _MULTIPLES.items()
 }
@@ -95,6 +100,12 @@ def factor(unit: str, target: str) -> float:
     for given, wanted in pairs:
         product *= (given.size / wanted.size) ** given.power
     return product
+
+
+def show_seconds(seconds: float) -> str:
+    """A length of time in the largest unit that measures it, as in `1d` or `90min`."""
+    name = next((name for name in ("d", "h", "min") if not seconds % _TERMS[name][1].size), "s")
+    return f"{seconds / _TERMS[name][1].size:.12g}{name}"
 
 
 class Quantity(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.core.errors import InputError
+from maintlog.io.spreadsheets.zones import local
 from maintlog.rul.data.events import Events
 from maintlog.rul.data.lives import NO_ROW, Lives, Schema
 
@@ -181,7 +182,7 @@ def _flagged(readings: Readings, flags: np.ndarray, starts: np.ndarray) -> np.nd
 
 def _average(lives: Lives, step: float) -> Lives:
     """One row for each period, with the time of its last reading."""
-    opens_period = np.append(True, np.diff(lives.time // step) != 0)
+    opens_period = np.append(True, np.diff(local(lives.time, lives.schema.zone) // step) != 0)
     opens_period[lives.first] = True
     first = np.flatnonzero(opens_period)
     last = np.append(first[1:], len(opens_period)) - 1

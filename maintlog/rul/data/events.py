@@ -7,6 +7,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, read_table
+from maintlog.io.spreadsheets.zones import Zone
 from maintlog.rul.data.lives import LastEvent
 
 UNIT_NAMES = (
@@ -57,7 +58,9 @@ class Events(NamedTuple):
         return {asset: LastEvent(time, down=not repaired) for asset, time, repaired in rows}
 
 
-def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events:
+def read_events(
+    source: Source, kinds: Mapping[str, str], dated: bool, zone: Zone | None = None
+) -> Events:
     """Reads `asset`, `time` and `kind`. `kinds` gives the meaning of the log's own codes."""
     for code, meaning in kinds.items():
         if meaning not in _MEANINGS:
@@ -68,7 +71,7 @@ def read_events(source: Source, kinds: Mapping[str, str], dated: bool) -> Events
         "kind": ("kind", "type", "event"),
     }
     table = read_table(source, columns, list(columns), MOST_ROWS)
-    time, has_dates = table.times("time")
+    time, has_dates, _ = table.times("time", zone=zone, dated=dated)
     if has_dates != dated:
         ours, theirs = ("dates", "numbers") if has_dates else ("numbers", "dates")
         raise InputError(f"{table.path}: its times are {ours}, but the readings' are {theirs}")

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from maintlog.core.errors import InputError
+from maintlog.io.spreadsheets.columns import plain
 from maintlog.io.spreadsheets.numerals import MISSING
-from maintlog.io.spreadsheets.tables import Table, plain
+from maintlog.io.spreadsheets.tables import Table
 from maintlog.rul.data.lives import Input, column_names
 
+MOST_INPUTS = 500
+
 _MOST_LEVELS = 20  # Text with more values is a name or a remark, and no category.
-_MOST_INPUTS = 500
 _LARGEST_VALUE = 1e30  # Well within float32.
-_NO_LEVEL = set(MISSING) - {"-", "?", "none"}  # Those three may well name a category.
+_NO_LEVEL = {*MISSING, "#n/a"} - {"-", "?", "none"}  # Those three may well name a category.
 
 
 def find_inputs(
@@ -38,25 +40,29 @@ def find_inputs(
             inputs += [Input(heading, level) for level in sorted(levels)]
             if alike := _spelt_alike(levels):
                 notes.append(f"{heading}: {alike[0]!r} and {alike[1]!r} count as different values")
-    if len(inputs) > _MOST_INPUTS:
-        raise InputError(f"{table.path}: more than the limit of {_MOST_INPUTS} sensors and levels")
+    if len(inputs) > MOST_INPUTS:
+        raise InputError(f"{table.path}: more than the limit of {MOST_INPUTS} sensors and levels")
     return tuple(inputs), notes
 
 
-def read_inputs(table: Table, inputs: Sequence[Input]) -> tuple[np.ndarray, list[str]]:
-    """`float64[rows, inputs]`, NaN where a value is missing, and notes."""
+def read_inputs(
+    table: Table, inputs: Sequence[Input], order: np.ndarray | None = None
+) -> tuple[np.ndarray, list[str]]:
+    """`float64[rows, inputs]`, NaN where a value is missing, and notes. Rows are in `order`."""
     places = {one.column: locate(table, one.column) for one in inputs}
     numeric = [index for index, one in enumerate(inputs) if one.level is None]
-    numbers = table.numbers(*(places[inputs[index].column] for index in numeric), blank=np.nan)
-    if (huge := np.abs(numbers) > _LARGEST_VALUE).any():
-        row, column = np.argwhere(huge)[0]
-        raise table.refuse(row, f"{inputs[numeric[column]].column} is beyond 1e30")
+    headings = [inputs[index].column for index in numeric]
+    numbers = table.readings(*(places[heading] for heading in headings), order=order)
+    check_size(table, numbers, headings, order)
+    for one in inputs:
+        table.use(places[one.column], "input" if one.level is None else "category")
     if len(numeric) == len(inputs):
         return numbers, []
     values, notes = np.full((len(table), len(inputs)), np.nan), []
     values[:, numeric] = numbers
     for column in column_names(one for one in inputs if one.level is not None):
         levels, codes = _levels(table, places[column])
+        codes = codes if order is None else codes[order]
         indicators = {one.level: index for index, one in enumerate(inputs) if one.column == column}
         for code, level in enumerate(levels):
             if level in indicators:
@@ -65,6 +71,17 @@ def read_inputs(table: Table, inputs: Sequence[Input]) -> tuple[np.ndarray, list
         if unknown := [level for level in levels if level not in indicators]:
             notes.append(f"{column}: {unknown[0]!r} is new to the model, and counts as missing")
     return values, notes
+
+
+def check_size(
+    table: Table, numbers: np.ndarray, headings: Sequence[str], order: np.ndarray | None = None
+) -> None:
+    """Refuses a number that a model could not hold."""
+    largest = np.fmax(np.fmax.reduce(numbers), -np.fmin.reduce(numbers))
+    for column in np.flatnonzero(largest > _LARGEST_VALUE).tolist():
+        row = np.nanargmax(np.abs(numbers[:, column]))
+        cause = f"{headings[column]} is beyond 1e30"
+        raise table.refuse(row if order is None else order[row], cause)
 
 
 def locate(table: Table, column: str) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from maintlog.core.errors import listing
 from maintlog.io.spreadsheets import dates
+from maintlog.io.spreadsheets.zones import Zone
 
 NO_ROW = -1
 """Stands for the index of a row where there is none."""
@@ -47,6 +48,8 @@ class Schema:
             first reading, until the log of events says better.
         entry: For a lifetime table, the heading of the ages at entry, or empty if it has none.
             None for sensor readings.
+        zone: The time zone that this file's readings state, in which times are shown. It is not
+            kept with a model.
     """
 
     unit: str
@@ -56,6 +59,7 @@ class Schema:
     averaged: bool = False
     time_is_age: bool = True
     entry: str | None = None
+    zone: Zone | None = dataclasses.field(default=None, compare=False)
 
     @property
     def step(self) -> float:
@@ -68,7 +72,7 @@ class Schema:
 
     def show(self, time: float) -> str | float:
         """A time on the file's clock, as a date or a number."""
-        return dates.show(time) if self.time_unit else round(float(time), 9)
+        return dates.show(time, self.zone) if self.time_unit else round(float(time), 9)
 
 
 class LastEvent(NamedTuple):

@@ -8,13 +8,16 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets import dates
-from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, plain, read_table
+from maintlog.io.spreadsheets.columns import plain
+from maintlog.io.spreadsheets.ids import refuse_lookalikes
+from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, read_table
+from maintlog.rul.data import historians
 from maintlog.rul.data.cmapss import HEADER
 from maintlog.rul.data.cutting import Readings, cut
 from maintlog.rul.data.events import TIME_NAMES, UNIT_NAMES, read_events
-from maintlog.rul.data.inputs import find_inputs, read_inputs
 from maintlog.rul.data.lifetimes import ENTRY_NAMES, LENGTH_NAMES, read_lifetimes
 from maintlog.rul.data.lives import Lives, Schema
+from maintlog.rul.data.rows import gather_rows, with_assets_as_units
 from maintlog.rul.data.strays import without_strays
 
 LABEL_NAMES = ("RUL", "remaining useful life", "remaining life")
@@ -87,12 +90,18 @@ def read_lives(
         return read_lifetimes(table, ends, layout.ignore, schema)
     readings, schema, notes = _read_rows(table, flags, layout, schema)
     dated = bool(schema.time_unit)
-    events = None if layout.events is None else read_events(layout.events, layout.kinds, dated)
+    events = (
+        None
+        if layout.events is None
+        else read_events(layout.events, layout.kinds, dated, schema.zone)
+    )
+    if events:
+        refuse_lookalikes(events.origin, events.assets, readings.origin, readings.names)
     if layout.until is None:
         readings, events, strays = without_strays(readings, events, schema)
         notes += strays
     else:
-        moment = dates.parse_time(layout.until, dated)
+        moment = dates.parse_time(layout.until, dated, schema.zone)
         readings, events = readings.until(moment), events and events.until(moment)
     lives = cut(readings, events, schema)
     return lives.replace(remarks=tuple(notes), ends_given=lives.ends_given or layout.failed == ALL)
@@ -109,50 +118,31 @@ def _read_rows(
 ) -> tuple[Readings, Schema, list[str]]:
     """The rows in order, the schema that was given or else found, and notes."""
     table = table.without("entry")
-    names, unit = table.owners("unit")
-    time, dated = table.times("time")
-    order = np.lexsort((time, unit))
-    unit, time = unit[order], time[order]
-    same_unit = unit[1:] == unit[:-1]
-    repeated = same_unit & (time[1:] == time[:-1])
-    if repeated.any():
-        place = repeated.argmax()
-        first, second = order[place], order[place + 1]
-        raise table.refuse(
-            second,
-            f"{table.heading('time')} {table.series('time')[int(second)]} of unit "
-            f"{names[unit[place]]!r} is also on line {table.lines[first]}",
-        )
-
-    notes: list[str] = []
+    rows = gather_rows(table, layout.ignore, schema)
     if schema is None:
-        inputs, notes = find_inputs(table, layout.ignore, len(names))
-        schema = Schema(table.heading("unit"), table.heading("time"), inputs)
-        schema = _with_clock(schema, layout, dated, time, same_unit)
-    _check_clock(table, schema, layout, dated)
-    values, more_notes = read_inputs(table, schema.inputs)
+        schema = Schema(table.heading("unit"), table.heading("time"), rows.inputs)
+        schema = _with_clock(schema, layout, rows.dated, rows.time, np.diff(rows.unit) == 0)
+    _check_clock(table, schema, layout, rows.dated)
 
-    # Rows that are in order already are not copied.
-    rows = slice(None) if (np.diff(order) == 1).all() else order
     is_cmapss = tuple(table.header) == HEADER and not table.separator and table.lines[0] == 1
     readings = Readings(
         origin=table.path,
-        lines=table.lines[rows],
-        names=names,
-        unit=unit,
-        time=time,
-        values=values[rows],
-        label=_read_labels(table)[rows],
-        flags=None if flags is None else flags[rows],
+        lines=rows.greatest(table.lines),
+        names=rows.names,
+        unit=rows.unit,
+        time=rows.time,
+        values=rows.values,
+        label=rows.greatest(_read_labels(table)),
+        flags=None if flags is None else rows.greatest(flags),
         all_failed=layout.failed == ALL or (is_cmapss and layout.events is None),
     )
-    return readings, dataclasses.replace(schema, entry=None), notes + more_notes
+    return readings, dataclasses.replace(schema, entry=None, zone=rows.zone), rows.notes
 
 
 def _read_labels(table: Table) -> np.ndarray:
     if "rul" not in table.columns:
         return np.full(len(table), np.nan)
-    labels = table.numbers(table.columns["rul"], blank=np.nan)[:, 0]
+    labels = table.readings("rul")[:, 0]
     if (labels < 0).any():
         raise table.refuse((labels < 0).argmax(), "RUL is negative")
     return labels
@@ -168,6 +158,7 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
         "entry": ENTRY_NAMES,
         "maybe failed": _LOOSE_FAILED_NAMES,
         "censored": _CENSORED_NAMES,
+        **historians.ROLES,
     }
     ignored = set(map(plain, layout.ignore))
     columns, required = {}, ["unit", "time"]
@@ -186,7 +177,8 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
         without_ids = [["time"]]
     elif layout.failed:
         without_ids = without_ids[:1]
-    return read_table(
+    without_ids.append(["time", "tag", "value"])
+    table = read_table(
         source,
         columns,
         list(dict.fromkeys(required)),
@@ -195,7 +187,18 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
         headless=HEADER,
         instead=() if layout.unit else without_ids,
         advice="name yours with --unit, --time and --failed",
+        named_by_file="unit",
+        is_sensor=lambda heading: plain(heading) not in ignored,
     )
+    if not historians.is_long(table, schema):
+        table = table.without(*historians.ROLES)
+    elif "unit" not in table.columns:
+        return historians.with_units_from_tags(table)
+    # A model knows its own column of units, but `unit` may have come first among the usual ones.
+    settled = (
+        layout.unit or "unit" not in table.columns or (schema and plain(schema.unit) == "unit")
+    )
+    return table if settled else with_assets_as_units(table)
 
 
 def _read_flags(
@@ -214,6 +217,7 @@ def _read_flags(
             continue
         flags = ~table.flags(name) if name == "censored" else table.flags(name)
         if _marks_ends(table, flags):
+            table.use(table.columns[name], name.removeprefix("maybe "))
             return table.without(*set(loose) - {name}), flags
     return table.without(*loose), None
 
@@ -229,6 +233,8 @@ def _marks_ends(table: Table, flags: np.ndarray) -> bool:
 
 def _is_lifetime_table(table: Table, layout: Layout, schema: Schema | None, flagged: bool) -> bool:
     """Whether each row is a unit of its own, with its age for its time."""
+    if "tag" in table.columns:
+        return False
     ages = table.is_numeric("time") and layout.events is None and layout.until is None
     if "unit" in table.columns:
         expected = flagged if schema is None else schema.entry is not None
