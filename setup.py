@@ -25,7 +25,7 @@ setup(
         "chex>=0.1.92",
         "filelock>=3.16",
         "flax>=0.12.8",
-        "jax>=0.10.2",
+        "jax>=0.10.2,<0.13",  # A newer one may drop an XLA flag that every command sets.
         "jinja2>=3.1",
         "lazy-loader>=0.4",
         "lightgbm>=4.6",

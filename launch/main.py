@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gc
+import io
 import os
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from absl.flags import argparse_flags
 import maintlog
 
 from . import custom, dispatch, display, export, fleet, options, rail, reproduce, route, rul
+
+_BROKEN_PIPE = 141  # The status of a program that SIGPIPE has ended.
 
 
 def parse(argv: list[str]) -> argparse.Namespace:
@@ -47,7 +50,12 @@ def main(args: argparse.Namespace) -> int:
         maintlog.configure()
         with _joined(args), _importing(args), options.reading(args) as reading:
             args.command(args)
+            sys.stdout.flush()
             display.notes(reading.notes)
+    except BrokenPipeError:
+        # Whoever read the output has had enough, as `head` does. The exit would flush once more.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
     except (maintlog.InputError, maintlog.DivergedError, OSError) as error:
         print(f"maintlog: {error}", file=sys.stderr)
         return 2 if isinstance(error, maintlog.InputError) else 1
@@ -78,10 +86,12 @@ def _joined(args: argparse.Namespace) -> Iterator[None]:
         return
     import jax
 
-    maintlog.join(args.coordinator, args.processes, args.process_id)
     # Gloo greets on the descriptor of standard output, which is for results alone.
-    results: TextIO = os.fdopen(os.dup(1), "w")
+    results: TextIO = os.fdopen(
+        os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace"
+    )
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    maintlog.join(args.coordinator, args.processes, args.process_id)
     progress, scratch = sys.stderr, tempfile.TemporaryDirectory()
     if jax.process_index():
         # Drawing may need all devices, so the others write too, where it is thrown away.
@@ -109,4 +119,9 @@ def _finish(args: argparse.Namespace) -> int:
 
 def run() -> None:
     """The `maintlog` program."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # On Windows a pipe has the local code page, which lacks most letters.
+            is_chosen = stream.isatty() or "PYTHONIOENCODING" in os.environ
+            stream.reconfigure(encoding=None if is_chosen else "utf-8", errors="backslashreplace")
     app.run(_finish, flags_parser=parse)

@@ -34,6 +34,7 @@ class Adapter(gymnasium.Env):
         level: What an observation shows.
         shown: `params -> tree`: the part of the instance to put in each observation.
         instead: The action to take for one that the masks forbid; by default it is passed on.
+        render_mode: None, as nothing is drawn.
     """
 
     def __init__(
@@ -43,7 +44,11 @@ class Adapter(gymnasium.Env):
         level: Level = Level.OBSERVED,
         shown: Callable[[PyTree], PyTree] = lambda params: {},
         instead: tuple[int, ...] | None = None,
+        render_mode: None = None,
     ) -> None:
+        if render_mode is not None:
+            raise maintlog.InputError(f"render_mode must be None, not {render_mode!r}")
+
         def view(params: PyTree, state: PyTree) -> tuple[dict[str, Array], Array]:
             observation = env.observe(params, state, level)
             parts = flatten(observation) | flatten(shown(params))
@@ -101,14 +106,22 @@ class Adapter(gymnasium.Env):
         return observation, float(reward), bool(terminated), bool(truncated), info
 
 
-def dispatch(network: Any = "M4-Q2Q3-C1", horizon: int = 500, **changes: Any) -> Adapter:
+def dispatch(
+    network: Any = "M4-Q2Q3-C1", horizon: int = 500, render_mode: None = None, **changes: Any
+) -> Adapter:
     """For a network as `dispatch.load_network` takes it. A forbidden pick is a wait."""
     params = maintlog.dispatch.make_params(maintlog.dispatch.load_network(network, **changes))
-    return Adapter(maintlog.dispatch.Maintenance(horizon), lambda key: params)
+    return Adapter(
+        maintlog.dispatch.Maintenance(horizon), lambda key: params, render_mode=render_mode
+    )
 
 
 def two_opt(
-    problem: str = "tsp", nodes: int = 20, salesmen: int = 2, horizon: int = 200
+    problem: str = "tsp",
+    nodes: int = 20,
+    salesmen: int = 2,
+    horizon: int = 200,
+    render_mode: None = None,
 ) -> Adapter:
     """A new uniform `tsp`, `mtsp` or `cvrp` in each episode. A forbidden move changes nothing."""
     from maintlog.routing.two_opt.environment import STAY
@@ -116,14 +129,16 @@ def two_opt(
     values = {"problem": problem, "nodes": nodes, "salesmen": salesmen}
     config = validate(maintlog.routing.RoutingConfig, values, "the environment")
     env = maintlog.routing.TwoOpt(horizon)
-    return Adapter(env, config.generate, shown=lambda instance: instance, instead=STAY)
+    return Adapter(
+        env, config.generate, shown=lambda instance: instance, instead=STAY, render_mode=render_mode
+    )
 
 
-def track(problem: Any = None) -> Adapter:
+def track(problem: Any = None, render_mode: None = None) -> Adapter:
     """For a railway problem or its file; by default the built-in one."""
     problem = maintlog.railway.load_problem(problem)
     params = maintlog.railway.make_params(problem)
-    return Adapter(maintlog.railway.Track.of(problem), lambda key: params)
+    return Adapter(maintlog.railway.Track.of(problem), lambda key: params, render_mode=render_mode)
 
 
 for _name, _make in (("Dispatch", dispatch), ("TwoOpt", two_opt), ("Track", track)):

@@ -1,10 +1,14 @@
 """Process-wide settings, which only a program's entry point should apply."""
 
+import collections
+import contextlib
 import ctypes
 import gc
+import math
 import os
 import platform
 import re
+from pathlib import Path
 
 from maintlog.core.errors import InputError
 
@@ -17,14 +21,18 @@ _XLA_FLAGS = (
     "--xla_cpu_collective_call_terminate_timeout_seconds=100000000",
 )
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_CGROUP = Path("/sys/fs/cgroup")
+# The files that hold a CPU quota and its period, in versions 2 and 1 of Linux's control groups.
+_QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
 
 
 def configure() -> None:
     """Applies the command's speed settings. Call it before JAX first computes anything.
 
-    Each CPU core becomes a device, compiled programs are cached on disk, freed memory is kept for
-    reuse, and garbage is collected less often. `XLA_FLAGS` and JAX's own environment variables
-    prevail where they are set.
+    Each CPU core that a container's quota allows becomes a device, compiled programs are cached on
+    disk, freed memory is kept for reuse, and garbage is collected less often. `XLA_FLAGS` and JAX's
+    own environment variables prevail where they are set, except for `JAX_ENABLE_X64`: programs and
+    checkpoints are of 32 bits, and what needs 64 asks for them itself.
     """
     gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
 
@@ -35,8 +43,8 @@ def configure() -> None:
     ours = [flag for flag in _XLA_FLAGS if flag.partition("=")[0] not in given]
     os.environ["XLA_FLAGS"] = " ".join([*ours, given]).strip()
     if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in given:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        jax.config.update("jax_num_cpu_devices", cores or 1)
+        jax.config.update("jax_num_cpu_devices", _usable_cores())
+    jax.config.update("jax_enable_x64", False)
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("maintlog"))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
@@ -57,15 +65,35 @@ def join(coordinator: str, processes: int | None = None, process_id: int | None 
         process_id: From 0.
 
     Raises:
-        InputError: If the address or the numbers cannot be right.
+        InputError: If the address or the numbers cannot be right, or the processes differ in their
+            numbers of devices.
     """
     import jax
 
     if not re.fullmatch(r".+:\d{1,5}", coordinator):
         raise InputError(f"the coordinator must be HOST:PORT, not {coordinator!r}")
+    # That service would catch SIGTERM, and wait for the program to ask whether it should stop.
+    jax.config.update("jax_enable_preemption_service", False)
     try:
         jax.distributed.initialize(
             coordinator, processes, process_id, coordinator_bind_address=coordinator
         )
     except ValueError as error:
         raise InputError(f"--processes and --process-id: {error}") from error
+    counts = collections.Counter(device.process_index for device in jax.devices())
+    if len(set(counts.values())) > 1:
+        raise InputError(
+            f"the processes have {', '.join(map(str, counts.values()))} devices, but need equally "
+            "many; set JAX_NUM_CPU_DEVICES or CUDA_VISIBLE_DEVICES for each"
+        )
+
+
+def _usable_cores() -> int:
+    """Those that the process may run on, or as many as its quota of CPU time keeps busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    for names in _QUOTA_FILES:
+        with contextlib.suppress(OSError, ValueError):  # No quota is written as `max`, or as -1.
+            quota, period = map(int, " ".join((_CGROUP / one).read_text() for one in names).split())
+            if quota > 0:
+                return min(cores or 1, math.ceil(quota / period))
+    return cores or 1

@@ -11,7 +11,7 @@ import maintlog.gym
     [("Dispatch", {"engineers": 2}), ("TwoOpt", {"problem": "cvrp", "nodes": 8}), ("Track", {})],
 )
 def test_gymnasium_accepts_each_environment(name, options):
-    env = gymnasium.make(f"maintlog/{name}-v0", **options).unwrapped
+    env = gymnasium.make(f"maintlog/{name}-v0", render_mode=None, **options).unwrapped
     check_env(env, skip_render_check=True, skip_close_check=True)
     assert env.reset(seed=0)[1]["action_mask"].any()
 

@@ -30,7 +30,7 @@ from maintlog.fleet.orders.projection import Strategy
 from maintlog.fleet.orders.results import Order, Plan
 from maintlog.fleet.report.page import render
 from maintlog.fleet.validation.results import better_rule, describe_defeat
-from maintlog.io.files import PathLike, protect, write_text
+from maintlog.io.files import PathLike, protect, protect_unrelated, write_text
 from maintlog.io.runs.lock import lock_folder
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import Source
@@ -39,6 +39,9 @@ from maintlog.io.spreadsheets.units import Amount
 _LOOK_AHEAD_LIVES = 0.25  # By default. Further on, too much will have changed for orders to hold.
 _LEAST_LOOK_AHEAD = 10
 _MOST_LOOK_AHEAD = 2000
+# What every version's outputs have had, also once a spreadsheet has saved them again.
+_ORDERS_MARKS = [rf"\A.*\b{heading}\b" for heading in ("engineer", "asset", "action", "reason")]
+_REPORT_MARKS = ["<h2>Do now</h2>"]
 
 
 def plan(
@@ -100,6 +103,8 @@ def plan(
     layout, period = split_period(layout)
     orders_file, report_file = Path(out, "orders.csv"), Path(out, "report.html")
     protect([orders_file, report_file], [history, readings, sites, crews, status, layout.events])
+    protect_unrelated(orders_file, _ORDERS_MARKS)
+    protect_unrelated(report_file, _REPORT_MARKS)
     given_model = None if model is None else rul.restore(model)
     past, current = _read_lives(history, readings, layout, as_of, given_model)
     network = load_sites(sites, speed, travel_cost, period_length(past.schema, period))

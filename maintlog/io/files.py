@@ -4,9 +4,10 @@ import contextlib
 import gzip
 import math
 import os
+import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -15,6 +16,7 @@ from maintlog.core.errors import InputError
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _MEGABYTE = 10**6
+_MOST_OWN_MEGABYTES = 2000
 _BLOCK_BYTES = 2**23
 
 
@@ -34,7 +36,7 @@ def text_blocks(path: PathLike, most_megabytes: int, most_rows: float) -> Iterat
         yield decode(block + b"".join(blocks) if b"\0" in block else block, path)
 
 
-def _blocks(path: PathLike, most_megabytes: int, most_rows: float) -> Iterator[bytes]:
+def _blocks(path: PathLike, most_megabytes: int, most_rows: float) -> Generator[bytes]:
     """Each ends with a line. A `.gz` file is unpacked, and the limits hold for what it holds."""
     bytes_left = most_megabytes * _MEGABYTE
     too_large = InputError(f"{path}: larger than the limit of {most_megabytes:,} MB")
@@ -95,6 +97,18 @@ def protect(targets: Iterable[PathLike], inputs: Iterable[object]) -> None:
     for target in filter(os.path.exists, targets):
         if any(os.path.samefile(file, target) for file in input_files):
             raise InputError(f"{target}: is an input of this command; write to another file")
+
+
+def protect_unrelated(target: PathLike, marks: Iterable[str]) -> None:
+    """Refuses to replace a file that lacks any of the `marks`, patterns that our own would match."""
+    if os.path.exists(target):
+        with contextlib.closing(_blocks(target, _MOST_OWN_MEGABYTES, math.inf)) as blocks:
+            start = decode(next(blocks, b""), target)
+        if start and not all(re.search(mark, start) for mark in marks):
+            raise InputError(
+                f"{target}: was not written by maintlog, and would be replaced; move it, or write "
+                "to another folder"
+            )
 
 
 def make_folder(path: PathLike) -> None:

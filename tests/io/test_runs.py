@@ -46,6 +46,13 @@ def copy(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
+def test_a_run_restores_under_a_folder_with_brackets(finished, tmp_path):
+    train(workdir := tmp_path / "Plant [2026]" / "run")
+    chex.assert_trees_all_equal(everything(workdir), everything(finished))
+    moved = shutil.copytree(finished, workdir.with_name("moved"))
+    chex.assert_trees_all_equal(everything(moved), everything(finished))
+
+
 @pytest.mark.parametrize("domain", ["dispatch", "railway", "routing", "rul"])
 def test_every_preset_is_valid(domain):
     methods = importlib.import_module(f"maintlog.{domain}.training").METHODS

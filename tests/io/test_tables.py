@@ -111,6 +111,13 @@ def test_written_text_stays_text(tmp_path):
     assert written[1:3] == [["'=1+1", "1.5", "2"], ["{=A1}", "-3", "4"]]
 
 
+@pytest.mark.parametrize("rows", [[[1]] * 1_048_576, [["x" * 32_768]]], ids=["rows", "text"])
+def test_what_a_sheet_cannot_hold_is_refused(tmp_path, rows):
+    with pytest.raises(InputError, match=r"write a \.csv"):
+        write_table(tmp_path / "out.xlsx", ["a"], rows)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (file := tmp_path / "out.csv").write_text("old")
     with pytest.raises(InputError, match="No space"), replacing(file) as draft:  # noqa: PT012

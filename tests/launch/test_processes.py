@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -21,7 +22,7 @@ def launch(tmp_path):
     """Starts a command in two processes of one device each."""
     started = []
 
-    def start(line):
+    def start(line, devices=(1, 1), stderr=None):
         with socket.create_server(("127.0.0.1", 0)) as free:
             joining = f"--coordinator 127.0.0.1:{free.getsockname()[1]} --processes 2 --json"
         for number in range(2):
@@ -30,8 +31,9 @@ def launch(tmp_path):
                 subprocess.Popen(
                     [sys.executable, *words],
                     cwd=tmp_path,
-                    env=os.environ | {"JAX_NUM_CPU_DEVICES": "1"},
+                    env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices[number])},
                     stdout=subprocess.PIPE,
+                    stderr=stderr,
                     text=True,
                 )
             )
@@ -57,7 +59,8 @@ def test_two_processes_train_as_one_does_and_a_killed_run_resumes_in_one(launch,
     leader, follower = launch(line)
     while leader.poll() is None and not list(tmp_path.glob("killed/checkpoints/*[0-9]")):
         time.sleep(0.02)
-    follower.kill()
+    follower.terminate()
+    assert follower.wait(timeout=5) == -signal.SIGTERM
     assert leader.wait(timeout=200) != 0
     saved = Run(tmp_path / "killed").load()[1]
     assert saved.seconds < 6 <= answer(line)["seconds"]
@@ -65,6 +68,12 @@ def test_two_processes_train_as_one_does_and_a_killed_run_resumes_in_one(launch,
     updates = [json.loads(row)["updates"] for row in rows]
     assert saved.updates in updates
     assert updates == sorted(set(updates))
+
+
+def test_processes_with_unlike_devices_are_refused(launch):
+    for process in launch("rail evaluate --policy threshold", (1, 2), subprocess.PIPE):
+        errors = process.communicate(timeout=100)[1]
+        assert (process.returncode, "have 1, 2 devices" in errors) == (2, True)
 
 
 def test_two_processes_evaluate_as_one_does(launch, answer):

@@ -1,5 +1,6 @@
 """Orbax checkpoints of host arrays, with a digest that shows any damage."""
 
+import glob
 import hashlib
 import json
 import threading
@@ -28,8 +29,11 @@ def save(path: Path, parts: dict[str, PyTree], facts: dict[str, Any]) -> None:
         name: flatten(_on_host(tree)) for name, tree in parts.items() if jax.tree.leaves(tree)
     }
     digests = {name: digest(flat, facts) for name, flat in arrays.items()}
+    # To merge its OCDBT store Orbax globs the whole path, in which `[2026]` would find nothing.
+    context = ocp.Context()
+    context.array.saving.use_ocdbt = not glob.has_magic(str(path.resolve()))
     try:
-        with _one_at_a_time:
+        with _one_at_a_time, context:
             notes = {"facts": facts, "digests": digests}
             ocp.save_checkpointables(path.resolve(), arrays, custom_metadata=notes)
     except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.

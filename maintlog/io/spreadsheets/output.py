@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike, replacing, write_text
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _SIGNED_NUMBER = r"[+-][\d.,]*"
+_MOST_SHEET_ROWS = 1_048_576
 _BYTE_ORDER_MARK = "\ufeff"
 
 
@@ -26,6 +28,10 @@ def write_table(path: PathLike, header: Sequence[str], rows: Sequence[Sequence[A
 def _write_workbook(path: PathLike, rows: Sequence[Sequence[Any]]) -> None:
     import xlsxwriter  # Slow to import.
 
+    if len(rows) > _MOST_SHEET_ROWS:
+        raise InputError(
+            f"{path}: {len(rows):,} rows are more than a sheet's {_MOST_SHEET_ROWS:,}; write a .csv"
+        )
     content = io.BytesIO()
     options = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
     with xlsxwriter.Workbook(content, options) as book:
@@ -33,7 +39,11 @@ def _write_workbook(path: PathLike, rows: Sequence[Sequence[Any]]) -> None:
         # `write_row` alone would still take `{=...}` for a formula.
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         for number, row in enumerate(rows):
-            sheet.write_row(number, 0, row)
+            if sheet.write_row(number, 0, row):  # It would cut the text, or drop the other cells.
+                raise InputError(
+                    f"{path}: row {number + 1:,} has more than 32,767 characters in a cell, or "
+                    "more than 16,384 cells, which a sheet cannot hold; write a .csv"
+                )
     with replacing(path) as draft:
         draft.write_bytes(content.getvalue())
 
