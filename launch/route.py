@@ -12,8 +12,22 @@ _POLICIES = (
     "light, light-untrained, paper, guided-local-search, best-improvement or first-improvement, "
     "the last two also with -restarts"
 )
-_FLEET = ("depot", "capacity", "vehicles", "salesmen", "objective", "speed", "shift")
+_FLEET = (
+    "depot",
+    "capacity",
+    "vehicles",
+    "salesmen",
+    "objective",
+    "speed",
+    "shift",
+    "max_distance",
+)
 _EFFORT = ("seconds", "iterations", "steps", "chains", "seed")
+_TIMETABLE = (
+    *("route", "crew", "id", "arrival", "waiting", "start", "departure"),
+    *("break_start", "break_end"),
+)
+_MOST_PRINTED_VISITS = 250  # A longer timetable is for `--out`.
 _SCORED_INSTANCES = 64  # On which the runs of a sweep, or of several seeds, are compared.
 
 
@@ -49,9 +63,26 @@ def register(commands: options.Commands) -> None:
 
     parser = options.command(group, "solve", solve)
     parser.add_argument(
-        "files", nargs="+", metavar="FILE", help="TSPLIB, VRPLIB, or a table with x, y or lat, lon"
+        "files",
+        nargs="+",
+        metavar="FILE",
+        help="a table with x, y or lat, lon; or TSPLIB, VRPLIB or Solomon's format",
     )
     parser.add_argument("--matrix", action="store_true", help="the table holds distances")
+    parser.add_argument(
+        "--rounding",
+        choices=("whole", "dimacs", "thousandths", "exact"),
+        help="of distances; dimacs cuts to 0.1; default: the format's own",
+    )
+    tables = parser.add_argument_group("tables beside the stops")
+    for flag, summary in {
+        "--crews": "a row for each: id, home, end, shift_start, shift_end, break, skills and more",
+        "--distances": "by road: a square with ids, or rows of from, to and the value",
+        "--durations": "travel times in either form, in place of --speed",
+        "--crew-costs": "rows of stop, crew and what it costs that this crew serves it",
+        "--start-from": "an earlier --out, from which to search",
+    }.items():
+        tables.add_argument(flag, metavar="FILE", help=summary)
     effort = parser.add_mutually_exclusive_group()
     effort.add_argument(
         "--seconds", type=float, metavar="S", help="for each file; default: by its size"
@@ -60,15 +91,30 @@ def register(commands: options.Commands) -> None:
         "--iterations", type=options.whole_number, metavar="N", help="instead, to repeat exactly"
     )
     fleet = parser.add_argument_group("several routes")
-    fleet.add_argument("--depot", metavar="ID", help="where they start and end")
+    fleet.add_argument(
+        "--depot",
+        action="append",
+        metavar="ID",
+        help="where they start and end; repeat it for several",
+    )
     fleet.add_argument("--capacity", type=float, metavar="Q", help="the most demand on each")
     fleet.add_argument("--vehicles", type=int, metavar="K", help="the most routes")
     fleet.add_argument("--salesmen", type=int, metavar="M", help="share the stops among a crew")
     fleet.add_argument(
         "--objective", choices=("total", "longest"), help="default: longest with --salesmen"
     )
-    fleet.add_argument("--speed", type=float, metavar="V", help="distance per unit of time")
-    fleet.add_argument("--shift", type=float, metavar="T", help="the longest that a route may take")
+    fleet.add_argument(
+        "--speed", type=options.amount, metavar="V", help="distance per unit of time, as in 50/h"
+    )
+    fleet.add_argument(
+        "--shift",
+        type=options.amount,
+        metavar="T",
+        help="the longest that a route may take, as in 8h",
+    )
+    fleet.add_argument(
+        "--max-distance", type=options.amount, metavar="D", help="the farthest that a route may go"
+    )
     learned = parser.add_argument_group("a 2-opt policy in place of the search")
     learned.add_argument("--policy", help=f"a run directory, or {_POLICIES}")
     learned.add_argument(
@@ -128,66 +174,91 @@ def evaluate(args: argparse.Namespace) -> None:
 
 def solve(args: argparse.Namespace) -> None:
     """Find near-optimal routes for the stops in each file. Ctrl-C gives the best so far."""
+    from maintlog.routing.formats.loading import Inputs, load_problem
     from maintlog.routing.formats.output import check_output
     from maintlog.routing.plots import check_drawable
-    from maintlog.routing.problem.building import make_problem
+    from maintlog.routing.solving import solve_problems
 
-    routing = maintlog.routing
-    options.protect(args, *args.files)
+    # The earlier plan is not among these: the new one may replace it.
+    options.protect(args, *args.files, args.crews, args.distances, args.durations, args.crew_costs)
+    inputs = Inputs(*(getattr(args, name) for name in Inputs._fields))
     fleet = {name: getattr(args, name) for name in _FLEET}
     effort = {name: getattr(args, name) for name in _EFFORT}
-    stops = [routing.read_stops(file, args.matrix) for file in args.files]
-    problems = [make_problem(one, **fleet) for one in stops]
+    problems = [load_problem(file, inputs, fleet) for file in args.files]
     check_output(args.out or "", problems)
     if args.plot:
-        check_drawable(stops)
+        check_drawable([problem.stops for problem in problems])
     with display.progress("solving") as progress:
-        solutions = routing.solve(stops, args.policy, **effort, **fleet, on_progress=progress)
+        solutions = solve_problems(problems, args.policy, **effort, on_progress=progress)
 
     rows = [_describe(solution) for solution in solutions]
+    notes = list(dict.fromkeys(note for solution in solutions for note in solution.notes))
+    result = {"solutions": rows, "notes": notes}
     if args.out and args.out.lower().endswith(".json"):
-        display.write(args, {"solutions": rows}, rows)
+        display.write(args, result, rows)
     elif args.out:
-        routing.write_solutions(args.out, solutions)
+        maintlog.routing.write_solutions(args.out, solutions)
     if args.plot:
-        routing.plot_solutions(args.plot, solutions)
-    display.show(args, {"solutions": rows}, rows, ["name", "cost", "longest", "iterations"])
-    routes = [route for row in rows for route in _route_rows(row)]
-    if routes and not args.json:
+        maintlog.routing.plot_solutions(args.plot, solutions)
+    display.show(args, result, rows, ["name", "cost", "longest", "iterations"])
+    if not args.json:
+        _show_details(args, solutions, rows)
+    display.notes(notes)
+
+
+def _show_details(args: argparse.Namespace, solutions: list[Any], described: display.Rows) -> None:
+    """The routes; their timetables, if those are short; and the stops that are left out."""
+    routes, visits, left_out = [], [], []
+    for solution, summary in zip(solutions, described, strict=True):
+        name = {"name": summary["name"]}
+        routes += [name | row for row in _route_rows(summary, solution.problem.has_own_crews)]
+        if len(solution.problem.stops) <= _MOST_PRINTED_VISITS:
+            visits += [row for route in summary["schedules"] or () for row in route]
+        left_out += [
+            name | {"left_out": str(one.stop), "reason": one.reason} for one in solution.unassigned
+        ]
+    visits = [{column: row.get(column) for column in _TIMETABLE} for row in visits]
+    for rows in filter(None, (routes, visits, left_out)):
         print()
-        display.show(args, {}, routes, ["name", "route", "distance", "duration", "load", "stops"])
-    if solutions[-1].interrupted:
-        display.notes(["interrupted; these are the best routes so far"])
-    if any(problem.demand.any() and problem.capacity == float("inf") for problem in problems):
-        display.notes(["without --capacity, demands limit nothing"])
+        display.show(args, {}, rows)
 
 
-def _route_rows(solution: dict[str, Any]) -> list[dict[str, Any]]:
+def _route_rows(solution: dict[str, Any], has_crews: bool) -> list[dict[str, Any]]:
     """A row for each route of a described solution."""
+    schedules = solution["schedules"]
     return [
         {
-            "name": solution["name"],
             "route": index + 1,
-            "stops": stops,
+            "crew": solution["crews"][index] if has_crews else None,
+            "leaves": schedules and schedules[index][0]["departure"],
+            "finishes": schedules and schedules[index][-1]["departure"],
             "distance": solution["distances"][index],
             "duration": solution["durations"] and solution["durations"][index],
             "load": solution["loads"] and solution["loads"][index],
+            "stops": stops,
         }
         for index, stops in enumerate(solution["routes"])
     ]
 
 
 def _describe(solution: Any) -> dict[str, Any]:
+    from maintlog.routing.formats.timetable import timetable
+
     problem = solution.problem
     return {
         "name": problem.stops.name,
         "cost": solution.cost,
         "routes": solution.routes,
+        "crews": solution.crews,
+        "unassigned": [one._asdict() for one in solution.unassigned],
         "objective": problem.objective,
         "longest": None if problem.single else max(solution.durations, default=0),
+        "distance": solution.distance,
         "distances": solution.distances,
-        "durations": solution.durations if problem.speed else None,
+        "durations": solution.durations if problem.timed else None,
         "loads": solution.loads if problem.demand.any() else None,
+        "schedules": timetable(solution) if problem.has_hours else None,
+        "time_unit": problem.stops.time_unit or None,
         "iterations": solution.iterations,
         "interrupted": solution.interrupted,
     }

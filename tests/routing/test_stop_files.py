@@ -107,8 +107,11 @@ def test_a_vrplib_file_gives_its_best_known_solution(data, tmp_path):
     ("text", "message"),
     [
         ("id,x,y\na,0,0\nb,,1", "line 3: x of 'b' is empty"),
-        ("id,x,y,depot\na,0,0,1\nb,1,1,yes", "'a' and 'b' are both depots"),
-        ("id,x,y,ready time\na,0,0,1", "ready time: time windows are not supported"),
+        ("id,x,y,demand,ready time\na,0,0,0,\nb,1,1,1,7", "give --speed or --durations"),
+        ("id,x,y,demand\nyard,0,0,0\na,1,1,5\nb,2,2,", "several routes need a depot"),
+        ("id,x,y,earliest,latest\na,0,0,9:00,8:00", "line 2: the window of 'a' ends before"),
+        ("id,x,y,window\na,0,0,morning", "line 2: window is 'morning', not a range"),
+        ("id,lat,lon\na,52,5\nb,52.1,5\nc,5.1,52\nd,52,5.2", "line 4: 'c' lies .* swapped"),
         ("id,lat,lon\na,91,0", "stop 'a' is not at a latitude"),
         ("id,x,y,demand\na,0,0,\nb,1,1,9", "stop 'b' has a demand of 9, above the capacity of 5"),
     ],

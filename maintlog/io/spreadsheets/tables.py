@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from maintlog.core.errors import InputError, listing
-from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import cells, dates, numerals, units
 from maintlog.io.spreadsheets.columns import (
     IGNORE,
     Columns,
     TableAccount,
     chosen,
+    find_columns,
     open_account,
     plain,
     split_unit,
@@ -29,6 +29,7 @@ from maintlog.io.spreadsheets.sources import Source, describe, is_many, open_she
 from maintlog.io.spreadsheets.zones import Zone
 
 _MOST_MEGABYTES = 200
+_MOST_BEFORE_IDS = 8  # Columns to the left of a square's ids.
 _MOST_SQUARE_MEGABYTES = 400  # Enough for the largest matrix of distances that can be solved.
 
 _DATE, _CLOCK = "date", "time of day"  # The roles of a second column that completes a time.
@@ -450,22 +451,35 @@ def read_table(
     return _make_table(describe(source), joiner, columns, may_be_empty)
 
 
-def read_square(path: PathLike, most_rows: int) -> Table:
-    """Reads a table with the same ids along its top and, as the column `id`, down its side."""
-    sheets = open_sheets(path, _MOST_SQUARE_MEGABYTES, headless=())
+def read_square(
+    source: Source, most_rows: int, columns: Columns | None = None, measured: Sequence[str] = ()
+) -> Table:
+    """Reads a table with the same ids along its top and, as the column `id`, down its side.
+
+    The square's own columns have the role `stop` in the account. Beside them may stand `columns`,
+    which with `measured` are as for `read_table`.
+    """
+    path, columns = describe(source), columns or {}
+    sheets = open_sheets(source, _MOST_SQUARE_MEGABYTES, headless=())
     for candidate in (candidate for sheet in sheets for candidate in sheet.candidates()):
         header = [heading.strip() for heading in candidate.header]
-        # A header may also have a corner, and an empty cell after its last separator.
-        if len(header) > most_rows + 2 and sum(map(bool, header)) > most_rows + 1:
+        if sum(map(bool, header)) > most_rows + 1 + len(columns):
             raise InputError(f"{path}: more than the limit of {most_rows:,} rows and columns")
         id_column = _find_id_column(candidate, header)
-        if id_column is not None:
-            joiner = Joiner(str(path), most_rows, None)
-            joiner.add(make_part(str(path), candidate, {}, {}))
-            table = _make_table(str(path), joiner, {}, may_be_empty=False)
-            for place in range(id_column + 1, len(table.header)):
+        if id_column is None:
+            continue
+        if all(re.fullmatch(r"[\d.,]+", heading) for heading in header[: id_column + 1]):
+            break  # A number in the corner: this row is of values, and there are no ids.
+        joiner = Joiner(path, most_rows, None)
+        joiner.add(make_part(path, candidate, {}, {}))
+        table = _make_table(path, joiner, columns, may_be_empty=False)
+        ids = {*table.text(id_column), table.header[id_column]}
+        beside = ["" if heading in ids else heading for heading in table.header]
+        found = find_columns(beside, columns, measured)
+        for place in range(id_column + 1, len(table.header)):
+            if place not in found.values() and place not in table.ignored:
                 table.use(place, "stop")
-            return dataclasses.replace(table, columns={"id": id_column})
+        return dataclasses.replace(table, columns=found | {"id": id_column})
     raise InputError(f"{path}: no square table with the same ids along its top and down its side")
 
 
@@ -487,7 +501,7 @@ def _find_id_column(candidate: cells.Candidate, header: list[str]) -> int | None
     if not first_block.height:
         return None
     # The corner above the ids may be empty, or have a heading of its own.
-    for place in (filled[0] - 1, filled[0]):
+    for place in (filled[0] - 1, *filled[:_MOST_BEFORE_IDS]):
         side = set(first_block[str(place)].str.strip_chars()) - {"", None}
         top = set(header[place + 1 :]) - {""}
         if 2 * len(side & top) > min(len(side), len(top)):

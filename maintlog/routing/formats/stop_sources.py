@@ -1,34 +1,41 @@
-"""Stops from whatever `solve` is given: files, arrays, or batches of them."""
+"""Stops from whatever `solve` is given: tables, files, arrays, or batches of them."""
 
-import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.routing.formats.stop_files import read_stops
+from maintlog.io.spreadsheets.sources import Source
+from maintlog.routing.formats.road_tables import is_table
 from maintlog.routing.problem.metrics import GREAT_CIRCLE, MATRIX, STRAIGHT
 from maintlog.routing.problem.stops import Stops, as_numbers
-
-_SINGLE_SOURCE = Stops | str | os.PathLike
 
 
 def gather_stops(
     given: Any, columns: dict[str, Any], matrix: bool, lat_lon: bool
-) -> tuple[list[Stops], bool]:
-    """The instances, and whether they were given as a batch."""
+) -> tuple[Sequence[Source | Stops], bool]:
+    """The instances, with arrays made into stops, and whether they were given as a batch."""
     is_batch = isinstance(given, list | tuple)
     sources = given if is_batch else [given]
     columns = {name: column for name, column in columns.items() if column is not None}
-    if not (sources and all(isinstance(source, _SINGLE_SOURCE) for source in sources)):
+    is_described = [isinstance(one, Stops) or _has_headings(one) for one in sources]
+    if not (sources and all(is_described)):
         array = as_numbers(given, "the stops", "solve")
         return _from_array(array, columns, matrix, lat_lon), array.ndim == 3
     if lat_lon or columns:
-        raise InputError("demand, service and lat_lon are for arrays; a file has its own columns")
-    found = [
-        source if isinstance(source, Stops) else read_stops(source, matrix) for source in sources
-    ]
-    return found, is_batch
+        names = ", ".join([*columns, *["lat_lon"] * lat_lon])
+        raise InputError(f"{names}: only for arrays; a file has its own columns")
+    return sources, is_batch
+
+
+def _has_headings(source: Any) -> bool:
+    """A data frame of bare coordinates or distances, under any headings, counts as an array."""
+    if not hasattr(source, "columns"):
+        return is_table(source)
+    rows, width = source.shape
+    is_bare = width == 2 or (width == rows and {"x", "lat"}.isdisjoint(source.columns))
+    return not is_bare or np.asarray(source).dtype.kind not in "iuf"
 
 
 def _from_array(
@@ -53,6 +60,7 @@ def _from_array(
             fields |= {"metric": MATRIX, "matrix": values, "limits": {"speed": 1.0}}
         else:
             fields |= {"metric": GREAT_CIRCLE if lat_lon else STRAIGHT, "coords": values}
+            fields["length_unit"] = "km" if lat_lon else ""
         found.append(Stops(name, name, ids, **fields))
     return found
 

@@ -7,9 +7,11 @@ from typing import Any, Literal, TypedDict, Unpack
 import numpy as np
 
 from maintlog.core.errors import InputError, check_range
+from maintlog.io.spreadsheets.units import Amount
 from maintlog.routing.problem.checker import exceeds
 from maintlog.routing.problem.crews import ANYWHERE, Crews
 from maintlog.routing.problem.definition import Problem
+from maintlog.routing.problem.skills import allowed_crews
 from maintlog.routing.problem.standard import MIN_SALESMAN_STOPS
 from maintlog.routing.problem.stops import MAX_STOPS, Stops
 
@@ -38,13 +40,13 @@ class Fleet(TypedDict, total=False):
     vehicles: int | None
     salesmen: int | None
     objective: Literal["total", "longest"] | None
-    speed: float | None
-    shift: float | None
-    max_distance: float | None
+    speed: Amount | None
+    shift: Amount | None
+    max_distance: Amount | None
 
 
 def make_problem(stops: Stops, **fleet: Unpack[Fleet]) -> Problem:
-    """Settles every rule.
+    """Settles every rule. Limits are bare numbers here, in the stops' units.
 
     Raises:
         InputError: For what is ambiguous or plainly a mistake.
@@ -64,7 +66,6 @@ def make_problem(stops: Stops, **fleet: Unpack[Fleet]) -> Problem:
     earliest, latest = _filled(stops, stops.earliest, 0), _filled(stops, stops.latest, np.inf)
     crews = stops.crews or _like_vehicles(stops, asked, depots, min_stops)
     crews = _within_limits(stops, crews, asked, earliest, latest)
-    everyone_may = stops.allowed is None or stops.allowed.all()
     problem = Problem(
         stops=stops,
         crews=crews,
@@ -75,7 +76,7 @@ def make_problem(stops: Stops, **fleet: Unpack[Fleet]) -> Problem:
         earliest=earliest,
         latest=latest,
         prize=_filled(stops, stops.prize, np.inf),
-        allowed=None if everyone_may else stops.allowed,
+        allowed=allowed_crews(stops, crews),
         crew_costs=stops.crew_costs,
         min_stops=min_stops,
         objective=asked["objective"],
@@ -125,6 +126,8 @@ def _conflict(stops: Stops, asked: dict[str, Any]) -> str | None:
     is_counted = fleet_sizes or stops.crews
     if objective not in ("total", "longest") or (objective == "longest" and not is_counted):
         return "the objective is total, or with --salesmen, --vehicles or --crews longest"
+    if stops.durations is not None and asked.get("speed") != stops.limits.get("speed"):
+        return "give --speed or --durations, not both"
     if "capacity" in asked and stops.demand is None:
         return "--capacity needs a column named demand"
     shares_out = objective == "longest" or _limits_routes(stops, asked)

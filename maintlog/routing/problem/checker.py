@@ -1,7 +1,7 @@
 """Verifies a plan against every rule, in the file's own numbers and apart from the search."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,8 @@ class Violation(NamedTuple):
     message: str
 
 
-def exceeds(load: float, capacity: float) -> bool:
-    """Whether a load is over a capacity by more than its rounding."""
+def exceeds(load: Any, capacity: Any) -> Any:
+    """Whether loads are over capacities by more than their rounding."""
     return load > capacity * (1 + _LOAD_TOLERANCE)
 
 

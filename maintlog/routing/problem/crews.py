@@ -38,6 +38,7 @@ class Crews:
         break_length: Of its one break, which falls between jobs; 0 for none.
         break_earliest: The earliest start of the break.
         break_latest: Its latest start. A route that has finished by then needs no break.
+        skills: Each one's skills as text, such as `gas; electric`, or None if they do not count.
     """
 
     ids: Sequence[int] | Sequence[str]
@@ -53,10 +54,13 @@ class Crews:
     break_length: Any = 0.0
     break_earliest: Any = 0.0
     break_latest: Any = np.inf
+    skills: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         if not len(self):
             raise InputError("there are no crews")
+        if self.skills is not None and len(self.skills) != len(self):
+            raise InputError("the crews' skills must be a text for each crew")
         if self.end is None:
             object.__setattr__(self, "end", self.start)
         for name in _ARRAYS:
@@ -77,7 +81,7 @@ class Crews:
         return len(self.ids)
 
     def kinds(self) -> np.ndarray:
-        """Groups the crews that differ only in name.
+        """Groups the crews that differ only in name and skills.
 
         Returns:
             `[K]`, the position of the first crew that is like each.

@@ -76,6 +76,16 @@ class Problem:
         """Whether times are known. If not, distances stand in, and service counts for nothing."""
         return self.speed is not None or self.stops.durations is not None
 
+    @property
+    def has_hours(self) -> bool:
+        """Whether it matters when a route is driven, so that a crew may have to wait."""
+        return not {Rule.WINDOWS, Rule.BREAKS}.isdisjoint(self._rules)
+
+    @property
+    def has_own_crews(self) -> bool:
+        """Whether it matters whose each route is."""
+        return self.stops.crews is not None or len(self.depots) > 1
+
     def customers(self) -> np.ndarray:
         """The positions of all stops but the depots."""
         return np.delete(np.arange(len(self.stops)), self.depots)

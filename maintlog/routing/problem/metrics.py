@@ -25,7 +25,7 @@ def _round_half_up(values: np.ndarray) -> np.ndarray:
 
 def degrees(metric: str, points: np.ndarray) -> np.ndarray:
     """A geographic metric's coordinates in degrees. In TSPLIB's GEO the decimals are minutes."""
-    if metric == GREAT_CIRCLE:
+    if metric != "GEO":
         return points
     return np.trunc(points) + (points - np.trunc(points)) * 5 / 3
 

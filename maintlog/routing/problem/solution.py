@@ -7,12 +7,14 @@ import numpy as np
 
 from maintlog.routing.problem.checker import check_plan
 from maintlog.routing.problem.definition import Problem
+from maintlog.routing.problem.reasons import Unassigned, explain
 from maintlog.routing.problem.rules import Rule
 from maintlog.routing.problem.schedule import Schedule, make_schedule
 
 DECIMALS = 9
 """Sums of decimal numbers keep so many decimals, which hides that 0.1 + 0.2 is not 0.3."""
 
+_STEP_DECIMALS = 3  # Those of the finest rounding.
 _COSTS_BESIDE_DISTANCE = {Rule.VEHICLE_COSTS, Rule.CREW_COSTS, Rule.PRIZES}
 
 
@@ -72,6 +74,24 @@ class Solution:
         """The positions of the customers that are in no route."""
         return np.setdiff1d(self.problem.customers(), np.concatenate([[], *self.visits]))
 
+    @functools.cached_property
+    def unassigned(self) -> list[Unassigned]:
+        """Each `stop` that is left out, by its id, with the `reason`."""
+        return explain(self.problem, self.plan, self.left_out)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed in reading the problem, and what a reader of the routes should know."""
+        problem = self.problem
+        notes = list(problem.stops.notes)
+        if problem.demand.any() and np.isinf(problem.crews.capacity).all():
+            notes.append("without --capacity, demands limit nothing")
+        if missed := self._missed():
+            notes.append(f"{problem.stops.origin}: no plan was found for {missed:,} of its stops")
+        if self.interrupted:
+            notes.append("interrupted; these are the best routes so far")
+        return notes
+
     @property
     def distances(self) -> list[float]:
         """Each route's length, in the file's units. They are integers where the file's are."""
@@ -123,15 +143,18 @@ class Solution:
             duration, if a rule is broken or that is the objective, and otherwise 0; and the cost.
         """
         infeasible = bool(self.violations())
-        missed = int(np.isinf(self.problem.prize[self.left_out]).sum())
         longest = 0.0
         if infeasible or self.problem.objective == "longest":
             longest = max(self.durations, default=0)
-        return infeasible, missed, longest, self.cost
+        return infeasible, self._missed(), longest, self.cost
+
+    def _missed(self) -> int:
+        """How many stops are left out although they have no prize."""
+        return int(np.isinf(self.problem.prize[self.left_out]).sum())
 
     def _tidy(self, distance: float) -> float:
         """A sum of rounded distances, without the error of its binary form."""
         step = self.problem.stops.step
         if step is None or np.isinf(distance):
             return float(distance)
-        return round(distance) if step == 1 else round(distance, DECIMALS - 3)
+        return round(distance) if step == 1 else round(distance, _STEP_DECIMALS)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -50,6 +51,13 @@ class Stops:
         crews: The `K` crews, if they are not just like vehicles at the depot.
         allowed: `bool[n, K]`, which crews may serve each stop.
         crew_costs: `[n, K]`, what it costs that a crew serves a stop.
+        skills: Those that each stop needs, as text such as `gas; electric`; empty for none.
+        pins: The id of the crew that must serve each stop; empty for any.
+        time_unit: That of all times, such as `min`, if it is known.
+        clock: Whether times count from midnight, and are shown as times of day.
+        length_unit: That of distances, if it is known.
+        lat_lon: Whether the coordinates beside a matrix are latitudes and longitudes.
+        notes: What was assumed in reading them.
     """
 
     name: str
@@ -71,6 +79,13 @@ class Stops:
     crews: Crews | None = None
     allowed: np.ndarray | None = None
     crew_costs: np.ndarray | None = None
+    skills: Sequence[str] | None = None
+    pins: Sequence[str] | None = None
+    time_unit: str = ""
+    clock: bool = False
+    length_unit: str = ""
+    lat_lon: bool = False
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         limit = MAX_STOPS if self.matrix is None and self.durations is None else MAX_MATRIX_STOPS
@@ -91,6 +106,11 @@ class Stops:
     def depots(self) -> tuple[int, ...]:
         """The positions of the depots that the file marks."""
         return () if self.depot is None else tuple(np.atleast_1d(self.depot).tolist())
+
+    @property
+    def geographic(self) -> bool:
+        """Whether the coordinates are latitudes and longitudes."""
+        return self.metric in GEOGRAPHIC or self.lat_lon
 
     @functools.cached_property
     def step(self) -> float | None:
@@ -141,7 +161,7 @@ class Stops:
         """
         if self.coords is None:
             return None
-        if self.metric in GEOGRAPHIC:
+        if self.geographic:
             return degrees(self.metric, self.coords)[:, ::-1]
         return self.coords[:, :2]
 
@@ -166,6 +186,8 @@ class Stops:
                     f"shape {list(shape)}, not {list(np.shape(values))}"
                 )
             object.__setattr__(self, name, np.asarray(values, bool if name == "allowed" else float))
+        if any(texts is not None and len(texts) != count for texts in (self.skills, self.pins)):
+            raise InputError(f"{self.origin}: skills and pins must be a text for each stop")
         places = list(self.depots)
         if self.crews:
             places += [*self.crews.start, *self.crews.end[self.crews.end != ANYWHERE]]
