@@ -163,6 +163,16 @@ def test_the_scheduler_beats_the_best_rule_where_travel_binds_by_heeding_it(fold
     assert blind.cost > best_rule.cost
 
 
+def test_an_overloaded_crew_does_no_worse_than_running_to_failure(folds):
+    """Failures alone are more than the engineer can serve, so only short journeys help."""
+    x, y = np.random.default_rng(0).uniform(0, 12, (2, 100))
+    sites = {"asset": range(100), "x": x, "y": y}
+    sites |= {"pm_cost": [5] * 100, "cm_cost": [10] * 100, "downtime_cost": [1] * 100}
+    simulator = BacktestSimulator(staffed(load_sites(sites, 1.0, 0.0), 1, 60), folds, seed=0)
+    nearest_first = simulator.run_planner(alert_policy("reactive"), None)
+    assert simulator.run_planner("scheduler", None).cost < 1.02 * nearest_first.cost
+
+
 @pytest.mark.parametrize("pool", [2, 16])
 def test_successive_lives_are_drawn_independently(pool):
     wear = RecordedLives(None, None, None, jnp.array([0, pool]), None, None)

@@ -44,7 +44,7 @@ def first_rounds(costs: VisitCosts, observation: Observation, visits: int) -> Ro
     assets = len(observation.status)
     engineers = jnp.arange(len(observation.busy))
     due = costs.due_times(observation)
-    urgent = jnp.argsort(due)[:visits]
+    urgent = jnp.argsort(_earliest_starts(costs, observation, due))[:visits]
     entries = jnp.append(assets + engineers, urgent)
     owners = jnp.append(engineers, jnp.arange(len(urgent)) % len(engineers))
     return Rounds(entries[jnp.argsort(owners)], due, jnp.zeros(assets))
@@ -71,6 +71,7 @@ def improve(costs: VisitCosts, observation: Observation, rounds: Rounds, tries: 
     assets = len(observation.status)
     engineers = len(observation.busy)
     due = rounds.due
+    earliest = _earliest_starts(costs, observation, due)
 
     def try_move(number: Array, rounds: Rounds) -> Rounds:
         engineer = number - tries + engineers
@@ -78,10 +79,11 @@ def improve(costs: VisitCosts, observation: Observation, rounds: Rounds, tries: 
         tour = rounds.tour
 
         is_listed = jnp.zeros(assets + engineers, bool).at[tour].set(True)[:assets]
-        entering = first_max(jnp.where(is_listed, -_FOR_EVER, -due))
-        listed_due = jnp.where(tour < assets, due[tour], -1)
-        leaving = first_max(listed_due)
-        displaces = ~is_listed[entering] & (due[entering] < listed_due[leaving]) & ~is_last_try
+        entering = first_max(jnp.where(is_listed, -_FOR_EVER, -earliest))
+        listed_earliest = jnp.where(tour < assets, earliest[tour], -1)
+        leaving = first_max(listed_earliest)
+        is_sooner = earliest[entering] < listed_earliest[leaving]
+        displaces = ~is_listed[entering] & is_sooner & ~is_last_try
         tour = tour.at[leaving].set(jnp.where(displaces, entering, tour[leaving]))
 
         stalest = first_max(jnp.where(tour < assets, rounds.staleness[tour], -1))
@@ -89,16 +91,16 @@ def improve(costs: VisitCosts, observation: Observation, rounds: Rounds, tries: 
         moved = jnp.where(is_last_try, first_visit, jnp.where(displaces, leaving, stalest))
         staleness = jnp.where(jnp.arange(assets) == tour[moved], 0, rounds.staleness)
 
-        destinations = _destinations(costs, observation, tour, moved)
+        destinations = _destinations(costs, observation, due, tour, moved)
         candidates = _neighbourhood(len(tour), moved, destinations)
-        _, totals = timetable(costs, observation, tour, candidates)
+        _, totals = timetable(costs, observation, due, tour, candidates)
         return Rounds(tour[candidates[:, first_max(-totals)]], due, staleness)
 
     return jax.lax.fori_loop(0, tries, try_move, rounds)
 
 
 def timetable(
-    costs: VisitCosts, observation: Observation, tour: Array, candidates: Array
+    costs: VisitCosts, observation: Observation, due: Array, tour: Array, candidates: Array
 ) -> tuple[Array, Array]:
     """Times the visits of many rearrangements of a tour.
 
@@ -107,6 +109,7 @@ def timetable(
     Args:
         costs: The network's tables.
         observation: At the start of this period.
+        due: `int32[M]`, the best time for each asset.
         tour: `int32[L]`.
         candidates: `int32[L, B]`, each column a permutation of the tour's positions.
 
@@ -118,7 +121,7 @@ def timetable(
     place = _places(observation, tour)
     repair_times = jnp.where(observation.status == FAILED, params.cm_time, params.pm_time)
     duration = repair_times[place] * (tour < assets)  # Only an engineer's own entry has none.
-    due = jnp.append(costs.due_times(observation), observation.busy)[tour]
+    due = jnp.append(due, observation.busy)[tour]
     conditions = params.degradation.conditions(observation)[place]
 
     # Gathers take most of the time. So a visit's facts are packed, and each is gathered once.
@@ -139,6 +142,12 @@ def timetable(
     is_made = is_visit & ((due < NOT_DUE) | (start < NOT_DUE // 2))
     is_blocking = is_made & (due == NOT_DUE)
     return start, jnp.sum(visit_cost * is_made + _BLOCKING_PENALTY * is_blocking, axis=0)
+
+
+def _earliest_starts(costs: VisitCosts, observation: Observation, due: Array) -> Array:
+    """`int32[M]`: when each is due and within reach. Of a long backlog, the nearest come first."""
+    nearest_engineer = costs.params.travel[observation.location].min(axis=0)
+    return jnp.maximum(due, nearest_engineer)
 
 
 def _start_times(due: Array, least_gap: Array) -> Array:
@@ -184,12 +193,14 @@ def _neighbourhood(length: int, moved: Array, destinations: Array) -> Array:
     return jnp.concatenate([positions, *moves], 1)
 
 
-def _destinations(costs: VisitCosts, observation: Observation, tour: Array, moved: Array) -> Array:
+def _destinations(
+    costs: VisitCosts, observation: Observation, due: Array, tour: Array, moved: Array
+) -> Array:
     """The positions nearest to the one `moved`, in place and time. The first is never one."""
     if len(tour) - 1 <= _NEIGHBOURS:
         return jnp.arange(1, len(tour))
     place = _places(observation, tour)
-    due = costs.due_times(observation)[place]
+    due = due[place]
     return_trip = 2 * costs.params.travel[place[moved], place]
     time_apart = jnp.abs(due - due[moved]) * (tour < len(observation.status))
     _, nearest = jax.lax.top_k(-jnp.float32((return_trip + time_apart)[1:]), _NEIGHBOURS)

@@ -19,6 +19,7 @@ from maintlog.dispatch.heuristics.visit_costs import (
     NOT_DUE,
     VisitCosts,
     choose_strides,
+    choose_visits,
     visit_costs,
 )
 from maintlog.dispatch.problem.environment import Observation, Params
@@ -27,7 +28,6 @@ from maintlog.dispatch.problem.network import Network
 MOST_ENGINEERS = 50
 
 # The work of a period grows with the visits that are planned, times the tries.
-_VISITS_PER_ENGINEER = 12
 _MOST_VISITS = 150
 _FIRST_TRIES_PER_ENTRY = 4
 _TRIES_PER_ENGINEER = 2  # In each later period, and as many again for the crew as a whole.
@@ -37,18 +37,18 @@ _MARGIN = 3  # Strides by which an engineer arrives before the repair, in case i
 def scheduler_policy(name: str, network: Network) -> Policy:
     """In each period it tries other orders of the rounds, and starts what is due."""
     check_range("the scheduler's engineers", network.engineers, 1, MOST_ENGINEERS)
-    stride, far_stride = choose_strides(network, _VISITS_PER_ENGINEER)
+    visits_each = choose_visits(network)
+    stride, far_stride = choose_strides(network, visits_each)
 
     def prepare(weights: PyTree, params: Params) -> VisitCosts:
         return visit_costs(params, stride, far_stride)
 
-    return Policy(name, _act, prepare, _start, level=Level.MODEL)
+    def start(weights: PyTree, costs: VisitCosts, observation: Observation) -> Rounds:
+        visits = min(visits_each * len(observation.busy), _MOST_VISITS)
+        rounds = review(costs, observation, first_rounds(costs, observation, visits))
+        return improve(costs, observation, rounds, _FIRST_TRIES_PER_ENTRY * len(rounds.tour))
 
-
-def _start(weights: PyTree, costs: VisitCosts, observation: Observation) -> Rounds:
-    visits = min(_VISITS_PER_ENGINEER * len(observation.busy), _MOST_VISITS)
-    rounds = review(costs, observation, first_rounds(costs, observation, visits))
-    return improve(costs, observation, rounds, _FIRST_TRIES_PER_ENTRY * len(rounds.tour))
+    return Policy(name, _act, prepare, start, level=Level.MODEL)
 
 
 def _act(
@@ -59,18 +59,21 @@ def _act(
     rounds = review(costs, observation, rounds)
     rounds = improve(costs, observation, rounds, _TRIES_PER_ENGINEER * (len(here) + 1))
 
-    asset, start = _first_visits(costs, observation, rounds.tour)
+    asset, start = _first_visits(costs, observation, rounds)
     lead_time = costs.params.travel[here, asset] + _MARGIN * costs.stride
     is_time = jnp.where(asset == here, start <= 0, start <= lead_time)
     is_due = jnp.append(rounds.due, NOT_DUE)[jnp.minimum(asset, assets)] < NOT_DUE
     return serve(asset, here, assets, is_time & is_due & (observation.busy == 0)), rounds
 
 
-def _first_visits(costs: VisitCosts, observation: Observation, tour: Array) -> tuple[Array, Array]:
+def _first_visits(
+    costs: VisitCosts, observation: Observation, rounds: Rounds
+) -> tuple[Array, Array]:
     """`[K]`: each engineer's next asset, `M` or more if their round is empty, and its start."""
     assets = len(observation.status)
+    tour = rounds.tour
     unchanged = jnp.arange(len(tour))[:, None]
-    starts, _ = timetable(costs, observation, tour, unchanged)
+    starts, _ = timetable(costs, observation, rounds.due, tour, unchanged)
     engineer_entries = assets + jnp.arange(len(observation.busy))
     positions = jax.vmap(first_max)(tour == engineer_entries[:, None]) + 1
     return jnp.append(tour, assets)[positions], starts[:, 0][positions]
