@@ -169,7 +169,13 @@ def _as_series(column: Any) -> pl.Series:
         return column
     array = np.asarray(column)
     # Polars cannot cast objects, or dates in every unit.
-    return pl.Series(array.astype(str) if array.dtype.kind in "OM" else array)
+    if array.dtype.kind not in "OM":
+        return pl.Series(array)
+    texts = array.astype(str)
+    for row in np.flatnonzero(np.isin(texts, ("None", "nan", "<NA>", "NaT"))):
+        if not isinstance(array[row], str):  # A missing value is an empty cell.
+            texts[row] = ""
+    return pl.Series(texts)
 
 
 def _column_block(columns: list[pl.Series], rows_above: int) -> pl.DataFrame:
