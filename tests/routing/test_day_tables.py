@@ -1,6 +1,7 @@
 """Reading a day's stops, crews and roads, and writing its plan. Nothing here searches."""
 
 import csv
+import datetime
 import json
 
 import numpy as np
@@ -103,6 +104,14 @@ def test_the_account_names_what_limits_nothing(load):
     assert account.tables[0].used["duration"] == "service"
     assert account.tables[0].unused == ["skill", "priority", "due date"]
     assert any("skill limits nothing without --crews" in note for note in account.notes)
+
+
+def test_python_data_may_hold_times_and_infinities_and_words_under_loose_headings(load):
+    stops = {"id": ["HQ", "A"], "x": [0, 1], "y": [0, 0], "appointment": ["no", "yes"]}
+    stops |= {"earliest": [None, datetime.time(8, 30)], "latest": [np.nan, 720], "prize": [INF, 3]}
+    problem = load(stops | {"service": [None, datetime.timedelta(minutes=45)]}, depot="HQ", speed=1)
+    columns = (problem.service, problem.earliest, problem.latest, problem.prize)
+    assert np.transpose(columns).tolist() == [[0, 0, INF, INF], [45, 510, 720, 3]]
 
 
 def test_crews_have_homes_ends_hours_and_costs(load):

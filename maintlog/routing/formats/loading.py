@@ -191,11 +191,11 @@ def _note_rounding(stops: Stops) -> Stops:
 
 
 def _check_scale(problem: Problem) -> None:
-    """If most jobs are longer than every shift, some number is in another unit than it seems."""
+    """If most jobs are far longer than every shift, some number is not in the unit it seems."""
     crews, stops = problem.crews, problem.stops
     service = problem.service[problem.customers()]
     longest = np.minimum(crews.max_duration, crews.shift_end - crews.shift_start).max()
-    if stops.time_unit and len(service) > 1 and (typical := np.median(service)) > longest:
+    if stops.time_unit and len(service) > 1 and (typical := np.median(service)) > 2 * longest:
         raise InputError(
             f"{stops.origin}: a typical job takes {typical:g} {stops.time_unit}, but no shift is "
             f"longer than {longest:g} {stops.time_unit}; give both their units, as in the heading "

@@ -21,6 +21,7 @@ from maintlog.routing.formats.tsplib import read_tsplib
 from maintlog.routing.problem.stops import Stops
 
 _TSPLIB_SUFFIXES = (".tsp", ".atsp", ".vrp")
+_TEXT_SUFFIXES = (".txt", ".dat", "")
 _MAX_MEGABYTES = 400
 
 
@@ -53,9 +54,10 @@ def read_benchmark(source: Source) -> Stops | None:
     suffix = Path(source).suffix.lower()
     if suffix in _TSPLIB_SUFFIXES:
         return read_tsplib(source)
-    if suffix == ".txt" and is_solomon(text := read_text(source, _MAX_MEGABYTES)):
-        return read_solomon(source, text)
-    return None
+    if suffix not in _TEXT_SUFFIXES or not os.path.isfile(source):
+        return None
+    text = "\n".join(read_text(source, _MAX_MEGABYTES).splitlines())
+    return read_solomon(source, text) if is_solomon(text) else None
 
 
 def read_stop_table(

@@ -53,6 +53,9 @@ _COLUMNS = {
 }
 MEASURED = ("service", "earliest", "latest", "close", "prize")
 
+_WINDOW_ROLES = ("earliest", "latest", "close", "window")
+_LOOSE_HEADINGS = ("open", "close", "ready", "due", "appointment", "duration", "penalty")
+"""A column of mere words under one of these, such as yes and no, tells of something else."""
 _DEPOT_TYPES = ("depot", "home", "base")
 _DATE = re.compile(r"\d+[-/.]\d+[-/.]\d+(?:[ T]00:00(?::00)?)?")
 # A stop is out of place if it is so much farther from the middle than a typical one, and so far.
@@ -71,11 +74,13 @@ def open_stops(source: Source, has_roads: bool) -> Table:
         advice="or lat and lon; for a table of distances use --matrix or --distances",
         measured=MEASURED,
     )
-    for role in table.columns.keys() & {"earliest", "latest", "close", "window"}:
-        texts = list(filter(None, table.text(role)))
-        if all(map(_DATE.fullmatch, texts)):
-            if texts:
-                table.note(f"{table.heading(role)} has dates but no times, so it limits nothing")
+    for role in [role for role in (*_WINDOW_ROLES, "service", "prize") if role in table.columns]:
+        heading, texts = table.heading(role), list(filter(None, table.text(role)))
+        has_digits = any(character.isdigit() for text in texts for character in text)
+        if plain(heading) in _LOOSE_HEADINGS and not has_digits:
+            table = table.without(role)
+        elif role in _WINDOW_ROLES and texts and all(map(_DATE.fullmatch, texts)):
+            table.note(f"{heading} has dates but no times, so it limits nothing")
             table = table.without(role)
     return table
 
@@ -166,7 +171,7 @@ def _work(table: Table, ids: list[str], times: Times) -> dict[str, Any]:
         "prize": money(table, "prize", ids, blank=np.inf),
     }
     work: dict[str, Any] = {role: fields[role] for role in fields.keys() & table.columns.keys()}
-    if table.columns.keys() & {"earliest", "latest", "close", "window"}:
+    if table.columns.keys() & set(_WINDOW_ROLES):
         work["earliest"], work["latest"] = _windows(table, ids, times, service)
     for role, field in (("skill", "skills"), ("crew", "pins")):
         if role in table.columns:

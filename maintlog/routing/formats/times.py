@@ -1,5 +1,7 @@
 """The one unit of time in a problem, and columns of times in it."""
 
+import itertools
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io.spreadsheets import units
+from maintlog.io.spreadsheets import numerals, units
 from maintlog.io.spreadsheets.tables import Table
 
 LENGTHS = ("service", "duration", "break", "max_duration")
@@ -44,19 +46,15 @@ class Times(NamedTuple):
         """Lengths of time or times of day, with `blank` for an empty cell or an absent column."""
         if role not in table.columns:
             return np.full(len(table), blank, float)
-        texts = table.text(role)
-        clocks = [_TIME_OF_DAY.fullmatch(text) for text in texts]
+        clocks = [_TIME_OF_DAY.fullmatch(text) for text in table.text(role)]
         if len(days := {clock["date"] for clock in clocks if clock} - {None}) > 1:
             raise InputError(
                 f"{table.path}: {table.heading(role)} has {len(days)} dates; plan one day at a time"
             )
-        values = np.array(
-            [self._from_midnight(clock) if clock else blank for clock in clocks], float
-        )
-        is_amount = np.array([bool(text) for text in texts]) & [not clock for clock in clocks]
-        if is_amount.any():
-            names = [label for label, chosen in zip(labels, is_amount, strict=True) if chosen]
-            values[is_amount] = amounts(table.where(is_amount), role, self.unit, names)
+        values = np.array([self._from_midnight(clock) if clock else np.nan for clock in clocks])
+        is_amount = np.isnan(values)
+        names = list(itertools.compress(labels, is_amount))
+        values[is_amount] = amounts(table.where(is_amount), role, self.unit, names, blank)
         return values
 
     def ranges(self, table: Table, role: str) -> tuple[np.ndarray, np.ndarray]:
@@ -117,15 +115,18 @@ def time_unit(unit: str) -> str:
     return next((name for name in _UNIT_NAMES if units.factor(name, "s") == term.size), "d")
 
 
-def amounts(
-    table: Table, role: str, to: str, labels: Sequence[str], blank: float | None = None
-) -> np.ndarray:
+def amounts(table: Table, role: str, to: str, labels: Sequence[str], blank: float) -> np.ndarray:
     """A column in the unit `to`, or as it stands where that is unknown."""
+    values = np.full(len(table), blank, float)
     if role not in table.columns:
-        return np.full(len(table), blank, float)
-    if not to:
-        return table.numbers(role, labels=labels, blank=blank)[:, 0]
-    return table.amounts(role, to, labels, blank)
+        return values
+    is_given = np.array([not _is_blank(text, blank) for text in table.text(role)])
+    names = list(itertools.compress(labels, is_given))
+    if is_given.any() and to:
+        values[is_given] = table.where(is_given).amounts(role, to, names)
+    elif is_given.any():
+        values[is_given] = table.where(is_given).numbers(role, labels=names)[:, 0]
+    return values
 
 
 def money(
@@ -135,6 +136,13 @@ def money(
     stated = units.terms(table.unit(role)) if role in table.columns else None
     currency = stated["money"].currency if stated and "money" in stated else ""
     return amounts(table, role, currency + f"/{per}" * bool(stated and per), labels, blank)
+
+
+def _is_blank(text: str, blank: float) -> bool:
+    """A word such as `n/a` may stand for no limit or no value, but never for 0."""
+    if math.isfinite(blank):
+        return not text
+    return text.casefold() in (*numerals.MISSING, *["inf"] * math.isinf(blank))
 
 
 def _states_unit(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Which crews may serve each stop, by their skills and by pins."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,11 +28,13 @@ def _has_skills(needed: Sequence[str], held: Sequence[str]) -> np.ndarray:
     """Spaces part skills too, unless some cell has a separator: names may then hold spaces."""
     has_separators = any(re.search(_SEPARATOR, text) for text in (*needed, *held))
     separator = _SEPARATOR if has_separators else r"\s+"
-    skills = {
-        text: set(re.split(separator, text.strip().casefold())) - {""} for text in {*needed, *held}
-    }
+    skills = {text: set(re.split(separator, _plain(text))) - {""} for text in {*needed, *held}}
     able = {text: [skills[text] <= skills[own] for own in held] for text in set(needed)}
     return np.array([able[text] for text in needed])
+
+
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def _is_pinned(stops: Stops, pins: Sequence[str], crews: Crews) -> np.ndarray:

@@ -86,6 +86,10 @@ class Solution:
         notes = list(problem.stops.notes)
         if problem.demand.any() and np.isinf(problem.crews.capacity).all():
             notes.append("without --capacity, demands limit nothing")
+        for end in np.setdiff1d(problem.depots, problem.crews.start):
+            if problem.service[end]:
+                name = problem.stops.ids[end]
+                notes.append(f"{name} is a depot or a crew's end, so its service is not planned")
         if missed := self._missed():
             notes.append(f"{problem.stops.origin}: no plan was found for {missed:,} of its stops")
         if self.interrupted:
