@@ -15,6 +15,7 @@ from maintlog.core.policy import Policy
 from maintlog.core.xla.rows import select_rows
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.railway.estimation.misfit import check_fit
 from maintlog.railway.logs import EMPTY_ACTION, PADDING, Log, read_log
 from maintlog.railway.policies import choose_problem, load_policy
 from maintlog.railway.pomdp import baselines
@@ -76,13 +77,15 @@ def advise(
         The advice for each section, in the log's order.
 
     Raises:
-        InputError: If the log, the problem or the policy cannot be used.
+        InputError: If the log, the problem or the policy cannot be used, or if the log's
+            measurements are on another scale than the problem's.
     """
     if isinstance(policy, str) and policy.lower().endswith(".json"):
         problem = policy
         policy = "qmdp"
     problem = choose_problem(problem, [policy])
     log = read_log(log, problem.actions)
+    check_fit(log, problem)
     if remaining is None:
         q_values = service_values(problem)
     else:

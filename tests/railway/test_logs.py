@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from maintlog import InputError, railway
+from maintlog.railway.pomdp.costs import load_costs
 
 BUILT_IN = railway.load_problem(None)
 HEADER = "section,time,measurement,action\n"
@@ -74,3 +75,22 @@ def test_a_faulty_log_is_refused_with_its_section_and_line(tmp_path, row, messag
     (file := tmp_path / "log.csv").write_text(f"{HEADER}a,1,-1,0\na,2,-1,0\na,3,-1,0\n{row}")
     with pytest.raises(InputError, match=f"line 5: section 'a': {message}"):
         railway.advise(file)
+
+
+@pytest.mark.parametrize("factor", [10, 0.1])
+def test_advice_is_refused_for_measurements_on_another_scale(factor):
+    log = railway.simulate(sections=5)
+    assert len(railway.advise(log)) == 5
+    with pytest.raises(InputError, match=f"does not fit this log.* about {factor} times"):
+        railway.advise(dataclasses.replace(log, measurement=factor * log.measurement))
+
+
+def test_a_table_of_costs_goes_by_its_codes_or_else_starts_with_doing_nothing(tmp_path):
+    rows = ["renewal,20,30,2", "tamping,1,9,1", "nothing,0,8,0"]
+    (file := tmp_path / "costs.csv").write_text("\n".join(["action,good,poor,code", *rows]))
+    costs = load_costs(file)
+    assert costs.actions == ("nothing", "tamping", "renewal")
+    assert costs.reward == ((0, -8), (-1, -9), (-20, -30))
+    file.write_text("\n".join(["action,good,poor", *(row[:-2] for row in rows)]))
+    with pytest.raises(InputError, match="line 2: the first action must be to do nothing"):
+        load_costs(file)

@@ -29,7 +29,7 @@ _BY_COLUMN = PartitionSpec(None, mesh.AXIS)
 @jax.jit
 def log_likelihood(parameters: Unconstrained, sequences: Seen, weights: Array) -> Array:
     """The weighted sum of each measurement's log-density, given those before it."""
-    return _forward_algorithm(parameters.model(), sequences, weights)
+    return forward_algorithm(parameters.model(), sequences, weights)
 
 
 @jax.jit
@@ -41,7 +41,7 @@ def expected_counts(parameters: Unconstrained, sequences: Seen, weights: Array) 
     model = parameters.model()
 
     def of_transitions(moves: Array) -> Array:
-        return _forward_algorithm(model._replace(moves=moves), sequences, weights)
+        return forward_algorithm(model._replace(moves=moves), sequences, weights)
 
     transition_counts = jax.grad(of_transitions)(model.moves) * model.moves
     return jnp.sum(transition_counts, axis=-1)[1:]  # The first matrix is of no action.
@@ -69,7 +69,9 @@ def maximise_posterior(
     return mesh.fetch(parameters)
 
 
-def _forward_algorithm(model: Model, sequences: Seen, weights: Array) -> Array:
+def forward_algorithm(model: Model, sequences: Seen, weights: Array) -> Array:
+    """The weighted sum of the log-densities under any model."""
+
     def step(beliefs: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
         return jax.vmap(model.filter_step)(beliefs, *inputs)
 
