@@ -100,7 +100,7 @@ def protect(targets: Iterable[PathLike], inputs: Iterable[object]) -> None:
 
 
 def protect_unrelated(target: PathLike, marks: Iterable[str]) -> None:
-    """Refuses to replace a file that lacks any of the `marks`, patterns that our own would match."""
+    """Refuses to replace a file that lacks any of the `marks`, patterns that ours would match."""
     if os.path.exists(target):
         with contextlib.closing(_blocks(target, _MOST_OWN_MEGABYTES, math.inf)) as blocks:
             start = decode(next(blocks, b""), target)

@@ -65,7 +65,9 @@ def is_numeric(column: pl.Series) -> bool:
 
 def count_words(column: pl.Series, values: np.ndarray) -> collections.Counter[str]:
     """The status words that `parse` has read as NaN among these `values`."""
-    texts = column.filter(np.isnan(values))
+    if not (absent := np.isnan(values)).any():
+        return collections.Counter()
+    texts = column.filter(absent)
     words = texts.filter(~texts.str.to_lowercase().is_in(MISSING))
     return collections.Counter(dict(words.alias("word").value_counts().sort("word").iter_rows()))
 

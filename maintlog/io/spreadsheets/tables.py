@@ -32,6 +32,8 @@ _MOST_MEGABYTES = 200
 _MOST_BEFORE_IDS = 8  # Columns to the left of a square's ids.
 _MOST_SQUARE_MEGABYTES = 400  # Enough for the largest matrix of distances that can be solved.
 
+_LARGEST_SINGLE = 2**24
+
 _DATE, _CLOCK = "date", "time of day"  # The roles of a second column that completes a time.
 _COMPLETIONS = {_DATE: ("date", "day", "datum"), _CLOCK: ("time", "timeofday", "clock", "uhrzeit")}
 _NO_DATE = r"(?i)^(?:[0./-]*|na|n/a|nat|nan|null|none)(?: 00:00(?::00)?)?$"  # SAP's is 00.00.0000.
@@ -210,13 +212,18 @@ class Table:
         with self._locating_errors(names, labels):
             return numerals.parse(self.cells[:, places], self.separator, blank)
 
-    def readings(self, *names: str | int, order: np.ndarray | None = None) -> np.ndarray:
+    def readings(
+        self, *names: str | int, order: np.ndarray | None = None, single: bool = False
+    ) -> np.ndarray:
         """Like `numbers`, with NaN for an empty cell, or a status word, which is noted.
 
-        `order` gives the rows to return, by default all as they are.
+        `order` gives the rows to return, by default all as they are. `single` allows float32,
+        if that holds all whole numbers as large as these.
         """
         places = [self._place(name) for name in names]
-        values = np.empty((len(self) if order is None else len(order), len(places)))
+        single &= all(self._fits_single(place) for place in places)
+        shape = len(self) if order is None else len(order), len(places)
+        values = np.empty(shape, np.float32 if single else float)
         rows = slice(None) if order is None else order
         words = {place: self.words.get(place) for place in places}
         if texts := [index for index, place in enumerate(places) if place not in self.words]:
@@ -377,6 +384,10 @@ class Table:
         if self.columns[name] < len(self.account.headings):
             self.account.roles.setdefault(self.columns[name], name)
         return self.columns[name]
+
+    def _fits_single(self, place: int) -> bool:
+        numbers = self._peek(place).cast(pl.Float64, strict=False)
+        return not (numbers.abs().fill_nan(0) > _LARGEST_SINGLE).any()
 
     def _peek(self, name: str | int) -> pl.Series:
         """A column's cells, which does not count as a use."""

@@ -5,10 +5,12 @@ A reading is judged by earlier ones alone, so a forecast never depends on a late
 
 import dataclasses
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from maintlog.core.errors import listing
+from maintlog.rul.data import large
 from maintlog.rul.data.lives import NO_ROW, Lives
 
 _NINES = (999, 999.9, 9999, 99_999, 999_999)
@@ -66,9 +68,19 @@ class Limits:
 
 def find_limits(lives: Lives) -> tuple[Limits, ...]:
     """For each input, from readings that may themselves hold faults."""
-    remaining = lives.remaining
-    failing = lives.failed[lives.life] & (remaining > 0) & (remaining <= _LAST_ROWS * lives.gap)
-    return tuple(_limits(lives, np.ascontiguousarray(one), failing) for one in lives.values.T)
+    sample = large.sample(lives)
+    sample = sample.replace(values=sample.values.astype(lives.values.dtype, copy=False))
+    failing, failing_in_sample = _are_failing(lives), _are_failing(sample)
+
+    def of_column(column: int) -> Limits:
+        values = np.ascontiguousarray(lives.values[:, column])
+        robust = _robust_limits(sample, sample.values[:, column].copy(), failing_in_sample)
+        if robust := robust or _robust_limits(lives, values, failing):
+            return _with_sound_range(lives, values, robust, failing)
+        return Limits(low=0, high=0, leap=0, continuous=False, new=0, codes=())
+
+    with ThreadPoolExecutor(large.THREADS) as pool:
+        return tuple(pool.map(of_column, range(lives.values.shape[1])))
 
 
 def find_faults(lives: Lives, limits: tuple[Limits, ...]) -> np.ndarray:
@@ -77,6 +89,16 @@ def find_faults(lives: Lives, limits: tuple[Limits, ...]) -> np.ndarray:
     A leap out of a sensor's range counts at once if another sensor leaps with it, and else from
     the next reading that confirms it.
     """
+    faults = np.empty(lives.values.shape, bool)
+
+    def mark(rows: slice, batch: Lives) -> None:
+        faults[rows] = _find_faults(batch.replace(values=lives.values[rows]), limits)
+
+    large.each_batch(lives, mark)
+    return faults
+
+
+def _find_faults(lives: Lives, limits: tuple[Limits, ...]) -> np.ndarray:
     certain, spikes, wild = np.zeros((3, *lives.values.shape), bool)
     for column, own in enumerate(limits):
         values = np.ascontiguousarray(lives.values[:, column])
@@ -122,7 +144,7 @@ def describe_faults(lives: Lives, faults: np.ndarray, of_one_life: slice | None 
 def _suspects(lives: Lives, values: np.ndarray, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
     """`bool[N]`: the codes and stuck values, and the spikes that nothing has confirmed."""
     excess = limits.excess(values)
-    is_code = np.isin(values, limits.codes)
+    is_code = _is_among(values, limits.codes)
     outside = ~is_code & (np.abs(excess) > _SPIKE_MARGIN) & limits.continuous
     frozen = _frozen(lives, values, limits.repeats)
     if not (is_code | outside).any():
@@ -135,6 +157,11 @@ def _suspects(lives: Lives, values: np.ndarray, limits: Limits) -> tuple[np.ndar
     was_outside_too = limits.excess(previous) * np.sign(excess) > _SPIKE_MARGIN
     confirmed = (change <= limits.leap) | was_outside_too
     return coded | stuck, outside & ~stuck & ~confirmed
+
+
+def _is_among(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
+    """In the precision of the values, as 999.9 is another number in each."""
+    return np.isin(values, np.array(codes, values.dtype))
 
 
 def _frozen(lives: Lives, values: np.ndarray, repeats: int) -> np.ndarray:
@@ -153,14 +180,17 @@ def _previous(lives: Lives, values: np.ndarray, counted: np.ndarray) -> np.ndarr
     return np.where(earlier != NO_ROW, values[earlier], np.nan)
 
 
-def _limits(lives: Lives, values: np.ndarray, failing: np.ndarray) -> Limits:
-    """Robust limits find the faults, and the readings that are left then give the range."""
-    codes = _codes(values, failing)
-    uncoded = ~np.isnan(values) & ~np.isin(values, codes)
-    if not uncoded.any():
-        return Limits(low=0, high=0, leap=0, continuous=False, new=0, codes=())
-    robust = _robust_limits(lives, values, uncoded, codes)
+def _are_failing(lives: Lives) -> np.ndarray:
+    """`bool[N]`: the last few rows before a failure."""
+    remaining = lives.remaining
+    return lives.failed[lives.life] & (remaining > 0) & (remaining <= _LAST_ROWS * lives.gap)
 
+
+def _with_sound_range(
+    lives: Lives, values: np.ndarray, robust: Limits, failing: np.ndarray
+) -> Limits:
+    """Robust limits find the faults, and the readings that are left then give the range."""
+    uncoded = ~np.isnan(values) & ~_is_among(values, robust.codes)
     certain, spikes = _suspects(lives, values, robust)
     if _are_precursors(spikes, failing):
         spikes = spikes & ~failing
@@ -186,10 +216,12 @@ def _codes(values: np.ndarray, failing: np.ndarray) -> tuple[float, ...]:
     return tuple(codes)
 
 
-def _robust_limits(
-    lives: Lives, values: np.ndarray, uncoded: np.ndarray, codes: tuple[float, ...]
-) -> Limits:
-    """With a range from quantiles, which a few faults do not move."""
+def _robust_limits(lives: Lives, values: np.ndarray, failing: np.ndarray) -> Limits | None:
+    """With a range from quantiles, which a few faults do not move. None without any reading."""
+    codes = _codes(values, failing)
+    uncoded = ~np.isnan(values) & ~_is_among(values, codes)
+    if not uncoded.any():
+        return None
     readings = values[uncoded]
     steps = np.abs(np.diff(readings))[np.diff(lives.life[uncoded]) == 0]
     moves = steps[steps > 0]
@@ -210,7 +242,7 @@ def _robust_limits(
         return limits
 
     certain, _ = _suspects(lives, values, limits)
-    reached_gently = np.isin(values, codes) & ~certain
+    reached_gently = _is_among(values, codes) & ~certain
     never_read = reached_gently.sum() < _NEVER_READ * np.sum(~np.isnan(values))
     repeat_chance = max(1 - len(moves) / len(steps), _STUCK_CHANCE)
     repeats = math.ceil(np.log(_STUCK_CHANCE) / np.log(repeat_chance))

@@ -9,7 +9,7 @@ from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.columns import plain
 from maintlog.io.spreadsheets.numerals import MISSING
 from maintlog.io.spreadsheets.tables import Table
-from maintlog.rul.data.lives import Input, column_names
+from maintlog.rul.data.lives import LARGE, Input, column_names
 
 MOST_INPUTS = 500
 
@@ -48,17 +48,18 @@ def find_inputs(
 def read_inputs(
     table: Table, inputs: Sequence[Input], order: np.ndarray | None = None
 ) -> tuple[np.ndarray, list[str]]:
-    """`float64[rows, inputs]`, NaN where a value is missing, and notes. Rows are in `order`."""
+    """`[rows, inputs]`, NaN where a value is missing, and notes. Rows are in `order`."""
     places = {one.column: locate(table, one.column) for one in inputs}
     numeric = [index for index, one in enumerate(inputs) if one.level is None]
     headings = [inputs[index].column for index in numeric]
-    numbers = table.readings(*(places[heading] for heading in headings), order=order)
+    single = len(table) * len(inputs) > LARGE
+    numbers = table.readings(*map(places.__getitem__, headings), order=order, single=single)
     check_size(table, numbers, headings, order)
     for one in inputs:
         table.use(places[one.column], "input" if one.level is None else "category")
     if len(numeric) == len(inputs):
         return numbers, []
-    values, notes = np.full((len(table), len(inputs)), np.nan), []
+    values, notes = np.full((len(table), len(inputs)), np.nan, numbers.dtype), []
     values[:, numeric] = numbers
     for column in column_names(one for one in inputs if one.level is not None):
         levels, codes = _levels(table, places[column])

@@ -13,6 +13,8 @@ from maintlog.io.spreadsheets.zones import Zone
 
 NO_ROW = -1
 """Stands for the index of a row where there is none."""
+LARGE = 20_000_000
+"""The number of values beyond which readings are large, and are held in single precision."""
 
 _BATCH_ROWS = 100_000  # Their survival curves take some tens of megabytes.
 # Lives of unknown age are left out of the age model if the others have so many of the failures.
@@ -260,7 +262,12 @@ class Lives:
         return self.replace(schema=schema, values=self.values[:, columns])
 
     def canonical(self) -> "Lives":
-        """In an order that depends on the readings alone, not on names, rows or `end`."""
+        """In an order that depends on the readings alone, not on names, rows or `end`.
+
+        Readings that are large have no room to be copied for that, and stay as they are.
+        """
+        if self.values.size > LARGE:
+            return self
         by_first_row = np.array(self.fingerprints(1))
         return self.take(np.lexsort((np.diff(self.starts), by_first_row)))
 
@@ -298,5 +305,7 @@ def digest(*arrays: np.ndarray) -> str:
     """A short hash of the values, to the precision of float32."""
     found = hashlib.sha256()
     for array in arrays:
-        found.update(np.nan_to_num(array.astype(np.float32), nan=np.inf).tobytes())
+        for start in range(0, len(array), _BATCH_ROWS):
+            rows = array[start : start + _BATCH_ROWS].astype(np.float32)
+            found.update(np.nan_to_num(rows, nan=np.inf).tobytes())
     return found.hexdigest()[:_DIGEST_LENGTH]

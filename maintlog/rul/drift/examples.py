@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maintlog.rul.data import large
 from maintlog.rul.data.fingerprints import assign_folds
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.drift.config import DriftSettings
@@ -76,6 +77,7 @@ def fit_preprocessing(source: Lives, target: Lives | None) -> Domains:
     span = typical_life(source)
     columns = np.arange(len(source.schema.inputs))
     source_conditions = find_conditions(source, span)
+    source = large.sample(source)
     source_scores = source_conditions.standardise(source.values, columns)
     kept = sensors.informative(source_scores, source.life)
 
@@ -83,6 +85,7 @@ def fit_preprocessing(source: Lives, target: Lives | None) -> Domains:
         target_conditions, gain, inconsistent = source_conditions, np.ones(kept.sum()), None
     else:
         target_conditions = find_conditions(target, span)
+        target = large.sample(target)
         target_scores = target_conditions.standardise(target.values, columns)
         _, source_noise = sensors.noise_correlation(source_scores, source.life)
         _, target_noise = sensors.noise_correlation(target_scores, target.life)
@@ -117,7 +120,6 @@ def make_examples(
         The examples, and `[L]` each life's fold.
     """
     generator = np.random.default_rng(seed)
-    histories = domains.source.histories(lives)
     copies = 1 + _AUGMENTED_COPIES
     example_size = SUMMARIES * len(domains.source.sensors) + _OTHER_NUMBERS
     recorded = min(len(lives.age), _MOST_NUMBERS // (copies * example_size))
@@ -129,7 +131,7 @@ def make_examples(
     def sometimes(chance: float) -> np.ndarray:
         return augmented & (generator.random(len(rows)) < chance)
 
-    full_length = rows - histories.first[rows] + 1
+    full_length = rows - lives.starts[life] + 1
     late_start = sometimes(_LATE_START_CHANCE)
     cut_length = full_length ** np.sqrt(generator.random(len(rows)))
     length = np.where(late_start, cut_length, full_length).astype(int)
@@ -143,9 +145,15 @@ def make_examples(
     stretch = np.exp(np.where(stretched, log_stretch, 0))
 
     hidden_age = sometimes(0 if lives.schema.time_is_age else _HIDDEN_AGE_CHANCE)
-    segments = Segments(rows, rows + 1 - length, lives.age_known[life] & ~hidden_age, stretch)
+    age_known = lives.age_known[life] & ~hidden_age
     gains = _random_gains(domains.inconsistent, len(rows), generator)
-    summaries, time_features = domains.source.inputs(histories, segments, gains)
+
+    def inputs(batch: Lives, own: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        segments = Segments(own, own + 1 - length[places], age_known[places], stretch[places])
+        own_gains = gains[places] if isinstance(gains, np.ndarray) else gains
+        return domains.source.inputs(domains.source.histories(batch), segments, own_gains)
+
+    summaries, time_features = large.at_rows(lives, rows, inputs)
 
     folds = assign_folds(lives, config.members, generator)
     remaining = stretch * lives.remaining[rows] / cap

@@ -13,6 +13,7 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.xla.blocks import in_blocks
+from maintlog.rul.data import large
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.distribution import LEVELS, LocationScale
 from maintlog.rul.drift.config import DriftSettings
@@ -71,6 +72,15 @@ class Preprocessing:
         whitened = np.float32(gains) * histories.summaries(segments) @ mixing
         time_features = np.minimum(histories.time_features(segments), self.oldest)
         return np.arcsinh(whitened), time_features.astype(np.float32)
+
+    def inputs_at(self, lives: Lives, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `inputs` of the histories up to `[R]` `rows`, as they were recorded."""
+
+        def of_batch(batch: Lives, own: np.ndarray, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            histories = self.histories(batch)
+            return self.inputs(histories, histories.as_recorded(own))
+
+        return large.at_rows(lives, rows, of_batch)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -202,6 +212,31 @@ class HistoryModel(Estimator):
             `R` forecasts.
         """
         outputs = self._over_rows(run_ensemble, weights, histories, rows, gain)
+        return self._calibrated(weights, outputs, member)
+
+    def distribution_from(
+        self, weights: PyTree, inputs: tuple[np.ndarray, np.ndarray], member: np.ndarray
+    ) -> LocationScale:
+        """`forecast`, from inputs that have been made beforehand.
+
+        Args:
+            weights: Of a finished training.
+            inputs: From `fitted.inputs_at`, for `R` rows.
+            member: `[R]`, the member to ask at each, or -1 for the mean of all.
+
+        Returns:
+            `R` forecasts.
+        """
+        summaries, time_features = inputs
+        outputs = in_blocks(
+            functools.partial(run_ensemble, self, weights),
+            lambda block: (summaries[block], time_features[block]),
+            np.arange(len(member)),
+            BLOCK,
+        )
+        return self._calibrated(weights, outputs, member)
+
+    def _calibrated(self, weights: PyTree, outputs: PyTree, member: np.ndarray) -> LocationScale:
         location = self.cap * select_member(outputs.location.astype(float), member)
         scale = self.cap * select_member(outputs.scale.astype(float), member)
         group = outputs.late_entry.astype(int)

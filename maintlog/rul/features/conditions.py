@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maintlog.rul.data import large
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.features.matrices import Matrix, Vector, as_matrix, as_vector
 from maintlog.rul.features.summaries import EARLY_LIFE
@@ -94,18 +95,19 @@ def find_conditions(lives: Lives, span: float) -> Conditions:
     young_until = max(EARLY_LIFE * span, np.partition(lives.age, rank)[rank])
     rows = np.flatnonzero(lives.age <= young_until)
     rows = rows[:: len(rows) // _MOST_ROWS + 1]
-    young = lives.values[rows]
+    young = lives.values[rows].astype(float)
+    sampled = large.sample(lives)
 
     with warnings.catch_warnings(action="ignore"):  # Of columns without any value.
         clusters, separating = _cluster(young, lives.life[rows])
-        overall_means = np.nan_to_num(np.nanmean(lives.values, axis=0))
+        overall_means = np.nan_to_num(np.nanmean(sampled.values, axis=0))
         centres = np.array([np.nanmean(young[cluster], axis=0) for cluster in clusters])
         centres = np.where(np.isnan(centres), overall_means, centres)
         spreads = np.nan_to_num([np.nanstd(young[cluster], axis=0) for cluster in clusters])
         width = np.sqrt(np.mean(spreads**2, axis=0)) + _LEAST_WIDTH * centres.std(axis=0)
         weights = np.where(separating & (width > 0), width**-2.0, 0)
         conditions = Conditions(as_matrix(centres), (), as_vector(weights))
-        lifelong_spreads = _spreads_by_condition(conditions, lives.values)
+        lifelong_spreads = _spreads_by_condition(conditions, sampled.values)
 
     # A sensor that is still while units are new takes its spread from their later rows.
     rounding = _ROUNDING * np.abs(centres)

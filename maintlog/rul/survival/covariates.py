@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 
+from maintlog.rul.data import large
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.features import sensors
 from maintlog.rul.features.conditions import Conditions
@@ -63,16 +64,17 @@ class Covariates:
         from_new: bool,
     ) -> "Covariates":
         """Finds the other attributes in the training data."""
-        scores = conditions.standardise(lives.values, gauges)
+        sample = large.sample(lives)
+        scores = conditions.standardise(sample.values, gauges)
         attributes = np.flatnonzero(~lives.varying())
         changes = np.abs(_changes(lives, lives.values[:, counters]))
         with warnings.catch_warnings(action="ignore"):  # Of columns without any value.
             steps = np.nanquantile(np.where(changes > 0, changes, np.nan), _STEP_QUANTILE, axis=0)
-            means = np.nanmean(lives.values[:, attributes], axis=0)
+            means = np.nanmean(lives.values[:, attributes], axis=0, dtype=float)
         return Covariates(
             conditions=conditions,
             gauges=tuple(gauges.tolist()),
-            mixing=as_matrix(sensors.whitening(scores, lives.life)),
+            mixing=as_matrix(sensors.whitening(scores, sample.life)),
             counters=tuple(counters.tolist()),
             steps=as_vector(np.nan_to_num(steps, nan=1).ravel()),
             attributes=tuple(attributes.tolist()),
@@ -109,6 +111,9 @@ class Covariates:
 
     def at(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
         """`float32[rows, F]`: each sensor's, the counters' lags and totals, attributes and time."""
+        return large.at_rows(lives, rows, lambda batch, own, _: self._at(batch, own))
+
+    def _at(self, lives: Lives, rows: np.ndarray) -> np.ndarray:
         scores = self.conditions.standardise(lives.values, np.array(self.gauges, int))
         counts = lives.values[:, self.counters] / np.array(self.steps)
         histories = Histories(lives, np.hstack([scores, np.arcsinh(counts)]), self.span)

@@ -40,6 +40,7 @@ class Experts:
         member: `[R]`, the member to ask at each row, or `ALL_MEMBERS`.
         covariates: `[R, F]`.
         by_age: `[R, T]`, the age model's cumulative hazards.
+        drift_inputs: The drift networks' inputs at the rows, if they have been made beforehand.
     """
 
     settings: HazardSettings
@@ -51,6 +52,12 @@ class Experts:
     member: np.ndarray
     covariates: np.ndarray
     by_age: np.ndarray
+    drift_inputs: tuple[np.ndarray, np.ndarray] | None = None
+
+    def without_readings(self) -> "Experts":
+        """The same experts, with all that they need of the readings, which can then be freed."""
+        inputs = self.drift.fitted.inputs_at(self.lives, self.rows) if self.drift else None
+        return dataclasses.replace(self, lives=self.lives.select(()), drift_inputs=inputs)
 
     def cumulative_hazards(self) -> np.ndarray:
         """`[R, T]`, with the experts weighted as in the `stack`."""
@@ -104,8 +111,11 @@ class Experts:
 
     def _of_drift(self, drift: HistoryModel) -> np.ndarray:
         """`[R, K]`, with the shape of the errors that the networks made on held-out lives."""
-        histories = drift.fitted.histories(self.lives)
-        forecast = drift.distribution(self.weights, histories, self.rows, self.member)
+        if self.drift_inputs:
+            forecast = drift.distribution_from(self.weights, self.drift_inputs, self.member)
+        else:
+            histories = drift.fitted.histories(self.lives)
+            forecast = drift.distribution(self.weights, histories, self.rows, self.member)
         times = self.fitted.learned_times + self.fitted.delay
         return self._per_interval(forecast.cumulative_hazard(times))
 

@@ -7,6 +7,7 @@ import dataclasses
 
 import numpy as np
 
+from maintlog.rul.data import large
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.features.conditions import Conditions
 from maintlog.rul.features.matrices import Matrix, Vector, as_matrix, as_vector, second_moments
@@ -37,6 +38,7 @@ class Imputer:
 
     def fit(self, lives: Lives) -> "Imputer":
         """With the `spreads` and `precision` of the training data."""
+        lives = large.sample(lives)
         rows = np.arange(0, len(lives.age), len(lives.age) // _MOST_ROWS + 1)
         _, departures = self._departures(lives, rows)
         moments = second_moments(departures)
@@ -45,19 +47,28 @@ class Imputer:
         precision = axes / np.maximum(variances, _LEAST_VARIANCE) @ axes.T
         return dataclasses.replace(self, spreads=as_vector(spreads), precision=as_matrix(precision))
 
-    def __call__(self, lives: Lives) -> Lives:
-        """With the conditional mean in each gap of a row that has at least half of the gauges."""
-        gaps = np.isnan(lives.values[:, self.gauges]).sum(axis=1)
-        rows = np.flatnonzero((gaps > 0) & (2 * gaps <= len(self.gauges)))
-        if not len(rows):
+    def __call__(self, lives: Lives, overwrite: bool = False) -> Lives:
+        """With the conditional mean in each gap of a row that has at least half of the gauges.
+
+        `overwrite` spares a copy of the values.
+        """
+        if not np.isnan(lives.values).any(axis=0)[list(self.gauges)].any():
             return lives
-        level, departures = self._departures(lives, rows)
-        filled = _conditional_means(departures / self.spreads, np.array(self.precision))
-        scores = level + filled * self.spreads
-        imputed = self.conditions.unstandardise(lives.values[rows], self.gauges, scores)
-        values = lives.values.copy()
-        cells = np.ix_(rows, np.array(self.gauges))
-        values[cells] = np.where(np.isnan(values[cells]), imputed, values[cells])
+        values = lives.values if overwrite else lives.values.copy()
+
+        def fill(span: slice, batch: Lives) -> None:
+            gaps = np.isnan(batch.values[:, self.gauges]).sum(axis=1)
+            rows = np.flatnonzero((gaps > 0) & (2 * gaps <= len(self.gauges)))
+            if not len(rows):
+                return
+            level, departures = self._departures(batch, rows)
+            filled = _conditional_means(departures / self.spreads, np.array(self.precision))
+            scores = level + filled * self.spreads
+            imputed = self.conditions.unstandardise(batch.values[rows], self.gauges, scores)
+            cells = np.ix_(span.start + rows, np.array(self.gauges))
+            values[cells] = np.where(np.isnan(values[cells]), imputed, values[cells])
+
+        large.each_batch(lives, fill)
         return lives.replace(values=values)
 
     def _departures(self, lives: Lives, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

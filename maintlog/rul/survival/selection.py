@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from maintlog.rul.data import large
 from maintlog.rul.data.faults import Limits
 from maintlog.rul.data.lives import Lives
 from maintlog.rul.features import sensors
@@ -39,9 +40,10 @@ def select_inputs(lives: Lives, limits: tuple[Limits, ...], span: float) -> Sele
         # A column that steps with the operating condition is no counter.
         continuous |= identifies_condition
         candidates = np.flatnonzero(varying & continuous)
-        scores = conditions.standardise(lives.values, candidates)
-        gauges[candidates] = sensors.informative(scores, lives.life)
-        gauges[candidates] |= sensors.unusual_before_failure(scores, lives)
+        sample = large.sample(lives)
+        scores = conditions.standardise(sample.values, candidates)
+        gauges[candidates] = sensors.informative(scores, sample.life)
+        gauges[candidates] |= sensors.unusual_before_failure(scores, sample)
         identifies_condition &= gauges.any()
 
     counters = varying & ~continuous

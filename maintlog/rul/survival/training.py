@@ -12,6 +12,7 @@ from jax import Array
 
 from maintlog.agents.optimiser import choose_optimiser
 from maintlog.agents.supervised import padded, supervised
+from maintlog.core import memory
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.learner import Phase
@@ -27,6 +28,7 @@ from maintlog.rul.model import ModelTrainable
 from maintlog.rul.survival import stacking, trees
 from maintlog.rul.survival.config import SurvivalConfig
 from maintlog.rul.survival.covariates import Covariates
+from maintlog.rul.survival.experts import Experts
 from maintlog.rul.survival.imputation import Imputer
 from maintlog.rul.survival.landmarks import Landmarks, draw_landmarks
 from maintlog.rul.survival.model import SurvivalModel
@@ -46,15 +48,13 @@ class _StackingSet(NamedTuple):
     """Where the learners' out-of-fold forecasts are compared with what happened.
 
     Attributes:
-        lives: Without faults or gaps.
-        landmarks: `R` of their rows, with `remaining` in mean lives.
-        fold: `[R]`, the member that is not trained on each.
+        experts: As yet without weights. At each landmark they ask the member not trained on it.
+        landmarks: With `remaining` in mean lives.
         forests: The boosted trees, which grow in a thread; None if the config has none.
     """
 
-    lives: Lives
+    experts: Experts
     landmarks: Landmarks
-    fold: np.ndarray
     forests: Future[dict[str, np.ndarray]] | None
 
 
@@ -73,7 +73,7 @@ class SurvivalTrainable(ModelTrainable):
         if self.drift_examples:
             data["drift"] = padded(self.drift_examples)
         if self.hazard_examples and self.stacking_set:
-            failures = np.float32(self.stacking_set.lives.failed.sum())
+            failures = np.float32(self.stacking_set.experts.lives.failed.sum())
             data["hazard"] = padded(self.hazard_examples), failures
         chosen = choose_optimiser(optimiser, config.adam)
         return [Phase(supervised(self._loss, data, chosen, config.batch))]
@@ -88,10 +88,11 @@ class SurvivalTrainable(ModelTrainable):
         if self.stacking_set is None:
             return weights
 
-        lives, landmarks, fold, forests = self.stacking_set
+        experts, landmarks, forests = self.stacking_set
         if forests:
             weights["forests"] = forests.result()
-        experts = model.experts(weights, lives, landmarks.rows, fold)
+        memory.release()
+        experts = dataclasses.replace(experts, weights=weights)
         times = model.fitted.learned_times / model.fitted.life
         stack = stacking.fit_weights(
             experts.all_log_hazards(), landmarks, times, experts.of_age().T
@@ -121,6 +122,7 @@ def survival_experiment(config: SurvivalConfig, task: Task) -> Experiment:
         trainable = _for_own_fleet(config, task)
     else:
         trainable = _for_target(config, task, task.target)
+    memory.release()
     has_networks = trainable.drift_examples or trainable.hazard_examples
     return task.experiment(config, trainable, config.samples if has_networks else config.batch)
 
@@ -146,7 +148,7 @@ def _for_own_fleet(config: SurvivalConfig, task: Task) -> SurvivalTrainable:
     if len(gauges) > 1:
         imputer = Imputer(conditions, covariates.gauges, span).fit(lives)
         fitted = dataclasses.replace(fitted, imputer=imputer)
-        lives = imputer(lives)
+        lives = imputer(lives, overwrite=lives.values is not task.source.values)
 
     drift_examples = None
     if from_new and (len(gauges) or task.module is not None):
@@ -155,10 +157,11 @@ def _for_own_fleet(config: SurvivalConfig, task: Task) -> SurvivalTrainable:
             fitted = dataclasses.replace(fitted, drift=drift.fitted)
             drift_examples = examples
 
-    usable = ~np.isnan(lives.values[:, covariates.sensors]).all(axis=1)
+    usable = ~np.isnan(lives.values)[:, covariates.sensors].all(axis=1)
     landmarks = draw_landmarks(lives, usable, _landmark_count(lives, covariates), generator)
     fold = folds[landmarks.life]
-    table = covariates.at(lives, landmarks.rows)
+    experts = SurvivalModel(config, task.cap, fitted).experts({}, lives, landmarks.rows, fold)
+    table = experts.covariates
     scaling = Scaling.fit(table)
     fitted = dataclasses.replace(fitted, scaling=scaling)
 
@@ -178,12 +181,14 @@ def _for_own_fleet(config: SurvivalConfig, task: Task) -> SurvivalTrainable:
         pool.shutdown(wait=False)
 
     in_mean_lives = landmarks._replace(remaining=landmarks.remaining / fitted.life)
+    model = SurvivalModel(config, task.cap, fitted, task.linen_module)
+    experts = dataclasses.replace(experts, fitted=fitted, drift=model.drift).without_readings()
     return SurvivalTrainable(
         task.problem(fitted, inputs, folds),
-        SurvivalModel(config, task.cap, fitted, task.linen_module),
+        model,
         drift_examples,
         make_hazard_examples(scaling(table), in_mean_lives, fold, fitted.network_times),
-        _StackingSet(lives, in_mean_lives, fold, forests),
+        _StackingSet(experts, in_mean_lives, forests),
     )
 
 

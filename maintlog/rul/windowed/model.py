@@ -46,8 +46,8 @@ class Scaler:
         with warnings.catch_warnings(action="ignore"):  # Of columns without any value.
             low = np.nan_to_num(np.nanmin(values, axis=0))
             high = np.nan_to_num(np.nanmax(values, axis=0))
-            mean = np.nan_to_num(np.nanmean(values, axis=0))
-            deviation = np.nan_to_num(np.nanstd(values, axis=0))
+            mean = np.nan_to_num(np.nanmean(values, axis=0, dtype=float))
+            deviation = np.nan_to_num(np.nanstd(values, axis=0, dtype=float))
         offset, span = (low, high - low) if scaling == "minmax" else (mean, deviation)
         span = np.where(high > low, span, 1)
         return Scaler(tuple(offset.tolist()), tuple(span.tolist()), tuple(mean.tolist()))
