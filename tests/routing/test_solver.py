@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from maintlog import InputError, routing
+from maintlog import routing
 
 pytestmark = pytest.mark.xdist_group("solver")
 
@@ -121,18 +121,59 @@ def test_tiny_instances_and_repeated_points_are_solved(coords, cost):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "served"),
     [
-        ({"speed": 1, "shift": 1.9}, "probably impossible"),
-        ({"demand": [0, 2, 2, 2], "capacity": 2, "vehicles": 2}, "probably impossible"),
-        ({"demand": [0, 2, 2, 2], "capacity": 3, "vehicles": 2}, "probably impossible"),
-        ({"speed": 1, "shift": 2.5, "vehicles": 2}, "probably impossible"),
+        ({"speed": 1, "shift": 1.9}, 0),
+        ({"demand": [0, 2, 2, 2], "capacity": 2, "vehicles": 2}, 2),
+        ({"demand": [0, 2, 2, 2], "capacity": 3, "vehicles": 2}, 2),
+        ({"speed": 1, "shift": 2.5, "vehicles": 2}, 2),
     ],
 )
-def test_an_impossible_shift_or_fleet_is_reported(options, message):
+def test_what_a_shift_or_a_fleet_cannot_do_is_left_out(options, served):
     coords = np.array([[0, 0], [1, 0], [0, 1], [-1, 0]])
-    with pytest.raises(InputError, match=message):
-        routing.solve(coords, depot=0, iterations=500, **options)
+    solution = routing.solve(coords, depot=0, iterations=500, **options)
+    assert (len(solution.left_out), solution.cost) == (3 - served, 2 * served)
+
+
+def test_closed_roads_do_not_spoil_the_rest():
+    matrix = np.rint(1000 * distances(points(2, 300)))
+    free = routing.solve(matrix, matrix=True, iterations=3000)
+    tour = free.routes[0]
+    for step in (1, 2, 3):  # Roads that the tour does not use.
+        matrix[tour[step], tour[150]] = matrix[tour[150], tour[step]] = np.inf
+    stops = routing.Stops("", "", list(range(300)), "EXPLICIT", matrix=matrix)
+    assert routing.solve(stops, iterations=3000).cost <= 1.005 * free.cost
+
+    matrix[7] = matrix[:, 7] = np.inf
+    cut_off = routing.solve(
+        routing.Stops("", "", stops.ids, "EXPLICIT", matrix=matrix), iterations=3000
+    )
+    assert cut_off.left_out.tolist() == [7]
+    assert cut_off.cost <= 1.01 * free.cost
+
+
+def test_an_asymmetric_tour_is_optimal():
+    """Held and Karp's recursion gives the answer."""
+    for seed in range(5):
+        matrix = np.random.default_rng(seed).random((12, 12))
+        paths = {(frozenset(), 0): 0.0}
+        for _ in range(11):
+            longer = {}
+            for (seen, last), length in paths.items():
+                for stop in set(range(1, 12)) - seen:
+                    key = seen | {stop}, stop
+                    longer[key] = min(longer.get(key, math.inf), length + matrix[last, stop])
+            paths = longer
+        best = min(length + matrix[last, 0] for (_, last), length in paths.items())
+        assert routing.solve(matrix, matrix=True, iterations=1000).cost == pytest.approx(best)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_jobs_at_each_place_cost_no_more_than_the_places(seed):
+    places = points(seed, 12)
+    jobs = np.r_[0, np.random.default_rng(seed).permutation(np.repeat(range(1, 12), 20))]
+    solution = routing.solve(places[jobs], demand=np.sign(jobs), capacity=1000, iterations=10_000)
+    assert solution.cost == pytest.approx(routing.solve(places, iterations=500).cost)
 
 
 def test_crews_share_a_days_work_evenly():
@@ -149,7 +190,8 @@ def test_crews_share_a_days_work_evenly():
         iterations=30_000,
     )
     assert len(solution.routes) == 4
-    assert max(solution.durations) <= min(9, 1.02 * min(solution.durations))
+    best_known = 6.643  # In that plan the shortest day is 6.469.
+    assert max(solution.durations) <= 1.005 * best_known
 
 
 def test_a_batch_is_near_its_references(data):
@@ -188,4 +230,4 @@ for fleet in ({}, {"salesmen": 2, "depot": 0}):
 """
     changes = {"XLA_FLAGS": f"--xla_dump_to={tmp_path}", "JAX_ENABLE_COMPILATION_CACHE": "0"}
     subprocess.run([sys.executable, "-c", program], env=os.environ | changes, check=True)
-    assert len(list(tmp_path.glob("*jit_chunk*.o"))) == 2
+    assert len(list(tmp_path.glob("*jit_run_round*.o"))) == 2

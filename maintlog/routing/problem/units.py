@@ -1,5 +1,7 @@
 """Loads as whole numbers, so that a search can add them exactly."""
 
+from typing import Any
+
 import numpy as np
 
 ROUNDING_SLACK = 1e-13
@@ -9,19 +11,25 @@ _MAX_TOTAL = 2**28  # Leaves room in an int32 for sums of loads.
 _DECIMAL_UNITS = 10  # So many are tried, down to the finest that keeps the total below that.
 
 
-def whole_loads(demand: np.ndarray, capacity: float) -> tuple[np.ndarray, int]:
-    """In the largest decimal unit that is exact. If none fits, demands are rounded up."""
+def whole_loads(demand: np.ndarray, capacity: Any) -> tuple[np.ndarray, Any]:
+    """In the largest decimal unit that is exact. If none fits, demands are rounded up.
+
+    `capacity` is one number, or one for each vehicle.
+    """
     total = demand.sum()
     if not total:
-        return np.zeros(len(demand), np.int32), 1
-    capacity = min(capacity, 2 * total)
+        return np.zeros(len(demand), np.int32), np.ones_like(capacity, np.int32)
+    capacity = np.minimum(capacity, 2 * total)
     max_digits = int(np.floor(np.log10(_MAX_TOTAL / total)))
     for digits in range(max_digits + 1 - _DECIMAL_UNITS, max_digits + 1):
         scaled = demand * 10.0**digits
         if np.allclose(scaled, np.rint(scaled), rtol=ROUNDING_SLACK, atol=0):
             break
-    whole_capacity = int(capacity * 10.0**digits * (1 + ROUNDING_SLACK))
-    whole_demand = np.minimum(round_up(scaled), whole_capacity)
+    whole_capacity = np.int32(capacity * 10.0**digits * (1 + ROUNDING_SLACK))
+    whole_demand = round_up(scaled)
+    # A stop that fills the largest vehicle must still fit it.
+    fits = demand <= np.max(capacity)
+    whole_demand[fits] = np.minimum(whole_demand[fits], whole_capacity.max())
     return whole_demand, whole_capacity
 
 

@@ -8,13 +8,14 @@ import numpy as np
 
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.routing.problem.definition import Problem
-from maintlog.routing.problem.metrics import MATRIX
 from maintlog.routing.problem.rules import Rule
 from maintlog.routing.problem.solution import Solution
-from maintlog.routing.solver.annealing import Effort, anneal, cores
-from maintlog.routing.solver.jobs import make_job
+from maintlog.routing.solver import annealing
+from maintlog.routing.solver.annealing import Effort, Job
+from maintlog.routing.solver.route_job import RouteJob
+from maintlog.routing.solver.tour_job import TourJob, is_one_tour
 
-RULES: frozenset[Rule] = frozenset()
+RULES: frozenset[Rule] = frozenset(Rule)
 """Those that the search honours. A problem with any other is refused."""
 
 # The default time: a second for so many stops, within bounds.
@@ -35,54 +36,62 @@ def search_all(
     seed: int,
     on_progress: OnProgress | None,
 ) -> list[Solution]:
-    """Like problems share the cores, one each. Any other has a chain on every core."""
+    """Like problems share the cores, one each. Any other has all the cores that it can use."""
     solutions: list[Solution] = []
     interrupted = False
     while (done := len(solutions)) < len(problems):
-        if len(problems[done].stops) == 1:
+        if not len(problems[done].customers()):
             solutions.append(Solution(problems[done], []))
             continue
-        group = _parallel_group(problems[done : done + cores()])
-        seeds = np.random.default_rng([seed, done]).integers(2**31, size=cores()).tolist()
-        progress = part_of(on_progress, done / len(group), len(problems) / len(group))
-        group_iterations = _ITERATIONS_AFTER_INTERRUPT if interrupted else iterations
-        found = _search_group(group, seconds, group_iterations, seeds, progress)
-        interrupted = interrupted or found[0].interrupted
-        solutions += [dataclasses.replace(solution, interrupted=interrupted) for solution in found]
+        started = time.perf_counter()
+        random = np.random.default_rng([seed, done])
+        jobs = _parallel_jobs(problems[done : done + annealing.cores()], random)
+        group = problems[done : done + len(jobs)]
+        allowed = len(jobs) * (seconds or _default_seconds(group[0]))
+        # Large problems take long to prepare; the search still gets half of the time.
+        left = max(allowed - (time.perf_counter() - started), (seconds or 0) / 2)
+        effort = Effort(left, iterations)
+        progress = part_of(on_progress, done / len(jobs), len(problems) / len(jobs))
+        for solution in _run(group, jobs, effort, progress, interrupted):
+            problem = solution.problem
+            if is_one_tour(problem) and np.isinf(solution.distance):  # It has a closed road.
+                job = RouteJob(dataclasses.replace(problem, initial=solution.plan), random)
+                (solution,) = _run([problem], [job], effort, None, solution.interrupted)
+            solutions.append(solution)
+        interrupted = solutions[-1].interrupted
     return solutions
 
 
-def _parallel_group(problems: Sequence[Problem]) -> Sequence[Problem]:
-    """A problem for each core if one compiled search serves them all, or else just the first."""
-    forms = {(len(problem.stops), problem.single, problem.stops.metric) for problem in problems}
-    # Which search takes a matrix depends on whether it is symmetric.
-    alike = len(forms) == 1 and problems[0].stops.metric != MATRIX
-    return problems if alike and len(problems) == cores() else problems[:1]
+def _parallel_jobs(problems: Sequence[Problem], random: np.random.Generator) -> list[Job]:
+    """A job for each core if one compiled search serves them all, or else just the first."""
+
+    def make_job(problem: Problem) -> Job:
+        return (TourJob if is_one_tour(problem) else RouteJob)(problem, random)
+
+    first = make_job(problems[0])
+    sizes = {(len(problem.stops), len(problem.customers())) for problem in problems}
+    fills_cores = len(problems) == annealing.cores() == annealing.affordable_cores(first)
+    if not fills_cores or len(sizes) > 1:
+        return [first]
+    jobs = [first, *map(make_job, problems[1:])]
+    return jobs if all(annealing.form(job) == annealing.form(first) for job in jobs) else [first]
 
 
-def _search_group(
+def _run(
     group: Sequence[Problem],
-    seconds: float | None,
-    iterations: int | None,
-    seeds: Sequence[int],
+    jobs: Sequence[Job],
+    effort: Effort,
     on_progress: OnProgress | None,
+    was_interrupted: bool,
 ) -> list[Solution]:
-    started = time.perf_counter()
-    jobs = [make_job(problem) for problem in group]
-    chains = len(seeds) // len(group)
-    allowed = len(group) * (seconds or _default_seconds(group[0]))
-    left = allowed - (time.perf_counter() - started)
-    # Large problems take long to prepare; the search still gets half of the time.
-    effort = Effort(max(left, (seconds or 0) / 2), iterations)
-    annealed = anneal(jobs * chains, seeds, effort, on_progress)
-    solutions = []
-    for index, problem in enumerate(group):
-        candidates = [
-            Solution(problem, routes, annealed.iterations, annealed.interrupted)
-            for routes in annealed.routes[index :: len(group)]
-        ]
-        solutions.append(min(candidates, key=Solution.rank) if chains > 1 else candidates[0])
-    return solutions
+    if was_interrupted:
+        effort = Effort(effort.seconds, _ITERATIONS_AFTER_INTERRUPT)
+    cores_each = min(annealing.affordable_cores(jobs[0]) // len(jobs), jobs[0].useful_cores)
+    iterations, interrupted = annealing.anneal(jobs, cores_each, effort, on_progress)
+    return [
+        Solution(problem, job.plan(), iterations, was_interrupted or interrupted)
+        for problem, job in zip(group, jobs, strict=True)
+    ]
 
 
 def _default_seconds(problem: Problem) -> float:

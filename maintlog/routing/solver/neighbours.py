@@ -1,4 +1,4 @@
-"""Neighbour lists and first tours, made on the host."""
+"""Neighbour lists, made on the host."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -11,6 +11,8 @@ _DIRECTIONS = 5  # Of a stop's neighbours, at most so many are chosen for their 
 # Samples of one stop in so many reach across the gaps between clusters.
 _THINNINGS = (16, 256)
 _THINNED_WIDTH = 24
+_SHOWN_OF_OWN_PLACE, _SHOWN_OF_OTHER_PLACES = 6, 3
+_FAR = 2.0**31
 
 
 def candidate_pools(count: int, points: np.ndarray | None, width: int) -> np.ndarray:
@@ -53,37 +55,37 @@ def in_all_directions(pool: np.ndarray, distance: Distance, width: int) -> np.nd
         open_lengths[distance(neighbour[:, None], pool) < lengths] = np.inf
         open_lengths[stops, column] = np.inf
         open_lengths[lengths == 0] = np.inf
-    chosen = _nearest(pool, ranking, width)
-    return _nearest(chosen, distance(stops[:, None], chosen), width)
+    chosen = nearest(pool, ranking, width)
+    return nearest(chosen, distance(stops[:, None], chosen), width)
 
 
-def nearest_customers(pool: np.ndarray, distance: Distance, width: int) -> np.ndarray:
-    """`[n, width]`: each stop itself, then the nearest there and back, but for the depot."""
+def spread_over_places(proximity: Distance, places: np.ndarray) -> Distance:
+    """Ranks last all but a few of the stops at each place, or one crowded place would fill a list.
+
+    `places` is `[n]`, a number that stops share if they lie at one place.
+    """
+    _, place, sizes = np.unique(places, return_inverse=True, return_counts=True)
+    if sizes.max() <= _SHOWN_OF_OTHER_PLACES:
+        return proximity
+    rank_at_place = np.argsort(np.argsort(place, kind="stable"))
+
+    def spread(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        turn = (rank_at_place[other] - rank_at_place[one]) % sizes[place[other]]
+        shown = np.where(place[one] == place[other], _SHOWN_OF_OWN_PLACE, _SHOWN_OF_OTHER_PLACES)
+        return proximity(one, other) + _FAR * (turn >= shown)
+
+    return spread
+
+
+def nearest_customers(pool: np.ndarray, proximity: Distance, width: int) -> np.ndarray:
+    """`[n, width]`: each stop itself, then the nearest in either direction, then itself again."""
     stops = np.arange(len(pool))[:, None]
-    depot = len(pool) - 1
-    lengths = (distance(stops, pool) + distance(pool, stops)) / 2
-    lengths[(pool == depot) | (pool == stops)] = np.inf
-    lists = np.hstack([stops, _nearest(pool, lengths, width - 1)])
+    lengths = np.where(pool == stops, np.inf, proximity(stops, pool))
+    lists = np.hstack([stops, nearest(pool, lengths, width - 1)])
     return np.pad(lists, ((0, 0), (0, width - lists.shape[1])), "edge")
 
 
-def nearest_neighbour_tour(neighbours: np.ndarray, distance: Distance, start: int) -> np.ndarray:
-    """Always on to the nearest stop that is left, which is usually among the `neighbours`."""
-    lists = neighbours.tolist()
-    unvisited = np.ones(len(lists), bool)
-    tour = [start]
-    for _ in range(len(lists) - 1):
-        here = tour[-1]
-        unvisited[here] = False
-        following = next((stop for stop in lists[here] if unvisited[stop]), None)
-        if following is None:
-            rest = np.flatnonzero(unvisited)
-            following = int(rest[distance(np.array(here), rest).argmin()])
-        tour.append(following)
-    return np.array(tour)
-
-
-def _nearest(pool: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
+def nearest(pool: np.ndarray, lengths: np.ndarray, width: int) -> np.ndarray:
     """The `width` of each row's pool with the least `lengths`, in that order."""
     chosen = np.argpartition(lengths, min(width, lengths.shape[1]) - 1, axis=1)[:, :width]
     order = np.argsort(np.take_along_axis(lengths, chosen, 1), axis=1, kind="stable")

@@ -2,208 +2,261 @@
 
 Beside the variables of `plan`, the machine holds:
 
-removed, removed_after     the `removed_count` stops as they were removed, and what each followed
-insertion_order, sort_key  the same stops, sorted; the first `reinserted` of them are back
-ruins, last_ruined         the number of this ruin, and of the last that touched each route
-depots                     the copies of the depot beside which stops are tried
+lifted, sort_key    the `lifted_count` stops that are out, sorted; the first `placed` are dealt with
+ruins, last_ruined  the number of this ruin, and of the last that touched each route
+anchors             the nodes beside which a stop is tried: near stops, and then depots
 """
+
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from maintlog.core.xla.sequential import Cells, at, read
-from maintlog.routing.solver.plan import MAX_REMOVED, NEIGHBOURS, TIME_PENALTY, Plan, Rules
-from maintlog.routing.solver.problem_data import ProblemData
+from maintlog.core.xla.sequential import Cells, at
+from maintlog.routing.solver.insertion import cheapest_place
+from maintlog.routing.solver.plan import ABSENT, Plan
+from maintlog.routing.solver.problem_data import BARRED, FAVOURITES
+
+NEIGHBOURS = 64
+"""The width of a stop's list, which starts with the stop itself."""
+
+# A stop is tried on both sides of so many planned neighbours, and so many depots.
+_NEAR = 12
+_DEPOTS = 12
+ANCHORS = _NEAR + _DEPOTS
+_FAVOURITES_TRIED = 4  # They take the last of the depots' places, and the ruined routes the first.
+_MAX_STRINGS = 8
 
 # SISR's own settings.
 _MAX_STRING_LENGTH = 10
 _MEAN_REMOVED = 10
 # Stops go back at random, by demand, farthest first or nearest first, at odds of 4:4:2:1.
-_RANDOM_BELOW, _DEMAND_BELOW, _FARTHEST_BELOW, _SORTINGS = 4, 8, 10, 11
+_RANDOM_ODDS, _DEMAND_ODDS, _FARTHEST_ODDS, _NEAREST_ODDS = 4, 4, 2, 1
+_OTHER_ODDS = 2  # Of each order that windows or prizes add.
 
-_MAX_STRINGS = 10  # Fewer than `_DEPOTS`, as each ruined route takes a place there.
 _MAX_SPARED = 4  # Half of the strings are split, around so many stops or fewer.
 _LONG_ROUTE_STRINGS = 3  # A route that is longer than so many strings may lose several.
 _RANDOM_KEYS = 2**15
-
-# A stop is tried on both sides of so many neighbours, and so many copies of the depot.
-_NEAR = 20
-_DEPOTS = 12
-_PLACE_MASK = 127  # Enough low bits to number those places.
-_BLINK_ODDS = 64  # One place in so many is overlooked, for variety. A power of two.
-_BLINK_BIT = 29  # Set in a detour, it outweighs any real one.
+_MAX_LIFTED = 112  # No string goes on beyond so many stops in all.
+_MAX_PICKED_UP = 16  # Of the stops that were left out, in one ruin.
+# No one stop pays for a new route. So once in so many ruins fixed costs are overlooked, and as
+# often optional stops are taken at a loss.
+_OPTIMISM_ODDS = 6
 
 
-def string_limits(route_size: int) -> tuple[int, int]:
+def string_limits(route_size: float) -> tuple[int, int]:
     """The most stops in a string and the most strings, for routes of this mean size."""
-    length = min(max(route_size, 1), _MAX_STRING_LENGTH)
+    length = min(max(round(route_size), 2), _MAX_STRING_LENGTH)
     strings = round(4 * _MEAN_REMOVED / (1 + length) - 1)
-    return length, min(strings, MAX_REMOVED // length, _MAX_STRINGS)
+    return length, max(1, min(strings, _MAX_STRINGS))
 
 
-class RuinAndRecreate(Plan):
-    """A plan from which stops can be removed, put back, and restored to where they were."""
+class RuinAndRecreate:
+    """Lifts stops out of a plan, and puts them back."""
 
-    def ruin(self) -> None:
-        """Removes strings of stops around a random one, and sorts them for insertion."""
-        m, rules = self.m, self.rules
+    def __init__(self, plan: Plan, vehicles: Array, vehicle_count: Array) -> None:
+        self.plan = plan
+        self.m = m = plan.m
+        self.vehicles = vehicles
+        self.vehicle_count = vehicle_count
+        m.lifted = Cells(jnp.zeros(_MAX_LIFTED + _MAX_PICKED_UP, jnp.int32))
+        m.sort_key = Cells(jnp.zeros(_MAX_LIFTED + _MAX_PICKED_UP, jnp.int32))
+        m.anchors = Cells(jnp.zeros(ANCHORS, jnp.int32))
+        m.last_ruined = Cells(jnp.zeros(plan.routes.rows, jnp.int32))
+        m.ruins = m.lifted_count = 0
+
+    def ruin(self, centre: Array, customers: Array) -> None:
+        """Lifts strings of stops around `centre`, and absent stops among them."""
+        m, plan, tuning = self.m, self.plan, self.plan.tuning
         m.ruins += 1
-        m.removed_count = 0
-        centre = m.below(self.depot)
-        sorting = m.below(_SORTINGS)
-        m.strings_left = 1 + m.below(rules.max_strings)
-        # At first some routes in a row. With many routes, the ruined ones take their places.
-        routes = m.below(m.open_routes) + jnp.arange(_DEPOTS)
-        wrapped = jnp.minimum(routes - m.open_routes, m.open_routes - 1)
-        m.depots = Cells(self.depot + jnp.where(routes < m.open_routes, routes, wrapped))
+        sorting = m.below(sum(odds for odds, _ in self._orders(centre)))
+        m.strings_left = 1 + m.below(tuning.max_strings)
+        m.pick_ups_left = 1 + m.below(_MAX_PICKED_UP)
+        some_vehicles = lax.dynamic_slice_in_dim(
+            self.vehicles, m.below(self.vehicle_count), ANCHORS
+        )
+        m.anchors = Cells(plan.first_depot + some_vehicles)
         m.rank = 0
 
-        @m.loop(lambda: (m.strings_left > 0) & (m.rank < jnp.minimum(NEIGHBOURS, self.depot)))
+        @m.loop(lambda: (m.strings_left > 0) & (m.rank < jnp.minimum(NEIGHBOURS, customers)))
         def _() -> None:
-            node = at(self.data.neighbours, centre * NEIGHBOURS + m.rank)
-            route = m.route[node]
-            size = m.size[route]
+            node = at(plan.data.neighbours, centre * NEIGHBOURS + m.rank)
+            m.rank += 1
+            route = plan.nodes.get("route", node)
+            size = plan.routes.get("size", route)
             is_intact = m.last_ruined[route] != m.ruins
-            is_long = size > _LONG_ROUTE_STRINGS * rules.max_string_length
+            is_long = size > _LONG_ROUTE_STRINGS * tuning.max_string_length
+            is_picked_up = (route == ABSENT) & (m.pick_ups_left > 0)
+
+            @m.when(is_picked_up)
+            def _() -> None:
+                m.pick_ups_left -= 1
+                plan.pick_up(node)
+                self._list(node)
 
             @m.when((route >= 0) & (is_intact | is_long))
             def _() -> None:
                 m.last_ruined[route] = m.ruins
-                self._list_depot(m.strings_left, route)
                 m.strings_left -= 1
-                self._remove_string(node, size, sorting)
+                self._list_depot(_NEAR + m.strings_left, route)
+                self._remove_string(node, route)
 
-            m.rank += 1
+        self._sort(sorting)
 
-    def recreate(self, allowed_cost: Array) -> None:
-        """Puts each removed stop where it costs least, until the move costs too much."""
-        m = self.m
-        m.reinserted = 0
+    def recreate(self, centre: Array, may_be_accepted: Callable[[], Array]) -> None:
+        """Settles the plan, and deals with each lifted stop until the move costs too much."""
+        m, plan, rules = self.m, self.plan, self.plan.rules
+        m.placed = 0
+        m.goes_on = True
+        fixed_share = jnp.float32(1)
+        if rules.vehicles.fixed_cost is not None:
+            fixed_share = jnp.float32(m.below(_OPTIMISM_ODDS) > 0)
+        if rules.prize is not None:
+            round_trip = 2 * self._from_depot(centre)
+            m.allowance = (m.below(_OPTIMISM_ODDS) == 0) * m.uniform() * round_trip
 
-        def may_be_accepted() -> Array:
-            # Further stops can only add to the cost, unless they fill up a route that has too few.
-            is_affordable = m.length_change + m.penalty_change <= allowed_cost
-            return is_affordable | (self.rules.min_stops > 0)
-
-        @m.loop(lambda: (m.reinserted < m.removed_count) & may_be_accepted())
+        @m.loop(lambda: m.goes_on)
         def _() -> None:
-            node = m.insertion_order[m.reinserted]
-            self.insert(node, self._cheapest_place(node))
-            m.reinserted += 1
+            plan.settle()
+            m.goes_on = (m.placed < m.lifted_count) & may_be_accepted()
+            m.when(m.goes_on)(lambda: self._place(m.lifted[m.placed], fixed_share))
 
-    def undo(self) -> None:
-        """Restores the plan from before the ruin."""
-        m = self.m
+        m.inserted = -1
 
-        @m.repeat("turn", m.reinserted)
+    def _place(self, node: Array, fixed_share: Array) -> None:
+        """Inserts a stop where it costs least, unless leaving it out costs less."""
+        m, plan, rules = self.m, self.plan, self.plan.rules
+        m.placed += 1
+        self._list_anchors(node)
+        before, cost = cheapest_place(plan, node, fixed_share)
+        is_worthwhile = cost < plan.tuning.missing_cost
+        if rules.prize is not None:
+            loss = jnp.maximum(cost - rules.charge_unit * at(rules.prize, node), 0)
+            is_optional = ~plan.is_required(node)
+            is_worthwhile = jnp.where(is_optional, loss <= m.allowance, is_worthwhile)
+            m.allowance -= jnp.where(is_optional & is_worthwhile, loss, 0)
+        m.inserted = node
+        m.when(is_worthwhile)(lambda: plan.insert(node, before))
+        m.when(~is_worthwhile)(lambda: plan.leave_out(node))
+
+    def _list_anchors(self, node: Array) -> None:
+        """Lists the nearest stops on routes that may take `node`, and the vehicles that suit it."""
+        m, plan, rules = self.m, self.plan, self.plan.rules
+        m.listed = 0
+        m.cursor = node * NEIGHBOURS + 1
+
+        @m.loop(lambda: (m.listed < _NEAR) & (m.cursor < (node + 1) * NEIGHBOURS))
         def _() -> None:
-            self.remove(m.insertion_order[m.turn])
+            neighbour = at(plan.data.neighbours, m.cursor)
+            route = plan.nodes.get("route", neighbour)
+            is_anchor = route >= 0
+            if rules.pair_costs is not None:
+                is_anchor &= rules.pair_cost(node, route) != BARRED
+            m.anchors[m.listed] = jnp.where(
+                is_anchor, neighbour, plan.first_depot + self.vehicles[0]
+            )
+            m.listed += is_anchor
+            m.cursor += 1
 
-        @m.repeat("turn", m.removed_count)
-        def _() -> None:
-            latest = m.removed_count - 1 - m.turn
-            self.insert(m.removed[latest], m.removed_after[latest])
+        if rules.favourites is not None:
+            first = node * FAVOURITES + m.below(m.below(FAVOURITES - _FAVOURITES_TRIED + 1) + 1)
+            for index in range(_FAVOURITES_TRIED):
+                self._list_depot(ANCHORS - 1 - index, at(rules.favourites, first + index))
 
     def _list_depot(self, slot: Array | int, route: Array) -> None:
         """Has the route's ends tried, unless all routes' are."""
         m = self.m
-        m.depots[slot] = jnp.where(m.open_routes < _DEPOTS, m.depots[slot], self.depot + route)
+        depot = self.plan.first_depot + route
+        m.anchors[slot] = jnp.where(self.vehicle_count <= _DEPOTS, m.anchors[slot], depot)
 
-    def _remove_string(self, node: Array, route_size: Array, sorting: Array) -> None:
-        """Removes a string of stops that holds `node`, perhaps sparing a few in its middle."""
-        m = self.m
-        length = 1 + m.below(jnp.minimum(route_size, self.rules.max_string_length))
-        is_split = m.below(2)
-        spared = jnp.minimum(is_split * (1 + m.below(_MAX_SPARED)), route_size - length)
+    def _remove_string(self, node: Array, route: Array) -> None:
+        """Removes a string of stops that holds `node`, perhaps sparing a few in its middle.
+
+        In half of the strings, stops in a row at one place count as one.
+        """
+        m, plan, nodes = self.m, self.plan, self.plan.nodes
+        length = 1 + m.below(
+            jnp.minimum(plan.routes.get("size", route), plan.tuning.max_string_length)
+        )
+        spared = m.below(2) * (1 + m.below(_MAX_SPARED))
+        spared = jnp.minimum(spared, plan.routes.get("size", route) - length)
         first_spared = 1 + m.below(length)
+        by_place = m.below(2) == 0
         m.node = node
+        m.back = m.below(length + spared)
 
-        @m.repeat("back", m.below(length + spared))
-        def _() -> None:
-            m.node = jnp.where(m.previous[m.node] < self.depot, m.previous[m.node], m.node)
+        def step_back() -> None:
+            before = nodes.get("previous", m.node)
+            m.back -= ~(by_place & (nodes.get("leg", before) == 0))
+            m.back = jnp.where(before < plan.first_depot, m.back, -1)
+            m.node = jnp.where(m.back >= 0, before, m.node)
 
-        @m.repeat("along", length + spared)
+        m.loop(lambda: m.back >= 0)(step_back)
+        m.along = 0
+        m.unseen = plan.routes.get("size", route)
+
+        @m.loop(
+            lambda: (m.along < length + spared) & (m.unseen > 0) & (m.lifted_count < _MAX_LIFTED)
+        )
         def _() -> None:
-            stop = jnp.where(m.node < self.depot, m.node, m.next[m.node])
-            m.node = m.next[stop]
+            stop = jnp.where(m.node < plan.first_depot, m.node, nodes.get("next", m.node))
+            m.node = nodes.get("next", stop)
             is_removed = (m.along < first_spared) | (m.along >= first_spared + spared)
-            m.when(is_removed)(lambda: self._remove_and_sort(stop, sorting))
+            m.along += ~(by_place & (nodes.get("leg", stop) == 0))
+            m.unseen -= 1
 
-    def _remove_and_sort(self, node: Array, sorting: Array) -> None:
-        """Removes a stop, and places it in `m.insertion_order` by an insertion sort."""
+            @m.when(is_removed)
+            def _() -> None:
+                plan.remove(stop)
+                self._list(stop)
+
+    def _list(self, node: Array) -> None:
         m = self.m
-        from_depot = self.distance(self.depot, node)
-        before = self.remove(node)
-        m.removed[m.removed_count] = node
-        m.removed_after[m.removed_count] = before
-        key = jnp.where(sorting < _FARTHEST_BELOW, from_depot, -from_depot)
-        key = jnp.where(sorting < _DEMAND_BELOW, at(self.rules.demand, node), key)
-        key = jnp.where(sorting < _RANDOM_BELOW, m.below(_RANDOM_KEYS), key)
-        m.slot = m.removed_count
+        m.lifted[m.lifted_count] = node
+        m.lifted_count += 1
 
-        @m.loop(lambda: (m.slot > 0) & (m.sort_key[m.slot - 1] < key))
+    def _sort(self, sorting: Array) -> None:
+        """An insertion sort of the lifted stops, by falling keys."""
+        m = self.m
+
+        @m.repeat("turn", m.lifted_count)
         def _() -> None:
-            m.sort_key[m.slot] = m.sort_key[m.slot - 1]
-            m.insertion_order[m.slot] = m.insertion_order[m.slot - 1]
-            m.slot -= 1
+            node = m.lifted[m.turn]
+            key, below = m.below(_RANDOM_KEYS), 0
+            for odds, value in self._orders(node):
+                if value is not None:
+                    key = jnp.where(sorting >= below, value, key)
+                below += odds
+            m.slot = m.turn
 
-        m.sort_key[m.slot] = key
-        m.insertion_order[m.slot] = node
-        m.removed_count += 1
+            @m.loop(lambda: (m.slot > 0) & (m.sort_key[m.slot - 1] < key))
+            def _() -> None:
+                m.sort_key[m.slot] = m.sort_key[m.slot - 1]
+                m.lifted[m.slot] = m.lifted[m.slot - 1]
+                m.slot -= 1
 
-    def _cheapest_place(self, node: Array) -> Array:
-        """The node after which `node` costs least."""
-        m = self.m
-        self._list_depot(0, m.open_routes - 1)  # The spare route.
-        scalars = node, m.below(_BLINK_ODDS), m.penalty_weight, m.time_limit
-        arrays = m.depots, m.next, m.previous, m.route, m.leg, m.load, m.time, m.size
-        return read(_cheapest_place, self.data, self.rules, *scalars, *arrays)
+            m.sort_key[m.slot] = key
+            m.lifted[m.slot] = node
 
+    def _orders(self, node: Array) -> list[tuple[int, Array | None]]:
+        """The odds of each order of insertion, and a stop's key in it. The first is random."""
+        rules = self.plan.rules
+        from_depot = self._from_depot(node)
+        orders = [
+            (_RANDOM_ODDS, None),
+            (_DEMAND_ODDS, at(rules.demand, node)),
+            (_FARTHEST_ODDS, from_depot),
+            (_NEAREST_ODDS, -from_depot),
+        ]
+        if rules.earliest is not None:
+            earliest, latest = at(rules.earliest, node), at(rules.latest, node)
+            orders += [(_OTHER_ODDS, key) for key in (earliest - latest, -earliest, latest)]
+        if rules.prize is not None:  # `REQUIRED` becomes the greatest key.
+            orders.append((_OTHER_ODDS, at(rules.prize, node) & jnp.iinfo(jnp.int32).max))
+        return orders
 
-def _cheapest_place(
-    data: ProblemData,
-    rules: Rules,
-    node: Array,
-    blink: Array,
-    penalty_weight: Array,
-    time_limit: Array,
-    *arrays: Array,
-) -> Array:
-    """Prices the places on both sides of all anchors at once, in vector instructions."""
-    depots, successors, predecessors, routes, legs, loads, times, sizes = arrays
-    near = lax.dynamic_slice_in_dim(data.neighbours, node * NEIGHBOURS + 1, _NEAR)
-    anchors = jnp.concatenate([near, depots])
-    depot = data.stops - 1
-
-    def detour_between(before: Array, after: Array) -> Array:
-        leg_in = data.distance(jnp.minimum(before, depot), node)
-        leg_out = data.distance(node, jnp.minimum(after, depot))
-        is_overlooked = before & (_BLINK_ODDS - 1) == blink
-        return (leg_in + leg_out - at(legs, before)) | (is_overlooked << _BLINK_BIT)
-
-    detour_before = detour_between(at(predecessors, anchors), anchors)
-    detour_after = detour_between(anchors, at(successors, anchors))
-    detour = jnp.minimum(detour_before, detour_after)
-
-    route = at(routes, anchors)
-    is_removed = route < 0
-    route = jnp.maximum(route, 0)
-    demand = at(rules.demand, node)
-    added_time = detour + at(rules.service, node)
-    excess_load = jnp.clip(at(loads, route) + demand - rules.capacity, 0, demand)
-    excess_time = jnp.clip(at(times, route) - time_limit + added_time, 0, added_time)
-    # Charging the routes that have enough stops ranks as rewarding the others would.
-    has_enough = (at(sizes, route) >= rules.min_stops) & (rules.min_stops > 0)
-    penalty = (
-        rules.load_penalty * excess_load
-        + TIME_PENALTY * excess_time
-        + rules.stop_penalty * has_enough
-    )
-    cost = jnp.where(is_removed, jnp.inf, jnp.maximum(detour + penalty_weight * penalty, 0))
-
-    # Floats that are not negative sort as their bits do; the last bits say which place it is.
-    places = 2 * jnp.arange(len(anchors)) + (detour_before < detour_after)
-    cost_bits = lax.bitcast_convert_type(cost, jnp.int32) & ~_PLACE_MASK
-    place = jnp.min(cost_bits | places) & _PLACE_MASK
-    anchor = at(anchors, place >> 1)
-    return jnp.where(place & 1, at(predecessors, anchor), anchor)
+    def _from_depot(self, node: Array) -> Array:
+        """The distance from the start of the first route that this ruin touched, or of any."""
+        plan = self.plan
+        route = self.m.anchors[_NEAR] - plan.first_depot
+        return plan.data.distance(plan.rules.vehicles.of(route).start, node)

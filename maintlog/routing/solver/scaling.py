@@ -1,107 +1,154 @@
-"""Scales a problem's distances and times to the whole numbers that the searches add exactly."""
+"""Scales a problem's distances to the whole numbers that the searches add exactly."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.core.geometry import straight
+from maintlog.core.xla.sequential import power_of_two_above
 from maintlog.routing.problem import metrics
 from maintlog.routing.problem.definition import Problem
-from maintlog.routing.problem.stops import MAX_MATRIX_STOPS, MAX_STOPS
+from maintlog.routing.problem.stops import MAX_MATRIX_STOPS, MAX_STOPS, Stops
 from maintlog.routing.problem.units import round_up
-from maintlog.routing.solver import tour_search
-from maintlog.routing.solver.problem_data import AXES, ProblemData
+from maintlog.routing.solver.problem_data import AXES, Points, ProblemData
 
 # A larger matrix outgrows the cache, so distances are then computed from points if possible.
 _MAX_CACHED_STOPS = 1280
-# A search is compiled for each of these sizes. Its speed does not depend on the padding.
-_MATRIX_SIZES = (256, _MAX_CACHED_STOPS, MAX_MATRIX_STOPS)
-_POINT_SIZES = (MAX_MATRIX_STOPS, MAX_STOPS)
-# Sums of a move's edges, or of a whole route's, must fit in 32 bits.
-_MAX_TOUR_EDGE = 2**25
-_MAX_ROUTE_LENGTH = 2**29
+# A search is compiled for each of these sizes. One more place may be the end of open routes.
+_MATRIX_SIZES = (256, _MAX_CACHED_STOPS + 1, MAX_MATRIX_STOPS + 1)
+_POINT_SIZES = (MAX_MATRIX_STOPS + 1, MAX_STOPS + 1)
+_CHORD_MARGIN = 1e-4  # Points measure the chord, which is shorter than the great circle's arc.
+_CURVE_BITS = 10  # Of each coordinate, on the curve that orders the stops.
 
 
+@dataclasses.dataclass(frozen=True)
 class ScaledDistances:
-    """Whole distances between a problem's stops, renumbered so that the depot is last.
+    """Whole distances between `count` places.
 
     Attributes:
-        count: The number of stops.
-        depot: Its number.
-        order: `[count]`, each stop's position in the problem.
-        size: The number of stops that arrays are padded to.
-        symmetric: Whether every distance is the same in both directions.
-        one_tour: Whether `tour_search` can take the problem.
-        scale: Whole units for each of the problem's.
-        service: `[count]`, each stop's service as the distance that takes as long.
+        count: The number of places.
         matrix: `int32[count, count]`, or else
-        points: `float32[count, 3]`.
+        points: With coordinates `float32[count, 3]`.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        stops = problem.stops
-        self.count = len(stops)
-        self.depot = self.count - 1
-        self.order = np.append(problem.customers(), problem.depot)
-        has_shift = problem.shift < np.inf
-        points = _points(problem, self.order)
-        sizes = _MATRIX_SIZES if points is None else _POINT_SIZES
-        self.size = min(size for size in sizes if size >= self.count)
-        if points is None:
-            lengths = _cap_forbidden_edges(stops.between(self.order[:, None], self.order))
-            self.symmetric = bool(np.array_equal(lengths, lengths.T))
-            longest = lengths.max()
-        else:
-            self.symmetric = True
-            longest = float(np.linalg.norm(np.ptp(points, axis=0)))
-        self.one_tour = problem.single and self.symmetric and self.count >= tour_search.MIN_STOPS
+    count: int
+    matrix: np.ndarray | None = None
+    points: Any = None
 
-        speed = 0 if problem.single else problem.speed or 0
-        service = problem.service[self.order] * speed
-        max_edge = _MAX_TOUR_EDGE if self.one_tour else _MAX_ROUTE_LENGTH / (self.count + 1)
-        self.scale = max_edge / (longest + service.max() or 1)
-        if has_shift or stops.whole:  # A power of ten keeps decimal numbers exact.
-            self.scale = 10 ** np.floor(np.log10(self.scale))
+    @property
+    def size(self) -> int:
+        """The number of places that arrays are padded to."""
+        sizes = _MATRIX_SIZES if self.points is None else _POINT_SIZES
+        return min(size for size in sizes if size >= self.count)
 
-        self.service = round_up(service * self.scale)
-        self.matrix = self.points = None
-        if points is not None:
-            self.points = ((points - points.mean(axis=0)) * self.scale).astype(np.float32)
-        elif has_shift:  # A route that fits in whole units then fits in fact.
-            self.matrix = round_up(lengths * self.scale)
-        else:
-            self.matrix = np.rint(lengths * self.scale).astype(np.int32)
+    @property
+    def coords(self) -> np.ndarray | None:
+        return None if self.points is None else self.points.coords
 
     def distance(self, start: Any, end: Any) -> np.ndarray:
-        """As `ProblemData.distance`, on the host, for stops' numbers that broadcast."""
-        if self.points is not None:
-            return straight(self.points[start], self.points[end]).astype(np.int32) + 1
-        assert self.matrix is not None
-        return self.matrix.take(start * self.count + end)
+        """As `ProblemData.distance`, on the host, for places' numbers that broadcast."""
+        if self.matrix is not None:
+            return self.matrix.take(start * self.count + end)
+        coords, offset, unit = self.points
+        lengths = straight(coords.take(start, 0, mode="clip"), coords.take(end, 0, mode="clip"))
+        return (lengths + offset).astype(np.int32) * unit * (end < self.count)
+
+    def places(self, count: int) -> np.ndarray:
+        """For each of the first `count`, a number that it shares with any at no distance."""
+        if self.matrix is not None:
+            return self.matrix[:count, :count].argmin(axis=1)
+        return np.unique(self.points.coords[:count], axis=0, return_inverse=True)[1].ravel()
 
     def pad(self, array: np.ndarray, width: int = 1) -> Any:
-        """A flat copy with room for `width` numbers for each of `size` stops."""
-        padded = np.zeros(self.size * width, np.float32 if array.dtype.kind == "f" else np.int32)
+        """A flat copy with room for `width` numbers for each of `size` places."""
+        length = power_of_two_above(self.size * width)
+        padded = np.zeros(length, np.float32 if array.dtype.kind == "f" else np.int32)
         padded[: array.size] = array.ravel()
         return padded
 
     def problem_data(self, neighbours: np.ndarray) -> ProblemData:
-        """What a search reads, given its `[count, width]` neighbour lists."""
+        """What a search reads, given its `[stops, width]` neighbour lists."""
         stops: Any = np.int32(self.count)
+        points = self.points and self.points._replace(coords=self.pad(self.points.coords, AXES))
         return ProblemData(
             stops=stops,
             matrix=None if self.matrix is None else self.pad(self.matrix, self.size),
-            points=None if self.points is None else self.pad(self.points, AXES),
+            points=points,
             neighbours=self.pad(neighbours, neighbours.shape[1]),
         )
 
 
-def _points(problem: Problem, order: np.ndarray) -> np.ndarray | None:
+class Lengths:
+    """The distances between some of a problem's stops in its own units, before they are scaled.
+
+    Attributes:
+        table: `[k, k]`, infinite where a road is closed. None for a large problem with points.
+        longest: The greatest that is finite, or a bound on it.
+    """
+
+    def __init__(self, stops: Stops, order: np.ndarray, has_limits: bool) -> None:
+        """With `has_limits`, no scaled distance will be less than the true one."""
+        self.stops = stops
+        self.has_limits = has_limits
+        self.coords = _embed(stops, order, has_limits)
+        self.table = None
+        if self.coords is None:
+            self.table = _cap_huge_numbers(stops.between(order[:, None], order))
+            self.longest = greatest_finite(self.table)
+        else:
+            self.longest = float(np.linalg.norm(np.ptp(self.coords, axis=0)))
+
+    @property
+    def symmetric(self) -> bool:
+        return self.table is None or np.array_equal(self.table, self.table.T)
+
+    def scaled(self, scale: float, closed_length: float) -> ScaledDistances:
+        """Times `scale`, with a length for closed roads that is given in the problem's units."""
+        if self.table is not None:
+            lengths = np.minimum(self.table, closed_length) * scale
+            matrix = round_up(lengths) if self.has_limits else np.rint(lengths).astype(np.int32)
+            return ScaledDistances(len(matrix), matrix)
+        assert self.coords is not None
+        stops = self.stops
+        is_rounded = stops.metric.startswith("EUC") and stops.rounding in (None, "whole")
+        if self.has_limits:
+            factor, offset, unit = scale * (1 + _CHORD_MARGIN), 1 + (stops.step or 0) * scale, 1.0
+        elif is_rounded and scale >= 1:
+            factor, offset, unit = 1.0, 0.5, scale
+        else:
+            factor, offset, unit = scale, 1.0, 1.0
+        coords = ((self.coords - self.coords.mean(axis=0).round()) * factor).astype(np.float32)
+        fields: tuple[Any, ...] = coords, np.float32(offset), np.int32(unit)
+        return ScaledDistances(len(coords), points=Points(*fields))
+
+
+def greatest_finite(values: np.ndarray) -> float:
+    """Or 0, if there is none."""
+    return float(values.max(where=np.isfinite(values), initial=0))
+
+
+def power_of_ten_below(value: float) -> float:
+    """As a scale, it keeps decimal numbers exact."""
+    return 10 ** np.floor(np.log10(value))
+
+
+def customers_by_place(problem: Problem) -> np.ndarray:
+    """The customers along a Z-order curve, so that near stops have near numbers."""
+    customers = problem.customers()
+    if problem.stops.coords is None or len(customers) <= _MATRIX_SIZES[0]:
+        return customers
+    ranks = problem.stops.coords[customers, :2].argsort(axis=0).argsort(axis=0)
+    x, y = (ranks * 2**_CURVE_BITS // len(customers)).T
+    keys = sum((x & 2**bit) << bit | (y & 2**bit) << (bit + 1) for bit in range(_CURVE_BITS))
+    return customers[np.argsort(keys)]
+
+
+def _embed(stops: Stops, order: np.ndarray, has_limits: bool) -> np.ndarray | None:
     """Points in space for a large problem, or None where a matrix serves."""
-    stops = problem.stops
-    # Distances between points are approximate, so a shift keeps the matrix as long as it can.
-    matrix_limit = MAX_MATRIX_STOPS if problem.shift < np.inf else _MAX_CACHED_STOPS
+    # Distances between points are approximate, so limits keep the matrix as long as they can.
+    matrix_limit = MAX_MATRIX_STOPS if has_limits else _MAX_CACHED_STOPS
     points = None
     if len(stops) > matrix_limit and stops.coords is not None:
         points = metrics.embed(stops.metric, stops.coords[order])
@@ -110,9 +157,8 @@ def _points(problem: Problem, order: np.ndarray) -> np.ndarray | None:
     return points
 
 
-def _cap_forbidden_edges(lengths: np.ndarray) -> np.ndarray:
-    """A huge number that stands for "no way" is lowered, as it would drown all other distances."""
-    second_largest = lengths.max(where=lengths < lengths.max(), initial=0)
-    if not second_largest:
-        return lengths
-    return np.minimum(lengths, 2 * len(lengths) * second_largest)
+def _cap_huge_numbers(lengths: np.ndarray) -> np.ndarray:
+    """The greatest distance is lowered if it is so far above the others as to drown them."""
+    largest = greatest_finite(lengths)
+    cap = 2 * len(lengths) * lengths.max(where=lengths < largest, initial=0)
+    return np.where(lengths == largest, cap, lengths) if 0 < cap < largest else lengths

@@ -12,7 +12,7 @@ length_change                     since the accepted tour
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +34,14 @@ _MAX_WALK = 24  # Steps among neighbours between two cuts. Short walks keep a ki
 _EQUAL_TOUR_ODDS = 4  # Most kicks lead back to the same tour, so one in so many is copied.
 
 
+class Task(NamedTuple):
+    """The search's variables, the iterations to make, and the temperature."""
+
+    state: dict[str, Any]
+    iterations: Any
+    temperature: Any
+
+
 def initial_state(tour: np.ndarray, size: int, seed: int) -> dict[str, np.ndarray]:
     """The variables for a first tour, with all its nodes queued, padded for `size` stops."""
 
@@ -50,12 +58,14 @@ def initial_state(tour: np.ndarray, size: int, seed: int) -> dict[str, np.ndarra
     }
 
 
-def search(
-    state: dict[str, Array], data: ProblemData, rules: None, iterations: Array, temperature: Array
-) -> dict[str, Array]:
-    """Anneals over local optima. Each iteration is a kick and a descent; the first has no kick."""
+def search(task: Task, data: ProblemData, is_paired: Array) -> dict[str, Array]:
+    """Anneals over local optima. Each iteration is a kick and a descent; the first has no kick.
+
+    If `is_paired`, every other edge of the tour has the length 0, and no kick cuts those.
+    """
+    state, iterations, temperature = task
     m = Machine(state)
-    moves = _TourMoves(m, data)
+    moves = _TourMoves(m, data, is_paired)
 
     @m.repeat("iteration", iterations)
     def _() -> None:
@@ -94,8 +104,9 @@ def search(
 class _TourMoves:
     """Moves on `m.tour`. Each is planned as a few flips, so that one piece of code makes all."""
 
-    def __init__(self, m: Machine, data: ProblemData) -> None:
+    def __init__(self, m: Machine, data: ProblemData, is_paired: Array) -> None:
         self.m = m
+        self.pair_bits = jnp.int32(is_paired)
         self.data = data
         self.count = data.stops
         self.distance = data.distance
@@ -253,15 +264,17 @@ class _TourMoves:
         cuts = []
         for _ in range(_CUTS):
             m.repeat("step", walk_length)(walk)
-            cuts.append(m.position[m.node])
+            cuts.append(m.position[m.node] >> self.pair_bits)
         for low, high in _SORTING_NETWORK:
             pair = cuts[low], cuts[high]
             cuts[low] = jnp.minimum(*pair)
             cuts[high] = jnp.maximum(*pair)
         for index in range(_CUTS):
             earliest = cuts[index - 1] + 1 if index else 0
-            cuts[index] = jnp.clip(cuts[index], earliest, self.count - _CUTS + index)
-        return cuts
+            latest = (self.count >> self.pair_bits) - _CUTS + index
+            cuts[index] = jnp.clip(cuts[index], earliest, latest)
+        begins_with_pair = self.pair_bits & (self.distance(m.tour[0], m.tour[1]) == 0)
+        return [(cut << self.pair_bits) + begins_with_pair for cut in cuts]
 
     def _reverse(self, first: Array, last: Array) -> None:
         """Reverses the positions from `first` to `last`, or the rest if that is shorter."""
