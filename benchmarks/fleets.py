@@ -1,6 +1,7 @@
 """Forecasts and decisions on fleets that are censored, entered late or dirty, against known truth.
 
-    python benchmarks/fleets.py [due] [disks] [lifetimes] [equal] [backtest] [--seeds 10 11 12]
+    python benchmarks/fleets.py [due] [disks] [azure] [lifetimes] [equal] [backtest] [azure_costs]
+        [--seeds 10 11 12]
 
 The simulated fleets come from `known_fleets.py`, in `tools/` beside the reference data.
 """
@@ -19,13 +20,19 @@ from sides import DATA
 
 import maintlog
 from maintlog import fleet, rul
-from maintlog.rul.data.lives import stratified_folds
+from maintlog.rul.validation import folds_by_unit
 
 sys.path.append(str(DATA.parent / "tools"))
 known = importlib.import_module("known_fleets")
 DISKS, SITES = DATA / "disks" / "device_failure.csv", DATA / "fleet" / "sites.csv"
+AZURE = rul.Layout(
+    failures=DATA / "azure" / "PdM_failures.csv",
+    renewals=DATA / "azure" / "PdM_maint.csv",
+    alarms=DATA / "azure" / "PdM_errors.csv",
+    attributes=DATA / "azure" / "PdM_machines.csv",
+)
 FOLDS = 5
-DISK_HORIZON = 30  # Days.
+DISK_HORIZON, AZURE_HORIZON = 30, 2  # Days.
 TREND_ROWS = 7  # Over which the trees' features take means and changes.
 
 
@@ -67,36 +74,53 @@ def tree_features(lives):
     return np.column_stack([lives.age, values, recent_mean, recent_change, values - values[first]])
 
 
-def disks(args, scratch):
-    """The 30-day risk in five folds by device, beside scikit-learn's boosted trees."""
+def tree_scores(lives, within, seed):
+    """The average precision and AUC of scikit-learn's trees, on `validate`'s rows and folds."""
     from sklearn.ensemble import HistGradientBoostingClassifier
     from sklearn.metrics import average_precision_score, roc_auc_score
 
-    lives = rul.read_lives(DISKS)
     features = tree_features(lives)
-    fails = lives.failed[lives.life] & (lives.remaining <= DISK_HORIZON)
-    outcome_known = (lives.remaining > 0) & (fails | (lives.remaining >= DISK_HORIZON))
-    device = np.unique(lives.units, return_inverse=True)[1]
-    has_failed = np.bincount(device, lives.failed) > 0
+    fails = lives.failed[lives.life] & (lives.remaining <= within)
+    outcome_known = (lives.remaining > 0) & (fails | (lives.remaining >= within))
+    fold = folds_by_unit(lives, FOLDS, seed)[lives.life]
+    risk = np.zeros(len(features))
+    for index in range(FOLDS):
+        test, training = fold == index, outcome_known & (fold != index)
+        trees = HistGradientBoostingClassifier(
+            learning_rate=0.05, max_iter=60, max_depth=4, min_samples_leaf=50, random_state=0
+        )
+        trees.fit(features[training], fails[training])
+        risk[test] = trees.predict_proba(features[test])[:, 1]
+    scored = fails[outcome_known], risk[outcome_known]
+    return average_precision_score(*scored), roc_auc_score(*scored)
+
+
+def show_beside_trees(name, ours, trees):
+    print(
+        f"{name}: average precision and AUC {ours.average_precision:.3f} {ours.auc:.3f}; "
+        f"trees {trees[0]:.3f} {trees[1]:.3f}; age alone {ours.baseline.average_precision:.3f}; "
+        f"Brier skill {ours.brier_skill:.3f}",
+        flush=True,
+    )
+
+
+def disks(args, scratch):
+    """The 30-day risk in five folds by device, beside scikit-learn's boosted trees."""
+    lives = rul.read_lives(DISKS)
     for seed in args.seeds:
         ours = rul.validate(lives, FOLDS, within=DISK_HORIZON, seed=seed)
-        fold = stratified_folds(has_failed, FOLDS, np.random.default_rng(seed))[device][lives.life]
-        risk = np.zeros(len(features))
-        for index in range(FOLDS):
-            test, training = fold == index, outcome_known & (fold != index)
-            trees = HistGradientBoostingClassifier(
-                learning_rate=0.05, max_iter=60, max_depth=4, min_samples_leaf=50, random_state=0
-            )
-            trees.fit(features[training], fails[training])
-            risk[test] = trees.predict_proba(features[test])[:, 1]
-        scored = fails[outcome_known], risk[outcome_known]
-        print(
-            f"disks, seed {seed}: average precision and AUC {ours.average_precision:.3f} "
-            f"{ours.auc:.3f}; trees {average_precision_score(*scored):.3f} "
-            f"{roc_auc_score(*scored):.3f}; age alone {ours.baseline.average_precision:.3f}; "
-            f"Brier skill {ours.brier_skill:.3f}",
-            flush=True,
-        )
+        show_beside_trees(f"disks, seed {seed}", ours, tree_scores(lives, DISK_HORIZON, seed))
+
+
+def azure(args, scratch):
+    """Each component's 2-day risk from the four logs, likewise."""
+    components = rul.read_components(None, AZURE)
+    for seed in args.seeds:
+        ours = rul.validate(components, FOLDS, within=AZURE_HORIZON, seed=seed)
+        trees = [tree_scores(lives, AZURE_HORIZON, seed) for lives in components.values()]
+        for own, scores in zip(ours.components, trees, strict=True):
+            show_beside_trees(f"azure, seed {seed}, {own.component}", own, scores)
+        show_beside_trees(f"azure, seed {seed}, mean", ours, np.mean(trees, axis=0))
 
 
 def weibull_risks(table, within):
@@ -170,8 +194,19 @@ def backtest(args, scratch):
     show("disks", lives, len(lives.age) / lives.failed.sum())
 
 
+def azure_costs(args, scratch):
+    """The policies' costs on Azure's logs, at invented sites where a failure costs five renewals."""
+    x, y = np.random.default_rng(0).uniform(0, 60, (2, 100))
+    costs = {"pm_cost": [1] * 100, "cm_cost": [5] * 100, "downtime_cost": [0] * 100}
+    sites = {"asset": range(1, 101), "x": x, "y": y} | costs
+    for one in fleet.backtest(None, sites, AZURE, speed=400, engineers=[6, 10]).results:
+        print(f"{one.policy:12} crew of {one.engineers}: {one.cost:.2f} +- {one.ci95:.2f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (due, disks, lifetimes, equal, backtest)}
+    parts = {
+        part.__name__: part for part in (due, disks, azure, lifetimes, equal, backtest, azure_costs)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])

@@ -19,7 +19,7 @@ def register(commands: options.Commands) -> None:
     group = options.group(commands, "rul", "Remaining useful life from sensor readings.")
 
     parser = options.command(group, "train", train)
-    parser.add_argument("data", metavar="DATA", help=_DATA)
+    _data_argument(parser)
     sensors.flags(parser, training=True)
     training.flags(parser, _TRAIN, "survival")
 
@@ -32,7 +32,7 @@ def register(commands: options.Commands) -> None:
     options.picture(parser, "--plot", "draw the shift between the two")
 
     parser = options.command(group, "validate", validate)
-    parser.add_argument("data", metavar="DATA", help=_DATA)
+    _data_argument(parser)
     parser.add_argument("--folds", type=int, default=10, metavar="N", help="default: 10")
     sensors.flags(parser, training=True)
     training.config_flags(parser, _TRAIN, "survival")
@@ -43,7 +43,7 @@ def register(commands: options.Commands) -> None:
 
     for function in (evaluate, predict):
         parser = options.command(group, function.__name__, function)
-        parser.add_argument("data", metavar="DATA", help=_DATA)
+        _data_argument(parser)
         parser.add_argument("--model", required=True, metavar="DIR", help="a run directory")
         if function is evaluate:
             parser.add_argument(
@@ -52,6 +52,7 @@ def register(commands: options.Commands) -> None:
         else:
             sensors.within_flag(parser)
             sensors.every_row_flag(parser)
+            sensors.as_of_flag(parser)
         sensors.flags(parser, training=False)
         options.processes(parser)
         options.outputs(parser)
@@ -65,17 +66,23 @@ def register(commands: options.Commands) -> None:
     parser.add_argument("--url", help="another address of CMAPSSData.zip")
 
 
+def _data_argument(parser: argparse.ArgumentParser) -> None:
+    summary = f"{_DATA}; logs may take its place"
+    parser.add_argument("data", nargs="?", metavar="DATA", help=summary)
+
+
 def train(args: argparse.Namespace) -> None:
     """Learn remaining life from sensor histories."""
-    lives = maintlog.rul.read_lives(args.data, sensors.layout(args))
-    training.run(args, functools.partial(maintlog.rul.train, lives), [args.data])
+    lives = maintlog.rul.read_components(args.data, sensors.layout(args))
+    first_file = next(filter(None, [args.data, *sensors.logs(args)]))
+    training.run(args, functools.partial(maintlog.rul.train, lives), [first_file])
 
 
 def adapt(args: argparse.Namespace) -> None:
     """Carry one fleet's failures over to another, whose units may all still be running."""
     rul, layout = maintlog.rul, sensors.layout(args)
     source = rul.read_lives(args.source, layout)
-    target_layout = dataclasses.replace(layout, failed=None, events=args.target_events)
+    target_layout = dataclasses.replace(layout.for_another_fleet(), events=args.target_events)
     target = rul.read_lives(args.target, target_layout, source.schema)
     training.run(args, functools.partial(rul.adapt, source, target), [args.source, args.target])
     if args.plot:
@@ -84,7 +91,7 @@ def adapt(args: argparse.Namespace) -> None:
 
 def validate(args: argparse.Namespace) -> None:
     """Cross-validate a config by unit, to choose settings without test data."""
-    options.protect(args, args.data, args.events)
+    options.protect(args, args.data, *sensors.logs(args))
     with display.progress("validating") as progress:
         found = maintlog.rul.validate(
             args.data,
@@ -96,45 +103,68 @@ def validate(args: argparse.Namespace) -> None:
         )
     if args.plot:
         maintlog.rul.plot_calibration(args.plot, found)
-    result = dataclasses.asdict(found)
-    result["folds"] = [{"fold": number, **one} for number, one in enumerate(result["folds"], 1)]
+    result = dataclasses.asdict(found, dict_factory=sensors.by_component)
+    parts = result.get("components", [result])
+    for part in parts:
+        named = {"component": part["component"]} if "component" in part else {}
+        part["folds"] = [
+            named | {"fold": number} | one for number, one in enumerate(part["folds"], 1)
+        ]
+    result["folds"] = [one for part in parts for one in part["folds"]]
     display.write(args, result, result["folds"])
     display.show(args, result, result["folds"])
     if not args.json:
         print(f"\nAll folds, with the risk of failing within {found.within:,g}:\n")
-        rows = [result | {"model": "this model"}, result["baseline"] | {"model": "age alone"}]
-        display.show(args, {}, rows, ("model", *_MEASURES))
+        means: dict[str, Any] = result | {"component": "mean" if found.components else None}
+        rows = [
+            measures | {"component": part["component"], "model": model}
+            for part in (*result.get("components", ()), means)
+            for model, measures in (("this model", part), ("age alone", part["baseline"]))
+        ]
+        display.show(args, {}, rows, ("component", "model", *_MEASURES))
     display.notes(found.notes)
 
 
 def evaluate(args: argparse.Namespace) -> None:
     """Score a model against the true remaining lives."""
     options.protect(args, args.truth)
-    model, lives, notes = _open(args)
-    scores = dataclasses.asdict(maintlog.rul.evaluate(lives, model, args.truth))
-    _draw(args, lives, model)
-    display.write(args, scores, [scores])
-    display.show(args, scores | {"notes": notes}, [scores])
+    models, components, notes = _open(args)
+    if args.truth and len(components) > 1:
+        raise maintlog.InputError("--truth is of one component; choose it with --component")
+    rows = []
+    for name, lives in components.items():
+        scores = vars(maintlog.rul.evaluate(lives, models[name], args.truth))
+        rows.append(sensors.by_component((scores | {"component": name or None}).items()))
+    _draw(args, components, models)
+    result = rows[0] if len(rows) == 1 else {"components": rows}
+    display.write(args, result, rows)
+    display.show(args, result | {"notes": notes}, rows)
 
 
 def predict(args: argparse.Namespace) -> None:
     """Predict each unit's remaining life, with a 90%% interval."""
     from maintlog.rul.prediction import choose_horizon
 
-    model, lives, notes = _open(args)
-    schema, cap = model.problem.schema, model.problem.cap
-    within = choose_horizon(args.within, cap)
-    predictions = maintlog.rul.predict(lives, model, within=within, every_row=args.every_row)
-    rows = list(map(vars, predictions))
-    _draw(args, lives, model)
+    models, components, notes = _open(args)
+    schema = next(iter(components.values())).schema
+    caps = {name: models[name].problem.cap for name in components}
+    cap = max(caps.values())
+    within = choose_horizon(args.within, min(caps.values()))
+    predictions = maintlog.rul.predict(components, models, within=within, every_row=args.every_row)
+    rows = [sensors.by_component(vars(prediction).items()) for prediction in predictions]
+    _draw(args, components, models)
     summary = {"cap": cap, "within": within, "time_unit": schema.time_unit or schema.time}
+    if len(caps) > 1:
+        summary["caps"] = caps
     result = {"predictions": rows, **summary, "notes": notes}
     display.write(args, result, rows)
     display.show_many(args, result, rows, [name for name in rows[0] if name != "last_reading"])
     if args.json:
         return
     print(f"\n{display.cell(summary)}")
-    if any(row["high"] >= cap for row in rows):
+    if len(caps) > 1:
+        print("A life that equals its component's cap means at least that long.")
+    elif any(row["high"] >= cap for row in rows):
         print(
             f"{cap:,g} means at least {cap:,g}. A capped unit more likely than not lasts that long."
         )
@@ -148,19 +178,29 @@ def download(args: argparse.Namespace) -> None:
 
 
 def _open(args: argparse.Namespace) -> tuple[Any, Any, list[str]]:
-    """The model, the data as it reads it, and the notes on both, which are also shown."""
-    options.protect(args, args.data, args.events)
-    model = maintlog.rul.restore(args.model)
-    lives = model.read(args.data, sensors.layout(args))
-    if args.events:
-        display.notes([sensors.counts(lives.counts())])
-    notes = [*model.notes, *lives.notes, *model.fault_notes(lives)]
+    """The models and their lives by component, and the notes on both, which are also shown."""
+    from maintlog.rul.data.lives import total_counts
+    from maintlog.rul.model import read_for
+
+    options.protect(args, args.data, *sensors.logs(args))
+    models, layout = maintlog.rul.restore_components(args.model), sensors.layout(args)
+    components = read_for(models, args.data, layout)
+    if (args.plot or args.attention) and len(components) > 1:
+        raise maintlog.InputError("a picture is of one component; choose it with --component")
+    if layout.has_events:
+        display.notes([sensors.counts(total_counts(components.values()))])
+    notes = []
+    for name, lives in components.items():
+        model = models[name]
+        notes += [*lives.about(model.notes), *lives.notes, *model.fault_notes(lives)]
+    notes = list(dict.fromkeys(notes))
     display.notes(notes)
-    return model, lives, notes
+    return models, components, notes
 
 
-def _draw(args: argparse.Namespace, lives: Any, model: Any) -> None:
+def _draw(args: argparse.Namespace, components: Any, models: Any) -> None:
+    name, lives = next(iter(components.items()))
     if args.attention:
-        maintlog.rul.plot_attention(args.attention, lives, model)
+        maintlog.rul.plot_attention(args.attention, lives, models[name])
     if args.plot:
-        maintlog.rul.plot_lives(args.plot, lives, model, args.plot_units)
+        maintlog.rul.plot_lives(args.plot, lives, models[name], args.plot_units)

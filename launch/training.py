@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import maintlog
 
-from . import display, options
+from . import display, options, sensors
 
 _TOTALS = ("samples", "updates", "seconds", "compile_seconds")
 _PASSED_ON = ("config", "samples", "minutes", "seed", "start_from", "save_seconds", "cap")
@@ -116,11 +116,18 @@ def run(
         elif args.seeds != 1:
             outcome = _seeds(args, train_one, workdir, score, progress)
         else:
-            totals = dataclasses.asdict(train_one(workdir, progress))
+            totals = _as_dict(train_one(workdir, progress))
             outcome = _Outcome(totals, [totals], totals.get("notes", ()))
-    columns = [name for name in outcome.rows[0] if name != "notes"]
+    columns = [name for name in outcome.rows[0] if name not in ("notes", "components")]
     display.show(args, outcome.result, outcome.rows, columns)
+    if "components" in outcome.result and not args.json:
+        print()
+        display.show(args, {}, outcome.result["components"])
     display.notes(outcome.notes)
+
+
+def _as_dict(trained: Any) -> dict[str, Any]:
+    return dataclasses.asdict(trained, dict_factory=sensors.by_component)
 
 
 class _Outcome(NamedTuple):
@@ -138,7 +145,7 @@ def _seeds(
         train, workdir, args.seeds, seed=args.seed, score=score, on_progress=progress
     )
     runs = [
-        dataclasses.asdict(trained) | figures
+        _as_dict(trained) | figures
         for trained, figures in zip(seeds.runs, seeds.figures, strict=True)
     ]
     summaries = {"mean": seeds.mean, "spread": seeds.spread}

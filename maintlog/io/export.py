@@ -8,7 +8,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.files import PathLike
-from maintlog.io.runs.directory import Run
+from maintlog.io.runs.directory import COMPONENTS, Run, component_runs
 
 
 def export(source: PathLike, target: PathLike) -> None:
@@ -21,24 +21,32 @@ def export(source: PathLike, target: PathLike) -> None:
     Raises:
         InputError: If `target` exists, or `source` has no checkpoint.
     """
-    run = Run(source)
+    parts = component_runs(source)
+    runs = [Run(path) for path in parts or [Path(source)]]
     folder = Path(target)
     if folder.exists():
         raise InputError(f"{target}: already exists")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "run")
+        for run in runs:
+            _copy_weights(run, draft / run.path.name if parts else draft)
+        if parts:
+            shutil.copy(Path(source, COMPONENTS), draft)
+        draft.rename(folder)
+
+
+def _copy_weights(run: Run, folder: Path) -> None:
     parts, clock = run.load("weights")
 
     def halve(array: np.ndarray) -> np.ndarray:
         fits = array.dtype == np.float32 and np.all(np.abs(array) <= np.finfo(np.float16).max)
         return array.astype(np.float16) if fits else array
 
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        draft = Path(scratch, "run")
-        draft.mkdir()
-        for name in ("run.json", "config.toml"):
-            shutil.copy(run.path / name, draft)
-        weights = {name: halve(array) for name, array in parts["weights"].items()}
-        Run(draft).save({"weights": weights}, clock)
-        for marker in draft.glob("checkpoints/*/commit_success.txt"):
-            marker.write_text("")  # Orbax puts the absolute path there, which is not for sharing.
-        draft.rename(folder)
+    folder.mkdir(parents=True)
+    for name in ("run.json", "config.toml"):
+        shutil.copy(run.path / name, folder)
+    weights = {name: halve(array) for name, array in parts["weights"].items()}
+    Run(folder).save({"weights": weights}, clock)
+    for marker in folder.glob("checkpoints/*/commit_success.txt"):
+        marker.write_text("")  # Orbax puts the absolute path there, which is not for sharing.

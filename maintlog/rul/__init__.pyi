@@ -1,6 +1,8 @@
 from .data.cmapss import download as download
+from .data.lives import Components as Components
 from .data.lives import Lives as Lives
 from .data.readings import Layout as Layout
+from .data.readings import read_components as read_components
 from .data.readings import read_lives as read_lives
 from .distribution import Forecast as Forecast
 from .drift.config import HistoryConfig as HistoryConfig
@@ -9,6 +11,7 @@ from .evaluation import Scores as Scores
 from .evaluation import evaluate as evaluate
 from .model import Model as Model
 from .model import restore as restore
+from .model import restore_components as restore_components
 from .plots import plot_attention as plot_attention
 from .plots import plot_calibration as plot_calibration
 from .plots import plot_lives as plot_lives
@@ -21,6 +24,7 @@ from .survival.model import SurvivalModel as SurvivalModel
 from .training import Fitted as Fitted
 from .training import adapt as adapt
 from .training import fit as fit
+from .training import fit_components as fit_components
 from .training import train as train
 from .validation import Validation as Validation
 from .validation import cross_validate as cross_validate

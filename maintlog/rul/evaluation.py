@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, read_table
-from maintlog.rul.data.events import UNIT_NAMES
+from maintlog.rul.data.headings import UNIT_NAMES
 from maintlog.rul.data.lives import Lives
-from maintlog.rul.data.readings import LABEL_NAMES, Layout
+from maintlog.rul.data.readings import LABEL_NAMES, Data, Layout, only_one
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.measures import censoring_weights
-from maintlog.rul.model import Model, Problem, restore
+from maintlog.rul.model import Model, Models, Problem, read_for, restore_components
 
 # Equation 3.15: the errors at which the penalty is e - 1, of a prediction that is early or late.
 _EARLY_SCALE, _LATE_SCALE = 13, 10
@@ -68,10 +67,7 @@ def summarise(forecast: Forecast, within: float = 0.0) -> Summary:
 
 
 def evaluate(
-    data: Source | Lives,
-    model: Model | PathLike,
-    truth: Source | None = None,
-    layout: Layout | None = None,
+    data: Data, model: Models, truth: Source | None = None, layout: Layout | None = None
 ) -> Scores:
     """Scores a model against true remaining lives.
 
@@ -80,7 +76,7 @@ def evaluate(
         model: A trained model, or its run directory.
         truth: The life left after each unit's last row: a table of `unit` and `RUL`, or one number
             a line in the order of the units.
-        layout: What the file cannot say of itself.
+        layout: What the file cannot say of itself. Of several components, it must choose one.
 
     Returns:
         The scores of each unit's last row; or without `truth`, of every row whose life is known.
@@ -88,8 +84,10 @@ def evaluate(
     Raises:
         InputError: If nothing says how much life was left.
     """
-    model = restore(model)
-    lives = model.read(data, layout)
+    models = restore_components(model)
+    components = read_for(models, data, layout)
+    lives = only_one(components, "the model")
+    model = models[next(iter(components))]
     if truth is not None:
         rows = lives.last[lives.current]
         return score(model, lives, rows, _read_truth(truth, lives.units[lives.current]))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import chex
@@ -12,19 +13,18 @@ import optax
 from jax import Array
 
 from maintlog.core.environment import PyTree
-from maintlog.core.errors import InputError
+from maintlog.core.errors import InputError, listing
 from maintlog.core.keys import seed_key
 from maintlog.core.learner import Phase
 from maintlog.io.config import validate
 from maintlog.io.files import PathLike
-from maintlog.io.runs.directory import Run
+from maintlog.io.runs.directory import Run, component_runs
 from maintlog.io.runs.trainable import Trainable
 from maintlog.io.runs.training import restore_run
-from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.data.faults import Limits, describe_faults, find_faults
 from maintlog.rul.data.fingerprints import find_out_of_fold
-from maintlog.rul.data.lives import Lives, Schema
-from maintlog.rul.data.readings import Layout, read_lives
+from maintlog.rul.data.lives import WHOLE, Components, Lives, Schema
+from maintlog.rul.data.readings import Data, Layout, only_one, read_components, read_lives
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.drift.config import HistoryConfig
 from maintlog.rul.drift.model import HistoryModel, Preprocessing
@@ -62,6 +62,7 @@ class Problem:
         schema: How the training data was read, with the inputs that the model needs.
         estimator: The estimator's `fitted` statistics, such as its scalers.
         judges: The out-of-fold member of each training life, by the life's fingerprint.
+        component: That whose lives it learned from, if any.
     """
 
     data: tuple[str, ...]
@@ -70,6 +71,7 @@ class Problem:
     schema: Schema
     estimator: dict[str, Any]
     judges: dict[str, int]
+    component: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +89,11 @@ class Model:
     problem: Problem
     estimator: Estimator
     weights: PyTree = dataclasses.field(repr=False)
+
+    @property
+    def component(self) -> str:
+        """That which it forecasts; empty for whole assets."""
+        return self.problem.component or WHOLE
 
     @property
     def limits(self) -> tuple[Limits, ...]:
@@ -129,11 +136,11 @@ class Model:
         description = describe_faults(lives, find_faults(lives, self.limits))
         return [f"{lives.origin}: {description}"] if description else []
 
-    def read(self, data: Source | Lives, layout: Layout | None = None) -> Lives:
+    def read(self, data: Data, layout: Layout | None = None) -> Lives:
         """Reads data as the training data was read.
 
         Args:
-            data: A file, columns by heading, or `Lives`.
+            data: A file, columns by heading, or `Lives`; None where there are only logs.
             layout: What the file cannot say of itself.
 
         Returns:
@@ -142,7 +149,7 @@ class Model:
         Raises:
             InputError: If the data is malformed, or lacks one of those inputs.
         """
-        return read_lives(data, layout, self.problem.schema)
+        return only_one(read_for(Components({self.component: self}), data, layout), "the data")
 
     def forecast(
         self, lives: Lives, rows: np.ndarray | None = None, out_of_fold: np.ndarray | None = None
@@ -197,6 +204,10 @@ class Model:
         return lives.take(kept), out_of_fold[kept]
 
 
+Models: TypeAlias = Model | Components[Model] | PathLike
+"""A model, one for each component, or the run directory of either."""
+
+
 @dataclasses.dataclass(frozen=True)
 class ModelTrainable(Trainable[Model]):
     """What all methods share, which is enough to restore a run. Subclasses add the examples."""
@@ -225,7 +236,7 @@ class ModelTrainable(Trainable[Model]):
         return SURVIVAL_ONLY_WEIGHTS
 
 
-def restore(source: Model | PathLike, module: "OwnModule | None" = None) -> Model:
+def restore(source: Models, module: "OwnModule | None" = None) -> Model:
     """Loads the model of a run directory.
 
     Args:
@@ -237,10 +248,56 @@ def restore(source: Model | PathLike, module: "OwnModule | None" = None) -> Mode
 
     Raises:
         InputError: If the run is unfinished, damaged or of another domain, or if `module` is not
-            the one that it was trained with.
+            the one that it was trained with. Or if it has several components.
     """
-    if isinstance(source, Model):
+    return only_one(restore_components(source, module), source)
+
+
+def restore_components(source: Models, module: "OwnModule | None" = None) -> Components[Model]:
+    """Loads the models of a run directory, as `restore` does, where there may be components.
+
+    Args:
+        source: The directory of a finished or exported run, or models that are at hand.
+        module: Your own network, Linen or NNX, if the run was trained with one.
+
+    Returns:
+        A model for each component; under the empty string, where there are none.
+    """
+    if isinstance(source, Components):
         return source
+    if isinstance(source, Model):
+        return Components({source.component: source})
+    models = (_restore_run(path, module) for path in component_runs(source) or [Path(source)])
+    return Components({model.component: model for model in models})
+
+
+def read_for(models: Components[Model], data: Data, layout: Layout | None) -> Components[Lives]:
+    """Each model's lives, with the inputs that it needs. All tables are read once."""
+    chosen = layout.component if layout else None
+    if chosen is not None and list(models) != [WHOLE]:
+        if chosen not in models:
+            raise InputError(f"the model has no component {chosen!r}, only {listing(list(models))}")
+        models = Components({chosen: models[chosen]})
+    schemas = [model.problem.schema for model in models.values()]
+    inputs = tuple(dict.fromkeys(one for schema in schemas for one in schema.inputs))
+    shared = dataclasses.replace(schemas[0], inputs=inputs)
+    is_read = isinstance(data, Lives | Components)
+    found = read_components(data, layout, None if is_read else shared, list(models))
+    if len(found) == len(models) == 1:  # A model of one kind of thing may be tried on another.
+        found = Components(zip(models, found.values(), strict=True))
+    if found.keys().isdisjoint(models):
+        names = listing(list(models)) or "whole assets"
+        raise InputError(f"the model is of {names}, and none of the lives are")
+    return Components(
+        {
+            name: read_lives(found[name], schema=model.problem.schema)
+            for name, model in models.items()
+            if name in found
+        }
+    )
+
+
+def _restore_run(source: PathLike, module: "OwnModule | None") -> Model:
     run = Run(source, DOMAIN)
     network = linen_or_none(run.own_module(module))
     config = run.config(METHODS)

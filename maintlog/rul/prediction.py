@@ -6,13 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from maintlog.core.errors import check_range
-from maintlog.io.files import PathLike
-from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.data.lives import Lives, column_names
 from maintlog.rul.data.present import Snapshot, at_every_row, at_present
-from maintlog.rul.data.readings import Layout
+from maintlog.rul.data.readings import Data, Layout
 from maintlog.rul.distribution import Forecast
-from maintlog.rul.model import Model, restore
+from maintlog.rul.model import Model, Models, read_for, restore_components
 
 _DRIVERS = 3  # Few enough to read in one cell of a table.
 _HORIZONS_IN_CAP = 10
@@ -37,6 +35,7 @@ class Prediction:
         time: That from which the life left counts.
         risk: The chance of failing within the horizon that was asked for.
         status: `working`, or `failed`, with no life left.
+        component: That which is forecast; None where assets have none.
     """
 
     unit: str
@@ -51,11 +50,12 @@ class Prediction:
     time: float | str
     risk: float
     status: str
+    component: str | None = None
 
 
 def predict(
-    data: Source | Lives,
-    model: Model | PathLike,
+    data: Data,
+    model: Models,
     layout: Layout | None = None,
     *,
     within: float | None = None,
@@ -64,25 +64,28 @@ def predict(
     """Forecasts the remaining life of units in service.
 
     Args:
-        data: Sensor readings, or a lifetime table whose `time` is each unit's age now.
-        model: A trained model, or its run directory.
+        data: Sensor readings, or a lifetime table whose `time` is each unit's age now. None if
+            the `layout` has logs in their place.
+        model: A trained model, one for each component, or the run directory.
         layout: What the file cannot say of itself.
         within: The horizon of `risk`, in the time unit; by default about a tenth of the cap.
         every_row: Whether to answer at each reading, from it and earlier ones alone. Such
             answers have no drivers.
 
     Returns:
-        A prediction for each unit, or each row. A unit renewed since its last reading is new.
+        A prediction for each unit, or each row, of each component in turn. A unit that has been
+        renewed since its last reading is new.
 
     Raises:
         InputError: If the data is malformed, or lacks one of the model's inputs.
     """
-    model = restore(model)
-    within = choose_horizon(within, model.problem.cap)
+    models = restore_components(model)
+    within = choose_horizon(within, min(one.problem.cap for one in models.values()))
     found: list[Prediction] = []
-    for snapshot in snapshots(model, model.read(data, layout), every_row):
-        drivers = None if every_row else find_drivers(model, snapshot)
-        found += describe(snapshot, snapshot.forecast, within, drivers)
+    for name, lives in read_for(models, data, layout).items():
+        for snapshot in snapshots(models[name], lives, every_row):
+            drivers = None if every_row else find_drivers(models[name], snapshot)
+            found += describe(snapshot, snapshot.forecast, within, drivers)
     return found
 
 
@@ -122,6 +125,7 @@ def describe(
         "time": [shown[time] for time in snapshot.time],
         "risk": np.where(working, forecast.risk(within), 1).tolist(),
         "status": np.where(working, "working", "failed").tolist(),
+        "component": [lives.component or None] * len(rows),
     }
     return [Prediction(*row) for row in zip(*fields_in_order.values(), strict=True)]
 

@@ -62,6 +62,7 @@ class Task:
             schema=dataclasses.replace(self.source.schema, inputs=inputs, zone=None),
             estimator=as_dict(fitted),
             judges=dict(zip(fingerprints, out_of_fold.tolist(), strict=True)),
+            component=self.source.component or None,
         )
 
     def experiment(self, config: Config, trainable: ModelTrainable, samples: int) -> Experiment:

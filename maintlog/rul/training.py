@@ -2,22 +2,27 @@
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from maintlog.core import mesh
 from maintlog.core.errors import InputError, check_range, check_seed, listing
+from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.parallel import parallel_map
 from maintlog.io.config import read_config, validate_method
-from maintlog.io.files import PathLike
-from maintlog.io.runs.directory import Run
+from maintlog.io.files import PathLike, make_folder, read_text, write_text
+from maintlog.io.runs.directory import COMPONENTS, Run, component_runs
 from maintlog.io.runs.trainable import Experiment, TrainOptions
 from maintlog.io.runs.training import Trained, restore_run, train_run, train_unsaved
 from maintlog.io.spreadsheets.tables import Source
-from maintlog.rul.data.checks import check_training_data
+from maintlog.rul.data.checks import LEAST_FAILURES, check_training_data, with_enough_failures
 from maintlog.rul.data.cmapss import subset_of
-from maintlog.rul.data.lives import Lives, column_names
-from maintlog.rul.data.readings import Layout, read_lives
+from maintlog.rul.data.lives import Components, Lives, column_names
+from maintlog.rul.data.readings import Data, Layout, read_components, read_lives
 from maintlog.rul.drift.config import HistoryConfig
 from maintlog.rul.drift.training import history_experiment
 from maintlog.rul.model import DOMAIN, METHODS, Config, Model
@@ -66,6 +71,8 @@ class Fitted(Trained):
         cap: Remaining life was learned up to this.
         time_unit: Such as `1d`, or the heading of the times where they are numbers.
         notes: What to know about how the data was understood, and about the model.
+        components: Where there are any, the `component`, counts and `cap` of each. The other
+            figures are then their sums, and the longest cap.
     """
 
     lives: int
@@ -74,10 +81,11 @@ class Fitted(Trained):
     cap: float
     time_unit: str
     notes: list[str]
+    components: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
 
 def train(
-    data: Source | Lives,
+    data: Data,
     workdir: PathLike,
     layout: Layout | None = None,
     *,
@@ -90,8 +98,9 @@ def train(
     lives. The `*-paper` presets are the LSTMs of thesis chapter 3.
 
     Args:
-        data: Sensor histories or a lifetime table: a file, columns by heading, or `Lives`.
-        workdir: The run directory.
+        data: Sensor histories or a lifetime table: a file, columns by heading, or `Lives`. None
+            if the `layout` has logs in their place.
+        workdir: The run directory. If the logs name components, it gets a run for each.
         layout: What the file cannot say of itself.
         module: Your own network, Linen or NNX. `HistoryModel` states what it must do for the
             default and `history` configs, and `WindowModel` for the thesis's.
@@ -108,7 +117,10 @@ def train(
             if `workdir` holds another run.
         DivergedError: If the loss or a weight stops being finite.
     """
-    return _train_in(workdir, read_lives(data, layout), None, module, options)
+    components = read_training_data(data, layout)
+    if not any(components):
+        return _train_in(workdir, read_lives(components), None, module, options)
+    return _train_components(workdir, components, module, options)
 
 
 def adapt(
@@ -133,7 +145,7 @@ def adapt(
             how they end.
         workdir: The run directory.
         layout: What the source's file cannot say of itself.
-        target_layout: That of the target. By default `layout`, without `failed` and `events`.
+        target_layout: That of the target. By default `layout`, without `failed` and the logs.
         module: Your own network, as for `train`.
         **options: Those of `train`.
 
@@ -146,13 +158,13 @@ def adapt(
     """
     source = read_lives(source, layout)
     if target_layout is None:
-        target_layout = dataclasses.replace(layout or Layout(), failed=None, events=None)
+        target_layout = (layout or Layout()).for_another_fleet()
     target = read_lives(target, target_layout, source.schema)
     return _train_in(workdir, source, target, module, options)
 
 
 def fit(
-    data: Source | Lives,
+    data: Data,
     layout: Layout | None = None,
     *,
     module: "OwnModule | None" = None,
@@ -171,11 +183,48 @@ def fit(
 
     Raises:
         InputError: If the data has fewer than three failures, or a column that gives the answer.
+            Or if it has several components, which are for `fit_components`.
         DivergedError: If the loss or a weight stops being finite.
     """
     _, experiment, run_options = _set_up(read_lives(data, layout), None, module, **options)
     weights = train_unsaved(experiment, **run_options)
     return experiment.trainable.restored("", weights)
+
+
+def fit_components(
+    data: Data,
+    layout: Layout | None = None,
+    *,
+    module: "OwnModule | None" = None,
+    **options: Unpack[Options],
+) -> Components[Model]:
+    """Trains in memory, as `fit` does, a model for each component with at least three failures.
+
+    Args:
+        data: As for `train`.
+        layout: With the logs that name the components.
+        module: Your own network, as for `train`.
+        **options: Those of `train`.
+
+    Returns:
+        The models by component; under the empty string, where there are none.
+    """
+    components = read_training_data(data, layout)
+    sources = list(components.values())
+    if len(sources) == 1:
+        return Components({sources[0].component: fit(sources[0], module=module, **options)})
+
+    def fit_one(index: int, on_progress: OnProgress) -> Model:
+        return fit(sources[index], module=module, **options | Options(on_progress=on_progress))
+
+    size = sources[0].values.nbytes
+    models = parallel_map(fit_one, len(sources), options.get("on_progress"), size)
+    return Components(zip(components, models, strict=True))
+
+
+def read_training_data(data: Data, layout: Layout | None) -> Components[Lives]:
+    """The lives of the components that can be learned from."""
+    return with_enough_failures(read_components(data, layout), LEAST_FAILURES)
 
 
 def default_cap(lives: Lives) -> float:
@@ -189,6 +238,48 @@ def trained_method(workdir: PathLike) -> str | None:
     with contextlib.suppress(InputError):
         return Run(workdir).config(METHODS).method
     return None
+
+
+def _train_components(
+    workdir: PathLike, components: Components[Lives], module: "OwnModule | None", options: Options
+) -> Fitted:
+    """Each is trained in turn, in a run of its own within `workdir`."""
+    for lives in components.values():
+        check_training_data(lives)
+    _list_components(Path(workdir), list(components))
+    starts = component_runs(options.get("start_from") or workdir)
+    runs = []
+    for index, (lives, folder) in enumerate(
+        zip(components.values(), component_runs(workdir), strict=True)
+    ):
+        own = Options(on_progress=part_of(options.get("on_progress"), index, len(components)))
+        if options.get("start_from") and len(starts) == len(components):
+            own["start_from"] = starts[index]
+        runs.append(_train_in(folder, lives, None, module, options | own))
+    summed = ("samples", "updates", "seconds", "compile_seconds", "lives", "failures", "censored")
+    totals: dict[str, Any] = {name: sum(getattr(run, name) for run in runs) for name in summed}
+    return dataclasses.replace(
+        runs[0],
+        **totals,
+        workdir=str(workdir),
+        cap=max(run.cap for run in runs),
+        notes=list(dict.fromkeys(note for run in runs for note in run.notes)),
+        components=[
+            {"component": name, **lives.counts(), "cap": run.cap}
+            for (name, lives), run in zip(components.items(), runs, strict=True)
+        ],
+    )
+
+
+def _list_components(folder: Path, names: list[str]) -> None:
+    """Takes a directory that is new or empty, or that has been used for these same components."""
+    file, text = folder / COMPONENTS, json.dumps(names) + "\n"
+    if mesh.is_leader():
+        if any(folder.glob("[!.]*")) and not (file.is_file() and read_text(file, 1) == text):
+            raise InputError(f"{folder}: not empty, and not a run of {listing(names)}")
+        make_folder(folder)
+        write_text(file, text)
+    mesh.now()
 
 
 def _train_in(
@@ -257,7 +348,7 @@ def _set_up(
 
 def _notes(task: Task, model: Model) -> list[str]:
     source = task.source
-    notes = [note for lives in task.fleets for note in lives.notes]
+    notes = []
     used = column_names(model.problem.schema.inputs)
     unused = [name for name in column_names(source.schema.inputs) if name not in used]
     if unused:
@@ -270,4 +361,4 @@ def _notes(task: Task, model: Model) -> list[str]:
     notes += model.fault_notes(task.target or source)
     if unknown_ages := np.sum(~source.age_known):
         notes.append(f"{unknown_ages:,} lives count their age from their first reading")
-    return notes
+    return [note for lives in task.fleets for note in lives.notes] + source.about(notes)

@@ -2,23 +2,22 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
 from maintlog.core.errors import check_range, check_seed
-from maintlog.core.evaluator import OnProgress
+from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.parallel import parallel_map
-from maintlog.io.spreadsheets.tables import Source
 from maintlog.rul.data.checks import check_training_data
 from maintlog.rul.data.lives import Lives, stratified_folds
-from maintlog.rul.data.readings import Layout, read_lives
+from maintlog.rul.data.readings import Data, Layout
 from maintlog.rul.distribution import Forecast
 from maintlog.rul.evaluation import Scores, Summary, score_summary, summarise
 from maintlog.rul.measures import RiskBin, RiskScores, bin_risks, score_risks
 from maintlog.rul.prediction import choose_horizon
 from maintlog.rul.survival.weibull import fit_age_model
-from maintlog.rul.training import Options, default_cap, fit
+from maintlog.rul.training import Options, default_cap, fit, read_training_data
 
 if TYPE_CHECKING:
     from maintlog.core.modules import OwnModule
@@ -58,12 +57,25 @@ class Validation(Measures):
         baseline: The same measures for a Weibull distribution of age alone.
         folds: The scores of each.
         notes: What to know about how the data was understood, and about the models.
+        components: Where there are any, a `Validation` of each. The measures above are then the
+            means of theirs, and `folds` has all of theirs in turn.
+        component: That which one of those is of.
     """
 
     within: float
     baseline: Measures
     folds: list[Scores]
     notes: list[str]
+    components: list["Validation"] = dataclasses.field(default_factory=list)
+    component: str | None = None
+
+
+class _Outcomes(NamedTuple):
+    """`[N]`: each row's risk, the time to the end of its life, and whether that is a failure."""
+
+    risk: np.ndarray
+    remaining: np.ndarray
+    failed: np.ndarray
 
 
 class _Tested(NamedTuple):
@@ -74,7 +86,7 @@ class _Tested(NamedTuple):
 
 
 def validate(
-    data: Source | Lives,
+    data: Data,
     folds: int = 10,
     layout: Layout | None = None,
     *,
@@ -85,7 +97,8 @@ def validate(
     """Trains once for each fold of the units, and scores the forecasts at all of that fold's rows.
 
     Args:
-        data: Sensor histories or a lifetime table, with failed and censored lives.
+        data: Sensor histories or a lifetime table, with failed and censored lives. None if the
+            `layout` has logs in their place.
         folds: Their number. Units with a failure are shared out evenly.
         layout: What the file cannot say of itself.
         within: The horizon of the risks; by default about a tenth of the cap.
@@ -98,10 +111,35 @@ def validate(
     Raises:
         InputError: As `train` does, or if there are more folds than units with a failure.
     """
-    lives = read_lives(data, layout)
-    check_training_data(lives)
-    fold = _folds_by_unit(lives, folds, options.get("seed", 0))
-    within = choose_horizon(within, options.get("cap") or default_cap(lives))
+    components = list(read_training_data(data, layout).values())
+    for lives in components:
+        check_training_data(lives)
+    splits = [folds_by_unit(lives, folds, options.get("seed", 0)) for lives in components]
+    within = choose_horizon(within, options.get("cap") or min(map(default_cap, components)))
+    found, outcomes = [], []
+    for index, (lives, fold) in enumerate(zip(components, splits, strict=True)):
+        own = Options(on_progress=part_of(options.get("on_progress"), index, len(components)))
+        validation, *pair = _validate(lives, fold, within, module, options | own)
+        found.append(validation)
+        outcomes.append(pair)
+    if not found[0].component:
+        return found[0]
+    of_model, of_age = zip(*outcomes, strict=True)
+    return Validation(
+        **vars(_mean(found, of_model, within)),
+        within=within,
+        baseline=_mean([one.baseline for one in found], of_age, within),
+        folds=[scores for one in found for scores in one.folds],
+        notes=list(dict.fromkeys(note for one in found for note in one.notes)),
+        components=found,
+    )
+
+
+def _validate(
+    lives: Lives, fold: np.ndarray, within: float, module: "OwnModule | None", options: Options
+) -> tuple[Validation, _Outcomes, _Outcomes]:
+    """Of one component; with the outcomes of the model, and of age alone."""
+    folds = int(fold.max()) + 1
     test_sets = [lives.take(np.flatnonzero(fold == number)) for number in range(folds)]
 
     def test(number: int, on_progress: OnProgress) -> tuple[_Tested, _Tested, bool]:
@@ -123,18 +161,22 @@ def validate(
     of_model, of_age, uses_sensors = zip(*results, strict=True)
     notes = lives.notes
     if age_models := folds - sum(uses_sensors):
-        notes.append(f"in {age_models} of {folds} folds no sensor helped, so the model went by age")
-    return Validation(
-        **vars(_pooled(of_model, test_sets, within)),
+        note = f"in {age_models} of {folds} folds no sensor helped, so the model went by age"
+        notes += lives.about([note])
+    outcomes, outcomes_of_age = _outcomes(of_model, test_sets), _outcomes(of_age, test_sets)
+    validation = Validation(
+        **vars(_pooled(of_model, outcomes, within)),
         within=within,
-        baseline=_pooled(of_age, test_sets, within),
+        baseline=_pooled(of_age, outcomes_of_age, within),
         folds=[one.scores for one in of_model],
         notes=notes,
+        component=lives.component or None,
     )
+    return validation, outcomes, outcomes_of_age
 
 
 def cross_validate(
-    data: Source | Lives,
+    data: Data,
     folds: int = 10,
     layout: Layout | None = None,
     *,
@@ -156,7 +198,7 @@ def cross_validate(
     return validate(data, folds, layout, module=module, **options).folds
 
 
-def _folds_by_unit(lives: Lives, folds: int, seed: int) -> np.ndarray:
+def folds_by_unit(lives: Lives, folds: int, seed: int) -> np.ndarray:
     """`[L]` stratified folds, in which all lives of a unit stay together."""
     _, unit = np.unique(lives.units, return_inverse=True)
     has_failed = np.bincount(unit, lives.failed) > 0
@@ -165,15 +207,33 @@ def _folds_by_unit(lives: Lives, folds: int, seed: int) -> np.ndarray:
     return stratified_folds(has_failed, folds, np.random.default_rng(seed))[unit]
 
 
-def _pooled(tested: Sequence[_Tested], test_sets: list[Lives], within: float) -> Measures:
+def _outcomes(tested: Sequence[_Tested], test_sets: list[Lives]) -> _Outcomes:
+    """Of all folds' rows that come before the end of their lives."""
     risk = np.concatenate([one.risk for one in tested])
     remaining = np.concatenate([lives.remaining for lives in test_sets])
     failed = np.concatenate([lives.failed[lives.life] for lives in test_sets])
     at_risk = remaining > 0
-    outcomes = risk[at_risk], remaining[at_risk], failed[at_risk], within
+    return _Outcomes(risk[at_risk], remaining[at_risk], failed[at_risk])
+
+
+def _pooled(tested: Sequence[_Tested], outcomes: _Outcomes, within: float) -> Measures:
     return Measures(
-        **vars(score_risks(*outcomes)),
+        **vars(score_risks(*outcomes, within)),
         rmse=float(np.mean([one.scores.rmse for one in tested])),
         coverage=float(np.mean([one.scores.coverage for one in tested])),
-        calibration=bin_risks(*outcomes),
+        calibration=bin_risks(*outcomes, within),
+    )
+
+
+def _mean(measures: Sequence[Measures], outcomes: Sequence[_Outcomes], within: float) -> Measures:
+    """Over the components that have each measure. The calibration is that of all their rows."""
+
+    def mean(name: str) -> Any:
+        known = [getattr(one, name) for one in measures if getattr(one, name) is not None]
+        return float(np.mean(known)) if known else None
+
+    names = [field.name for field in dataclasses.fields(Measures) if field.name != "calibration"]
+    together = _Outcomes._make(map(np.concatenate, zip(*outcomes, strict=True)))
+    return Measures(
+        **{name: mean(name) for name in names}, calibration=bin_risks(*together, within)
     )

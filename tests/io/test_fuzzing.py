@@ -19,7 +19,7 @@ from maintlog.fleet.inputs.sites import load_sites
 from maintlog.io.config import as_dict
 from maintlog.railway.pomdp.costs import load_costs
 from maintlog.routing.problem.building import make_problem
-from maintlog.rul.data.events import read_events
+from maintlog.rul.data.work_orders import LogClock, read_entries
 from maintlog.rul.evaluation import _read_truth
 
 NETWORK = dispatch.load_network("M2-Q2Q3-C1")
@@ -39,7 +39,7 @@ READERS = {
     "cmapss.txt": ("".join(f"1 {cycle}{' 0.5' * 24}\n" for cycle in (1, 2)), rul.read_lives),
     "events.csv": (
         "asset,time,kind\na,2026-01-13,failure\nb,2026-02-01,preventive\n",
-        lambda file: read_events(file, {}, True),
+        lambda file: read_entries(file, None, {}, LogClock(dated=True)),
     ),
     "truth.txt": ("5\n7\n", lambda file: _read_truth(file, np.array(["a", "b"]))),
     "sites.csv": (

@@ -4,6 +4,8 @@ run.json         format version, domain, problem, seed, budget, package versions
 config.toml      the resolved config
 metrics.jsonl    one line for each chunk of updates
 checkpoints/N/   Orbax checkpoints, after N updates
+
+With components, the directory has `components.json`, and a run in each `component-N`.
 """
 
 import contextlib
@@ -30,6 +32,9 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
+COMPONENTS = "components.json"
+"""Lists the names of the components, in the order of their runs."""
+
 _KEPT_CHECKPOINTS = 2
 
 
@@ -54,6 +59,18 @@ class Identity:
     start_from: str = ""
     env: str = ""
     optimiser: str = ""
+
+
+def component_runs(path: PathLike) -> list[Path]:
+    """The runs within a directory that has one for each component; otherwise none."""
+    file = Path(path, COMPONENTS)
+    if not file.is_file():
+        return []
+    try:
+        names = validate(list[str], json.loads(read_text(file, 1)), file)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{file}: damaged: {error}") from error
+    return [Path(path, f"component-{number}") for number in range(1, len(names) + 1)]
 
 
 class Run:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from maintlog.core.errors import InputError
-from maintlog.rul.data.lives import Lives
+from maintlog.core.errors import InputError, listing
+from maintlog.rul.data.lives import Components, Lives
 
 LEAST_FAILURES = 3
 
@@ -20,8 +20,20 @@ def check_ends(lives: Lives) -> None:
         raise InputError(
             f"{lives.origin}: does not say how its records end. Name a column that is 1 at a "
             "failure with --failed COLUMN, give --failed all if every record ends in one, or "
-            "give a maintenance log with --events"
+            "give a maintenance log with --events or --failures"
         )
+
+
+def with_enough_failures(components: Components[Lives], least: int) -> Components[Lives]:
+    """Leaves out, with a remark, components that have failed too seldom; unless all have."""
+    rare = [name for name, lives in components.items() if lives.failed.sum() < least]
+    if not 0 < len(rare) < len(components):
+        return components
+    note = f"components with fewer than {least} failures, which are left out: {listing(rare)}"
+    kept = {name: lives for name, lives in components.items() if name not in rare}
+    return Components(
+        {name: lives.replace(remarks=(*lives.remarks, note)) for name, lives in kept.items()}
+    )
 
 
 def check_training_data(lives: Lives) -> None:

@@ -1,5 +1,6 @@
 """Cuts each unit's readings into lives, and settles their ages and how they ended."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,13 @@ class Readings(NamedTuple):
             values=self.values[kept],
             label=self.label[kept],
             flags=None if self.flags is None else self.flags[kept],
+            going_on=None if self.going_on is None else self.going_on[present],
         )
+
+    def by_unit(self) -> Iterator[tuple[str, slice]]:
+        """Each unit's name and rows."""
+        starts = np.searchsorted(self.unit, np.arange(len(self.names) + 1))
+        return zip(self.names, map(slice, starts[:-1], starts[1:]), strict=True)
 
     def until(self, moment: float) -> "Readings":
         """What was known then."""
@@ -68,7 +75,7 @@ class _Logged(NamedTuple):
     """What the log says of the life that each of `N` readings is in.
 
     Attributes:
-        born: `[N]`, the time of the event before it, or NaN.
+        born: `[N]`, the time of the event before it, or of that one's repair; or NaN.
         ended: `[N]`, that of the event after it, or NaN.
         failure: `bool[N]`, whether the latter is a failure.
         absent: Assets in the log that have no readings.
@@ -133,6 +140,16 @@ def cut(readings: Readings, events: Events | None, schema: Schema) -> Lives:
     return _average(lives, step) if schema.averaged else lives
 
 
+def without_downtime(readings: Readings, events: Events) -> Readings:
+    """Leaves out the rows from after a failure, up to its logged repair."""
+    if not np.any(events.restored > events.time):
+        return readings
+    down = readings.time <= _surrounding_events(readings, events).born
+    if down.all():
+        raise InputError(f"{readings.origin}: all its rows are from while their assets were down")
+    return readings.take(~down) if down.any() else readings
+
+
 def _assumed_birth(first_reading: np.ndarray, schema: Schema) -> np.ndarray:
     """Time 0 if times are ages; else the first reading or, with dates, one step before it."""
     if schema.time_is_age:
@@ -146,18 +163,13 @@ def _surrounding_events(readings: Readings, events: Events | None) -> _Logged:
     if events is None:
         return _Logged(born, ended, failure)
 
-    unmatched: dict[str, list[int]] = {}
-    for index, asset in enumerate(events.assets):
-        unmatched.setdefault(asset, []).append(index)
-    unit_starts = np.searchsorted(readings.unit, np.arange(len(readings.names) + 1))
+    unmatched, births = events.by_asset(), events.next_birth
     unwatched = 0
-    for unit, name in enumerate(readings.names):
+    for name, rows in readings.by_unit():
         if own := unmatched.pop(name, None):
-            rows = slice(unit_starts[unit], unit_starts[unit + 1])
             following = np.searchsorted(events.time[own], readings.time[rows])
-            padded_times = np.r_[np.nan, events.time[own], np.nan]
-            born[rows] = padded_times[following]
-            ended[rows] = padded_times[following + 1]
+            born[rows] = np.append(np.nan, births[own])[following]
+            ended[rows] = np.append(events.time[own], np.nan)[following]
             failure[rows] = np.append(events.failure[own], False)[following]
             watched = following[following < len(own)]
             unwatched += np.delete(events.failure[own], watched).sum()

@@ -1,32 +1,54 @@
-"""The maintenance log: when each asset failed or was renewed."""
+"""When each asset failed or was renewed. A failure and its repair are one event."""
 
-from collections.abc import Mapping
+import collections
+import itertools
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from maintlog.core.errors import InputError
-from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, read_table
-from maintlog.io.spreadsheets.zones import Zone
 from maintlog.rul.data.lives import LastEvent
 
-UNIT_NAMES = (
-    *("unit", "asset", "unit id", "asset id", "unit number", "unit nr", "engine", "engine id"),
-    *("machine", "machine id", "equipment", "equipment id", "turbine", "turbine id", "device"),
-    *("device id", "serial number", "serial", "data no", "id"),
+FAILURE, CORRECTIVE, REPAIR, RENEWAL, PREVENTIVE = (
+    "failure",
+    "corrective",
+    "repair",
+    "renewal",
+    "preventive",
 )
-TIME_NAMES = (
-    *("time", "cycle", "cycles", "time cycles", "time in cycles", "timestamp", "datetime", "date"),
-    *("age", "hours", "day", "period", "step", "t"),
-)
+"""What an entry may mean. The first two are failures, and all but the first make an asset good."""
 
-_MEANINGS = ("failure", "preventive", "ignore")
-_CORRECTIVE = "corrective"  # A failure, logged with its repair.
-_CODES = {
-    **dict.fromkeys(("failure", "failed"), "failure"),
-    **dict.fromkeys(("preventive", "repair", "repaired", "renewal", "renewed"), "preventive"),
-    _CORRECTIVE: _CORRECTIVE,
-}
+PROMPT_DAYS = 7
+"""Any work within so many days, or time units, of a failure is its repair."""
+
+# So is work within these shares of the usual time between failures, if it is called a repair or if
+# it is not. After longer, the asset has run again, and its repair was not logged.
+_REPAIR_SHARE, _RENEWAL_SHARE = 0.5, 0.1
+
+
+class Entry(NamedTuple):
+    """One row of a log. Times are as in the file; dates are seconds since 1970.
+
+    Attributes:
+        time: That of the failure, or else of the work.
+        meaning: One of `FAILURE` to `PREVENTIVE`.
+        finish: When the asset was made good; NaN if the row does not say so.
+        asset: Its id.
+        component: Empty for the whole asset.
+        line: In the file.
+    """
+
+    time: float
+    meaning: str
+    finish: float
+    asset: str
+    component: str
+    line: int
+
+    @property
+    def is_failure(self) -> bool:
+        return self.meaning in (FAILURE, CORRECTIVE)
 
 
 class Events(NamedTuple):
@@ -37,7 +59,8 @@ class Events(NamedTuple):
         assets: Whose each event is.
         time: As in the file; dates are seconds since 1970.
         failure: Whether the life ended in one.
-        repaired: Whether the log says that the asset was made good at that time.
+        restored: When the asset was made good. NaN if the log does not say, and infinite if it is
+            known to be still down.
         lines: Each event's line in the log.
     """
 
@@ -45,62 +68,85 @@ class Events(NamedTuple):
     assets: np.ndarray
     time: np.ndarray
     failure: np.ndarray
-    repaired: np.ndarray
+    restored: np.ndarray
     lines: np.ndarray
+
+    @property
+    def next_birth(self) -> np.ndarray:
+        """When the next life begins."""
+        return np.fmax(self.time, self.restored)
 
     def until(self, moment: float) -> "Events":
         """What was known then."""
-        return Events(self.origin, *(column[self.time <= moment] for column in self[1:]))
+        known = self._replace(restored=np.where(self.restored <= moment, self.restored, np.nan))
+        return Events(self.origin, *(column[self.time <= moment] for column in known[1:]))
 
     def latest(self) -> dict[str, LastEvent]:
-        """Each asset's last event."""
-        rows = zip(self.assets, self.time.tolist(), self.repaired.tolist(), strict=True)
-        return {asset: LastEvent(time, down=not repaired) for asset, time, repaired in rows}
+        """Each asset's last failure, or its last repair or renewal if that is later."""
+        down = ~np.isfinite(self.restored)
+        times = np.where(down, self.time, self.restored)
+        return dict(zip(self.assets, map(LastEvent, times.tolist(), down.tolist()), strict=True))
+
+    def by_asset(self) -> dict[str, list[int]]:
+        """The indices of each asset's events."""
+        indices: dict[str, list[int]] = {}
+        for index, asset in enumerate(self.assets):
+            indices.setdefault(asset, []).append(index)
+        return indices
 
 
-def read_events(
-    source: Source, kinds: Mapping[str, str], dated: bool, zone: Zone | None = None
-) -> Events:
-    """Reads `asset`, `time` and `kind`. `kinds` gives the meaning of the log's own codes."""
-    for code, meaning in kinds.items():
-        if meaning not in _MEANINGS:
-            raise InputError(f"the kind {code!r} must mean {', '.join(_MEANINGS)}, not {meaning!r}")
-    columns = {
-        "asset": ("asset", *UNIT_NAMES),
-        "time": TIME_NAMES,
-        "kind": ("kind", "type", "event"),
+def pair_entries(origin: str, entries: Iterable[Entry], day: float) -> Events:
+    """Joins each failure with its repair, and with whatever else is logged while it is down.
+
+    Args:
+        origin: What to call the log in a message.
+        entries: Of one component, or of whole assets.
+        day: The length of one on the log's clock, or 1 where times are numbers.
+    """
+    ordered = sorted(entries, key=lambda one: (one.time, one.asset, not one.is_failure))
+    usual = _time_between_failures(ordered)
+    prompt = PROMPT_DAYS * day
+    if math.isfinite(usual):
+        prompt = max(prompt, _RENEWAL_SHARE * usual)
+    longest_wait = {
+        **dict.fromkeys((CORRECTIVE, REPAIR), max(prompt, _REPAIR_SHARE * usual)),
+        **dict.fromkeys((FAILURE, RENEWAL), prompt),
+        PREVENTIVE: 0,
     }
-    table = read_table(source, columns, list(columns), MOST_ROWS)
-    time, has_dates, _ = table.times("time", zone=zone, dated=dated)
-    if has_dates != dated:
-        ours, theirs = ("dates", "numbers") if has_dates else ("numbers", "dates")
-        raise InputError(f"{table.path}: its times are {ours}, but the readings' are {theirs}")
-    known = _CODES | {code.casefold(): meaning for code, meaning in kinds.items()}
-    # An asset's entries at one time, such as a failure and its repair, are one event.
-    meanings: dict[tuple[float, str], set[str]] = {}
-    lines: dict[tuple[float, str], int] = {}
-    for row, (asset, code) in enumerate(zip(table.text("asset"), table.text("kind"), strict=True)):
-        if not asset:
-            raise table.refuse(row, "asset is empty")
-        if code.casefold() not in known:
-            if not code:
-                raise table.refuse(row, "kind is empty")
-            example = f"{code}=ignore"
-            raise table.refuse(
-                row,
-                f"kind {code!r} is not failure or preventive; say what it means, as in "
-                f"--kind {example!r}",
-            )
-        if (meaning := known[code.casefold()]) != "ignore":
-            key = time[row], asset
-            meanings.setdefault(key, set()).add(meaning)
-            lines.setdefault(key, table.lines[row])
-    keys = sorted(meanings)
+
+    events: list[Entry] = []
+    last_of: dict[str, int] = {}
+    for entry in ordered:
+        last = events[last_of[entry.asset]] if entry.asset in last_of else None
+        if last and _is_part_of(last, entry, longest_wait[entry.meaning]):
+            finish = float(np.fmax(last.finish, entry.finish))
+            events[last_of[entry.asset]] = last._replace(finish=finish)
+        else:
+            last_of[entry.asset] = len(events)
+            events.append(entry)
     return Events(
-        origin=table.path,
-        assets=np.array([asset for _, asset in keys], object),
-        time=np.array([moment for moment, _ in keys], float),
-        failure=np.array([meanings[key] != {"preventive"} for key in keys], bool),
-        repaired=np.array([meanings[key] != {"failure"} for key in keys], bool),
-        lines=np.array([lines[key] for key in keys], int),
+        origin=origin,
+        assets=np.array([event.asset for event in events], object),
+        time=np.array([event.time for event in events], float),
+        failure=np.array([event.is_failure for event in events], bool),
+        restored=np.array([event.finish for event in events], float),
+        lines=np.array([event.line for event in events], int),
     )
+
+
+def _is_part_of(event: Entry, entry: Entry, longest_wait: float) -> bool:
+    if entry.time == event.time or entry.time <= event.finish:
+        return True
+    repairs_it = math.isnan(event.finish) and not math.isnan(entry.finish)
+    return repairs_it and entry.time - event.time <= longest_wait
+
+
+def _time_between_failures(ordered: list[Entry]) -> float:
+    """The median, for one asset; infinite if none has failed twice."""
+    times = collections.defaultdict(list)
+    for entry in ordered:
+        if entry.meaning == FAILURE:
+            times[entry.asset].append(entry.time)
+    pairs = (pair for own in times.values() for pair in itertools.pairwise(own))
+    gaps = [later - earlier for earlier, later in pairs if later > earlier]
+    return float(np.median(gaps)) if gaps else math.inf

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,14 @@ NO_ROW = -1
 LARGE = 20_000_000
 """The number of values beyond which readings are large, and are held in single precision."""
 
+WHOLE = ""
+"""Stands for the name of the component where assets have none."""
+
+ALARMS, ATTRIBUTES = "alarms", "attributes"
+"""The tables, besides the sensor file, that an input may come from."""
+
+Item = TypeVar("Item")
+
 _BATCH_ROWS = 100_000  # Their survival curves take some tens of megabytes.
 # Lives of unknown age are left out of the age model if the others have so many of the failures.
 _LEAST_KNOWN_FAILURES, _LEAST_KNOWN_SHARE = 10, 1 / 3
@@ -23,12 +31,23 @@ _GAPS_IN_A_LIFETIME = 100
 _DIGEST_LENGTH = 16
 
 
+class Components(dict[str, Item]):
+    """A dict by the name of the component, of `Lives` or of models.
+
+    Where assets have no components, its one key is the empty string.
+    """
+
+
 @dataclasses.dataclass(frozen=True)
 class Input:
-    """A numeric column, or the 0/1 indicator of one `level` of a categorical one."""
+    """A numeric column, or the 0/1 indicator of one `level` of a categorical one.
+
+    Its `log` is `ALARMS` or `ATTRIBUTES`, unless it is in the sensor file.
+    """
 
     column: str
     level: str | None = None
+    log: str | None = None
 
 
 def column_names(inputs: Iterable[Input]) -> list[str]:
@@ -50,6 +69,8 @@ class Schema:
             first reading, until the log of events says better.
         entry: For a lifetime table, the heading of the ages at entry, or empty if it has none.
             None for sensor readings.
+        timeline: Where there were only logs, the spacing and the phase of the rows that stood in
+            for readings, on the logs' clock.
         zone: The time zone that this file's readings state, in which times are shown. It is not
             kept with a model.
     """
@@ -61,6 +82,7 @@ class Schema:
     averaged: bool = False
     time_is_age: bool = True
     entry: str | None = None
+    timeline: tuple[float, float] | None = None
     zone: Zone | None = dataclasses.field(default=None, compare=False)
 
     @property
@@ -110,6 +132,7 @@ class Lives:
         absent: Assets in the log that have no readings.
         unwatched: The number of logged failures without readings before them.
         last_events: By asset, with or without readings.
+        component: That whose lives these are; empty for whole assets.
     """
 
     origin: str
@@ -129,6 +152,7 @@ class Lives:
     absent: tuple[str, ...] = ()
     unwatched: int = 0
     last_events: Mapping[str, LastEvent] = dataclasses.field(default_factory=dict)
+    component: str = WHOLE
 
     def __len__(self) -> int:
         return len(self.units)
@@ -138,10 +162,23 @@ class Lives:
         """All that the user should know about how the data was understood."""
         notes = list(self.remarks)
         if self.unwatched:
-            notes.append(f"{self.unwatched:,} logged failures have no readings before them")
+            notes += self.about(
+                [f"{self.unwatched:,} logged failures have no readings before them"]
+            )
         if self.absent:
             notes.append(f"logged assets without readings: {listing(self.absent)}")
         return notes
+
+    def about(self, notes: Iterable[str]) -> list[str]:
+        """Makes clear which component some remarks are on.
+
+        Args:
+            notes: The remarks.
+
+        Returns:
+            Each after the component's name, if there is one.
+        """
+        return [f"{self.component}: {note}" if self.component else note for note in notes]
 
     @property
     def life(self) -> np.ndarray:
@@ -292,6 +329,12 @@ class Lives:
         """The numbers of `lives`, of `failures` among them, and of `censored` ones."""
         failures = int(self.failed.sum())
         return {"lives": len(self), "failures": failures, "censored": len(self) - failures}
+
+
+def total_counts(components: Iterable[Lives]) -> dict[str, int]:
+    """The `Lives.counts` of all components together."""
+    counts = [lives.counts() for lives in components]
+    return {name: sum(own[name] for own in counts) for name in counts[0]}
 
 
 def stratified_folds(failed: np.ndarray, folds: int, generator: np.random.Generator) -> np.ndarray:

@@ -3,22 +3,29 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-from maintlog.core.errors import InputError
+from maintlog.core.errors import InputError, listing
 from maintlog.io.spreadsheets import dates
 from maintlog.io.spreadsheets.columns import plain
-from maintlog.io.spreadsheets.ids import refuse_lookalikes
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, read_table
 from maintlog.rul.data import historians
+from maintlog.rul.data.attributes import Attributes, read_attributes
 from maintlog.rul.data.cmapss import HEADER
-from maintlog.rul.data.cutting import Readings, cut
-from maintlog.rul.data.events import TIME_NAMES, UNIT_NAMES, read_events
+from maintlog.rul.data.cutting import Readings
+from maintlog.rul.data.headings import TIME_NAMES, UNIT_NAMES
+from maintlog.rul.data.joining import check_logged_inputs, cut_components, with_logged_inputs
 from maintlog.rul.data.lifetimes import ENTRY_NAMES, LENGTH_NAMES, read_lifetimes
-from maintlog.rul.data.lives import Lives, Schema
+from maintlog.rul.data.lives import ATTRIBUTES, WHOLE, Components, Item, Lives, Schema, column_names
+from maintlog.rul.data.logs import Logs, read_logs
 from maintlog.rul.data.rows import gather_rows, with_assets_as_units
-from maintlog.rul.data.strays import without_strays
+from maintlog.rul.data.timeline import make_timeline
+from maintlog.rul.data.work_orders import LogClock
+
+Data: TypeAlias = Source | Lives | Components[Lives] | None
+"""A sensor file or a lifetime table, or what was read from one; None where there are only logs."""
 
 LABEL_NAMES = ("RUL", "remaining useful life", "remaining life")
 ALL = "all"
@@ -45,9 +52,15 @@ class Layout:
         failed: That of a 0/1 column, 1 for units that ran to failure; or `all`, if all did.
         ignore: Columns to leave out.
         period: For dated readings, the time step to which they are averaged, such as `1d`.
-        events: A maintenance log, by which each unit's readings are cut into lives.
-        kinds: What the log's own codes mean: `failure`, `preventive` or `ignore`.
+        events: A maintenance log or a list of work orders, by which readings are cut into lives.
+        kinds: What the log's own codes mean: `failure`, `corrective`, `repair`, `preventive` or
+            `ignore`.
         until: A time or a date. Later readings and events are left out.
+        failures: A log of `asset`, `time` and perhaps `component`, beside or in place of `events`.
+        renewals: Another, of all repairs and renewals.
+        alarms: A log of `asset`, `time` and `code`. Each code is counted, and is then a sensor.
+        attributes: A table with a row for each asset.
+        component: The one to read, where the logs name several; by default all.
     """
 
     unit: str | None = None
@@ -58,19 +71,39 @@ class Layout:
     events: Source | None = None
     kinds: Mapping[str, str] = dataclasses.field(default_factory=dict)
     until: str | float | None = None
+    failures: Source | None = None
+    renewals: Source | None = None
+    alarms: Source | None = None
+    attributes: Source | None = None
+    component: str | None = None
+
+    @property
+    def has_events(self) -> bool:
+        """Whether a log says when lives ended."""
+        return any(log is not None for log in (self.events, self.failures, self.renewals))
+
+    @property
+    def logs(self) -> list[Source]:
+        """All the tables that it names."""
+        sources = self.events, self.failures, self.renewals, self.alarms, self.attributes
+        return [source for source in sources if source is not None]
+
+    def for_another_fleet(self) -> "Layout":
+        """The same layout without what is said of these assets: their logs and their failures."""
+        logs = dict.fromkeys(("events", "failures", "renewals", "alarms", "attributes"))
+        return dataclasses.replace(self, failed=None, component=None, **logs)  # type: ignore[arg-type]
 
     def in_service(self) -> "Layout":
         """The same layout for assets that are in use, of which `failed="all"` is not meant."""
         return dataclasses.replace(self, failed=None) if self.failed == ALL else self
 
 
-def read_lives(
-    source: Source | Lives, layout: Layout | None = None, schema: Schema | None = None
-) -> Lives:
-    """Reads sensor histories or a lifetime table, and cuts them into failed and censored lives.
+def read_lives(source: Data, layout: Layout | None = None, schema: Schema | None = None) -> Lives:
+    """Reads sensor histories, logs or a lifetime table, and cuts failed and censored lives.
 
     Args:
-        source: A file, or columns by heading such as a data frame. `Lives` pass through.
+        source: A file, or columns by heading such as a data frame; or None if the `layout` has
+            logs. `Lives` pass through.
         layout: What the file cannot say of itself.
         schema: A model's, to read the inputs that it needs, in its unit of time.
 
@@ -78,33 +111,110 @@ def read_lives(
         The lives, whose `notes` say how the data was understood.
 
     Raises:
+        InputError: If the data is malformed, with its line; lacks one of the `schema`'s inputs; or
+            has several components, of which the `layout` chooses none.
+    """
+    return only_one(read_components(source, layout, schema), "the data")
+
+
+def read_components(
+    source: Data,
+    layout: Layout | None = None,
+    schema: Schema | None = None,
+    components: Sequence[str] | None = None,
+) -> Components[Lives]:
+    """Reads as `read_lives` does, where the logs may name components.
+
+    Each has lives of its own, which only its own failures and renewals end, and those of the whole
+    asset. All share the asset's sensors, alarms and attributes.
+
+    Args:
+        source: As for `read_lives`.
+        layout: With the logs.
+        schema: A model's, to read the inputs that it needs, in its unit of time.
+        components: Those to read; by default all that the logs name.
+
+    Returns:
+        The lives by component; under the empty string, where there are none.
+
+    Raises:
         InputError: If the data is malformed, with its line; or lacks one of the `schema`'s inputs.
     """
-    if isinstance(source, Lives):
-        return source if schema is None else _with_inputs(source, schema)
     layout = layout or Layout()
-    table = _open(source, layout, schema)
-    table, flags = _read_flags(table, layout, schema)
-    ends = np.ones(len(table), bool) if layout.failed == ALL else flags
-    if _is_lifetime_table(table, layout, schema, ends is not None):
-        return read_lifetimes(table, ends, layout.ignore, schema)
-    readings, schema, notes = _read_rows(table, flags, layout, schema)
-    dated = bool(schema.time_unit)
-    events = (
-        None
-        if layout.events is None
-        else read_events(layout.events, layout.kinds, dated, schema.zone)
-    )
-    if events:
-        refuse_lookalikes(events.origin, events.assets, readings.origin, readings.names)
-    if layout.until is None:
-        readings, events, strays = without_strays(readings, events, schema)
-        notes += strays
+    if isinstance(source, Lives):
+        found = Components({source.component: source})
+    elif isinstance(source, Components):
+        found = source
     else:
-        moment = dates.parse_time(layout.until, dated, schema.zone)
-        readings, events = readings.until(moment), events and events.until(moment)
-    lives = cut(readings, events, schema)
-    return lives.replace(remarks=tuple(notes), ends_given=lives.ends_given or layout.failed == ALL)
+        found = _read_tables(source, layout, schema, components)
+    if schema is None:
+        return found
+    return Components({name: _with_inputs(lives, schema) for name, lives in found.items()})
+
+
+def only_one(components: Components[Item], origin: object) -> Item:
+    """Refuses several components, where only one will do."""
+    if len(components) > 1:
+        raise InputError(
+            f"{origin}: has the components {listing(list(components))}; choose one with "
+            "--component. In Python, `read_components`, `fit_components` and "
+            "`restore_components` give them all"
+        )
+    return next(iter(components.values()))
+
+
+def _read_tables(
+    source: Source | None, layout: Layout, schema: Schema | None, components: Sequence[str] | None
+) -> Components[Lives]:
+    wanted = None if schema is None else schema.inputs
+    attributes = _read_attributes(layout, schema)
+    if schema is not None:
+        check_logged_inputs(layout, schema)
+        sensors = tuple(one for one in schema.inputs if one.log is None)
+        schema = dataclasses.replace(schema, inputs=sensors)
+    if source is None:
+        readings, schema, logs, notes = _from_logs(layout, schema, attributes)
+    else:
+        table, flags = _read_flags(_open(source, layout, schema), layout, schema)
+        ends = np.ones(len(table), bool) if layout.failed == ALL else flags
+        if _is_lifetime_table(table, layout, schema, ends is not None):
+            return Components({WHOLE: read_lifetimes(table, ends, layout.ignore, schema)})
+        readings, schema, notes = _read_rows(table, flags, layout, schema)
+        logs = read_logs(layout, LogClock(bool(schema.time_unit), schema.zone))
+        logs.check_ids(readings.origin, readings.names)
+    readings, schema, remarks = with_logged_inputs(readings, schema, logs, attributes, wanted)
+    return cut_components(readings, schema, logs, layout, components, notes + remarks)
+
+
+def _read_attributes(layout: Layout, schema: Schema | None) -> Attributes | None:
+    if layout.attributes is None:
+        return None
+    wanted = tuple(one for one in schema.inputs if one.log == ATTRIBUTES) if schema else None
+    return read_attributes(layout.attributes, layout.ignore, wanted)
+
+
+def _from_logs(
+    layout: Layout, schema: Schema | None, attributes: Attributes | None
+) -> tuple[Readings, Schema, Logs, list[str]]:
+    """Rows in place of a sensor file's, their schema, the logs, and notes."""
+    if schema and (schema.inputs or schema.entry is not None):
+        needed = listing(column_names(schema.inputs)) or "the ages"
+        raise InputError(f"the model needs a sensor file or a table of lifetimes, for {needed}")
+    if not layout.has_events:
+        raise InputError("give a sensor file, or in its place --failures, --renewals or --events")
+    logs = read_logs(layout, LogClock())
+    dated = logs.clock.dated
+    if dated is None:
+        raise InputError(f"{logs.origin}: has no entries, and there is no sensor file")
+    assets = attributes.assets if attributes else []
+    if attributes:
+        logs.check_ids(attributes.origin, assets)
+    until = None if layout.until is None else dates.parse_time(layout.until, dated, logs.clock.zone)
+    if schema:
+        _check_clock(logs.origin, schema, layout, dated)
+    readings, schema, note = make_timeline(logs, assets, layout.period, until, schema)
+    _check_clock(logs.origin, schema, layout, dated)
+    return readings, schema, logs, [note]
 
 
 def _with_inputs(lives: Lives, schema: Schema) -> Lives:
@@ -122,7 +232,7 @@ def _read_rows(
     if schema is None:
         schema = Schema(table.heading("unit"), table.heading("time"), rows.inputs)
         schema = _with_clock(schema, layout, rows.dated, rows.time, np.diff(rows.unit) == 0)
-    _check_clock(table, schema, layout, rows.dated)
+    _check_clock(table.path, schema, layout, rows.dated)
 
     is_cmapss = tuple(table.header) == HEADER and not table.separator and table.lines[0] == 1
     readings = Readings(
@@ -134,9 +244,13 @@ def _read_rows(
         values=rows.values,
         label=rows.greatest(_read_labels(table)),
         flags=None if flags is None else rows.greatest(flags),
-        all_failed=layout.failed == ALL or (is_cmapss and layout.events is None),
+        all_failed=layout.failed == ALL or (is_cmapss and not layout.has_events),
     )
-    return readings, dataclasses.replace(schema, entry=None, zone=rows.zone), rows.notes
+    return (
+        readings,
+        dataclasses.replace(schema, entry=None, timeline=None, zone=rows.zone),
+        rows.notes,
+    )
 
 
 def _read_labels(table: Table) -> np.ndarray:
@@ -209,7 +323,7 @@ def _read_flags(
     if "failed" in table.columns:
         flags = None if layout.failed == ALL else table.flags("failed")
         return table.without(*loose), flags
-    if layout.events is not None or layout.failed == ALL or "rul" in table.columns:
+    if layout.has_events or layout.failed == ALL or "rul" in table.columns:
         return table.without(*loose), None
     inputs = {plain(one.column) for one in schema.inputs} if schema else set()
     for name in loose:
@@ -235,14 +349,14 @@ def _is_lifetime_table(table: Table, layout: Layout, schema: Schema | None, flag
     """Whether each row is a unit of its own, with its age for its time."""
     if "tag" in table.columns:
         return False
-    ages = table.is_numeric("time") and layout.events is None and layout.until is None
+    ages = table.is_numeric("time") and not layout.logs and layout.until is None
     if "unit" in table.columns:
         expected = flagged if schema is None else schema.entry is not None
         return ages and expected and table.series("unit").n_unique() == len(table)
     if not ages or (schema is not None and schema.entry is None) or _counts_up(table):
         raise InputError(
             f"{table.path}: has no column of units; name it with --unit. Only a table of "
-            "lifetimes, with each unit's age on a row of its own, needs none"
+            "lifetimes, with each unit's age on a row of its own and no logs, needs none"
         )
     return True
 
@@ -274,13 +388,13 @@ def _with_clock(
     return dataclasses.replace(schema, time_is_age=bool(named_as_age or not shared_clock))
 
 
-def _check_clock(table: Table, schema: Schema, layout: Layout, dated: bool) -> None:
+def _check_clock(origin: str, schema: Schema, layout: Layout, dated: bool) -> None:
     kind = "dates" if dated else "numbers"
     if dated != bool(schema.time_unit):
         raise InputError(
-            f"{table.path}: its times are {kind}, unlike those that the model learned from"
+            f"{origin}: its times are {kind}, unlike those that the model learned from"
         )
     if layout.period and not dated:
-        raise InputError(f"{table.path}: --period is for dated readings, but its times are numbers")
+        raise InputError(f"{origin}: --period is for dated readings, but its times are numbers")
     if layout.period and dates.parse_period(layout.period) != dates.parse_period(schema.time_unit):
         raise InputError(f"--period is {layout.period}, but the model's is {schema.time_unit}")

@@ -27,7 +27,7 @@ def without_strays(
         return readings, events, []
     gap = float(np.median(gaps))
     notes = []
-    if schema.time_unit and (stray := _far_from_all(readings.time, gap)).any():
+    if schema.time_unit and (stray := far_from_all(readings.time, gap)).any():
         rows = _name_rows(readings.lines[stray], readings.time[stray], schema)
         notes.append(f"{readings.origin}: left out, as dated far from all other readings: {rows}")
         readings = readings.take(~stray)
@@ -54,7 +54,7 @@ def without_strays(
     return readings, believed, notes
 
 
-def _far_from_all(time: np.ndarray, gap: float) -> np.ndarray:
+def far_from_all(time: np.ndarray, gap: float) -> np.ndarray:
     """`bool[N]`: the few rows that a long silence parts from all the rest."""
     ordered = np.sort(time)
     few = len(time) // _ROWS_FOR_EACH_STRAY + _SPARE_STRAYS
