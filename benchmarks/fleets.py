@@ -195,7 +195,7 @@ def backtest(args, scratch):
 
 
 def azure_costs(args, scratch):
-    """The policies' costs on Azure's logs, at invented sites where a failure costs five renewals."""
+    """Each policy's cost on Azure's logs, at invented sites where a failure costs five renewals."""
     x, y = np.random.default_rng(0).uniform(0, 60, (2, 100))
     costs = {"pm_cost": [1] * 100, "cm_cost": [5] * 100, "downtime_cost": [0] * 100}
     sites = {"asset": range(1, 101), "x": x, "y": y} | costs

@@ -14,7 +14,7 @@ from . import display, options, sensors
 if TYPE_CHECKING:
     from maintlog.fleet import Plan
 
-_ORDER_COLUMNS = ("engineer", "action", "asset", "start", "reason")
+_ORDER_COLUMNS = ("engineer", "action", "asset", "component", "start", "reason")
 _POLICY_COLUMNS = ("policy", "engineers", "cost", "ci95", "saving", "saving_ci95", "failures")
 _CREW_COLUMNS = ("policy", "engineers", "cost", "ci95", "failures", "utilisation")
 _DEMO_FILES = ("history", "readings", "events", "sites", "crews", "status")
@@ -50,7 +50,7 @@ def demo(args: argparse.Namespace) -> None:
 
 def due(args: argparse.Namespace) -> None:
     """Say when to renew each asset, with no map and no crew."""
-    options.protect(args, args.history, args.readings, args.sites, args.events)
+    options.protect(args, args.history, args.readings, args.sites, *sensors.logs(args))
     with display.progress("learning") as progress:
         found = maintlog.fleet.due(
             args.history,
@@ -68,7 +68,7 @@ def due(args: argparse.Namespace) -> None:
             on_progress=progress,
         )
     # There may be millions of rows, which `dataclasses.asdict` would take long to copy.
-    rows = [vars(renewal) for renewal in found.assets]
+    rows = [sensors.by_component(vars(renewal).items()) for renewal in found.assets]
     costs = [vars(cost) for cost in found.results]
     result = vars(found) | {"assets": rows, "results": costs}
     display.write(args, result, rows)
@@ -103,7 +103,7 @@ def plan(args: argparse.Namespace) -> None:
 
 def backtest(args: argparse.Namespace) -> None:
     """Replay past lives, to see what planning on predictions would have saved."""
-    options.protect(args, args.history, args.sites, args.events)
+    options.protect(args, args.history, args.sites, *sensors.logs(args))
     with display.progress("backtesting") as progress:
         found = maintlog.fleet.backtest(
             args.history,
@@ -117,10 +117,13 @@ def backtest(args: argparse.Namespace) -> None:
 
         labels = [f"{result.policy}, crew of {result.engineers}" for result in found.results]
         plot_costs(args.plot, labels, found.results)
-    result = dataclasses.asdict(found)
+    result = dataclasses.asdict(found, dict_factory=sensors.by_component)
     display.write(args, result, result["results"])
     display.show(args, result, result["results"], (*_POLICY_COLUMNS, "availability", "utilisation"))
     if not args.json:
+        if found.results[0].components:
+            print("\nCost by component:\n")
+            display.show(args, {}, result["results"], ("policy", "engineers", "components"))
         print()
         display.show(args, {}, result["crews"], _CREW_COLUMNS)
     display.notes([sensors.counts(result), *found.notes])
@@ -141,6 +144,7 @@ def _due_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sites", metavar="FILE", help="each asset's costs, in place of those two")
     sensors.within_flag(parser)
     sensors.every_row_flag(parser)
+    sensors.as_of_flag(parser)
     _samples_flag(parser)
     sensors.flags(parser, training=True)
     options.outputs(parser, plot=False)
@@ -205,12 +209,12 @@ def _logistics_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def _history_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--history", required=True, metavar="FILE", help="readings of past lives, or lifetimes"
+        "--history", metavar="FILE", help="readings of past lives, or lifetimes; or give logs alone"
     )
 
 
 def _forecast_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--readings", required=True, metavar="FILE", help="of assets in service")
+    parser.add_argument("--readings", metavar="FILE", help="of assets in service")
     parser.add_argument("--model", metavar="DIR", help="of remaining life; default: train one")
 
 
@@ -221,12 +225,14 @@ def _samples_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def _show_plan(args: argparse.Namespace, made: "Plan", **more_keys: bool) -> None:
-    result: dict[str, Any] = dataclasses.asdict(made) | more_keys
+    result: dict[str, Any] = dataclasses.asdict(made, dict_factory=sensors.by_component) | more_keys
+    if any(health.component for health in made.assets):
+        result["orders"] = [vars(order) for order in made.orders]  # Each has the key.
     if args.json:
         display.show(args, result)
     else:
         _print_urgent(made)
-        now = [order for order in result["orders"] if order["period"] == 0]
+        now = [vars(order) for order in made.orders if order.period == 0]
         display.show(args, result, now, _ORDER_COLUMNS)
         if made.results:
             _print_costs(args, result["results"])
@@ -242,9 +248,9 @@ def _print_urgent(made: "Plan") -> None:
         print(f"{defeat[0].upper()}{defeat[1:]}.\n")
     for down in made.down[:_MOST_DOWN]:
         if down.start is None:
-            print(f"{down.asset} is down: {down.reason}.")
+            print(f"{down.label} is down: {down.reason}.")
         else:
-            print(f"{down.asset} is down. Its repair starts at {down.start}: {down.reason}.")
+            print(f"{down.label} is down. Its repair starts at {down.start}: {down.reason}.")
     if len(made.down) > _MOST_DOWN:
         print(f"{len(made.down) - _MOST_DOWN:,} more are down; see the report.")
     if made.down:

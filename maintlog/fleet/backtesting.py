@@ -8,15 +8,21 @@ from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
-from maintlog.fleet.inputs.history import check_history, replayable_mean_life, split_period
+from maintlog.fleet.inputs.history import (
+    check_history,
+    first,
+    read_history,
+    replayable_mean_life,
+    split_period,
+)
 from maintlog.fleet.inputs.sites import (
-    load_sites,
+    load_components,
     period_length,
     planning_policy,
     speed_notes,
-    staffed,
+    staffed_parts,
 )
-from maintlog.fleet.validation.folds import cross_fit
+from maintlog.fleet.validation.folds import cross_fit, interleave
 from maintlog.fleet.validation.results import (
     Imputation,
     Result,
@@ -28,6 +34,8 @@ from maintlog.fleet.validation.simulator import BacktestSimulator
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.io.spreadsheets.units import Amount
+from maintlog.rul.data.lives import total_counts
+from maintlog.rul.data.readings import Data
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +64,7 @@ class Backtest:
 
 
 def backtest(
-    history: Source | rul.Lives,
+    history: Data,
     sites: Source,
     layout: rul.Layout | None = None,
     *,
@@ -76,8 +84,9 @@ def backtest(
     order. docs/fleet.md gives the equations.
 
     Args:
-        history: Sensor readings of past lives, or a lifetime table.
+        history: Sensor readings of past lives, or a lifetime table; None to go by logs alone.
         sites: A table of assets with their places and costs. Its ids need not be the history's.
+            It may have a row for each `component`.
         layout: Of the history. Its `period` may also be a number of its time units.
         speed: Distance per period. Without it every journey takes one.
         engineers: The crew sizes to compare. One size is also compared, under the planner alone,
@@ -95,18 +104,26 @@ def backtest(
     check_seed(seed)
     asked_sizes, all_sizes = _crew_sizes(engineers)
     layout, period = split_period(layout)
-    lives = rul.read_lives(history, layout)
-    network = load_sites(sites, speed, travel_cost, period_length(lives.schema, period))
-    data_notes = [*lives.notes, *check_history(lives, period)]
-    mean_life = replayable_mean_life(lives, period)
-    planning_policy(policy, staffed(network, asked_sizes[0], mean_life))  # Refuses before training.
+    past = read_history(history, layout)
+    length = period_length(first(past).schema, period)
+    networks = load_components(sites, speed, travel_cost, length, list(past))
+    data_notes = [
+        note for lives in past.values() for note in (*lives.notes, *check_history(lives, period))
+    ]
+    mean_lives = {name: replayable_mean_life(lives, period) for name, lives in past.items()}
+    network = staffed_parts(networks, asked_sizes[0], mean_lives)
+    planning_policy(policy, network)  # Refuses before training.
 
-    folds = cross_fit(lives, period, seed, part_of(on_progress, 0, 2), cap=cap, samples=samples)
+    by_component = [
+        cross_fit(lives, period, seed, part_of(on_progress, index, 2 * len(past)), cap, samples)
+        for index, lives in enumerate(past.values())
+    ]
+    folds = interleave(by_component)
     simulating = part_of(on_progress, 1, 2)
     results, planner, defeats = [], {}, []
     for index, size in enumerate(all_sizes):
         progress = part_of(simulating, index, len(all_sizes))
-        simulator = BacktestSimulator(staffed(network, size, mean_life), folds, seed)
+        simulator = BacktestSimulator(staffed_parts(networks, size, mean_lives), folds, seed)
         planner[size] = simulator.run_planner(policy, part_of(progress, 0, 2))
         if size not in asked_sizes:
             continue
@@ -118,14 +135,21 @@ def backtest(
 
     first_crew = planner[asked_sizes[0]]
     crews = [planner[size].result("planner", size, first_crew) for size in sorted(all_sizes)]
-    imputation = Imputation.of(lives.of_known_age(), [fold.test for fold in folds])
+    imputation = Imputation.total(
+        [
+            Imputation.of(lives.of_known_age(), [fold.test for fold in own])
+            for lives, own in zip(past.values(), by_component, strict=True)
+        ]
+    )
     cost_notes = imputation.notes() + describe_results(results)
     return Backtest(
         results=imputation.widen_all(results),
         crews=imputation.widen_all(crews),
-        **lives.counts(),
+        **total_counts(past.values()),
         replayed=imputation.lives,
-        notes=[*defeats, *data_notes, *cost_notes, *speed_notes(speed)],
+        notes=list(
+            dict.fromkeys([*defeats, *data_notes, *cost_notes, *speed_notes(speed, network)])
+        ),
         unseen=imputation.unseen,
     )
 

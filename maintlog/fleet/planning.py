@@ -15,18 +15,27 @@ from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import load_crew
-from maintlog.fleet.inputs.history import check_history, replayable_mean_life, split_period
+from maintlog.fleet.inputs.history import (
+    check_history,
+    first,
+    read_history,
+    read_in_service,
+    replayable_mean_life,
+    split_period,
+)
+from maintlog.fleet.inputs.parts import join_networks
 from maintlog.fleet.inputs.sites import (
-    load_sites,
+    component,
+    load_components,
     period_length,
     planning_policy,
     speed_notes,
-    staffed,
+    staffed_parts,
 )
 from maintlog.fleet.inputs.situation import assess, match_readings
 from maintlog.fleet.orders.fitted import FittedFolder
 from maintlog.fleet.orders.issuing import make_orders
-from maintlog.fleet.orders.projection import Strategy
+from maintlog.fleet.orders.projection import Outlook
 from maintlog.fleet.orders.results import Order, Plan
 from maintlog.fleet.report.page import render
 from maintlog.fleet.validation.results import better_rule, describe_defeat
@@ -35,6 +44,9 @@ from maintlog.io.runs.lock import lock_folder
 from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.io.spreadsheets.units import Amount
+from maintlog.rul.data.lives import total_counts
+from maintlog.rul.data.readings import Data
+from maintlog.rul.model import Models, read_for
 
 _LOOK_AHEAD_LIVES = 0.25  # By default. Further on, too much will have changed for orders to hold.
 _LEAST_LOOK_AHEAD = 10
@@ -45,8 +57,8 @@ _REPORT_MARKS = ["<h2>Do now</h2>"]
 
 
 def plan(
-    history: Source | rul.Lives,
-    readings: Source | rul.Lives,
+    history: Data,
+    readings: Data,
     sites: Source,
     out: PathLike,
     layout: rul.Layout | None = None,
@@ -58,7 +70,7 @@ def plan(
     as_of: str | float | None = None,
     look_ahead: int | None = None,
     travel_cost: Amount = 0.0,
-    model: rul.Model | PathLike | None = None,
+    model: Models | None = None,
     policy: Policy | PathLike = "scheduler",
     cap: float | None = None,
     samples: int | None = None,
@@ -73,9 +85,10 @@ def plan(
     says so. docs/fleet.md gives the equations.
 
     Args:
-        history: Sensor readings of past lives, or a lifetime table.
-        readings: Those of the assets in service, whose ids are the sites'.
-        sites: A table of assets with their places and costs.
+        history: Sensor readings of past lives, or a lifetime table; None to go by logs alone.
+        readings: Those of the assets in service, whose ids are the sites'; likewise None.
+        sites: A table of assets with their places and costs. It may have a row for each
+            `component`, as may `status`.
         out: The folder for `orders.csv`, `report.html` and `fitted/`, which keeps what was learned.
         layout: For both sensor files. Its `period` may also be a number of their time units.
         speed: Distance per period. Without it every journey takes one.
@@ -102,88 +115,106 @@ def plan(
         check_range("the look-ahead", look_ahead, 1, _MOST_LOOK_AHEAD)
     layout, period = split_period(layout)
     orders_file, report_file = Path(out, "orders.csv"), Path(out, "report.html")
-    protect([orders_file, report_file], [history, readings, sites, crews, status, layout.events])
+    protect([orders_file, report_file], [history, readings, sites, crews, status, *layout.logs])
     protect_unrelated(orders_file, _ORDERS_MARKS)
     protect_unrelated(report_file, _REPORT_MARKS)
-    given_model = None if model is None else rul.restore(model)
-    past, current = _read_lives(history, readings, layout, as_of, given_model)
-    network = load_sites(sites, speed, travel_cost, period_length(past.schema, period))
-    notes = [*_check_lives(past, current, network, period), *speed_notes(speed)]
-    clock = Clock.of(current, as_of, period)
-    crew = load_crew(crews, engineers, network, clock)
-    reported = {} if status is None else read_status(status, network)
-    mean_life = replayable_mean_life(past, period)
-    network = staffed(network, len(crew.ids), mean_life)
+    given_models = None if model is None else rul.restore_components(model)
+    past, current = _read_lives(history, readings, layout, as_of, given_models)
+    names, schema = list(past), first(past).schema
+    networks = load_components(sites, speed, travel_cost, period_length(schema, period), names)
+    notes, reported = [], {}
+    for name, own in networks.items():
+        notes += _check_lives(past[name], current[name], own, period)
+        reported[name] = {} if status is None else read_status(status, own, component(name, names))
+    mean_lives = {name: replayable_mean_life(lives, period) for name, lives in past.items()}
+    clock = Clock.of(first(current), as_of, period)
+    crew = load_crew(crews, engineers, join_networks(networks), clock)
+    network = staffed_parts(networks, len(crew.ids), mean_lives)
+    notes += speed_notes(speed, network)
     planner = planning_policy(policy, network)
-    look_ahead = look_ahead or _default_look_ahead(network, mean_life)
+    look_ahead = look_ahead or _default_look_ahead(network, min(mean_lives.values()))
 
     folder = Path(out, "fitted")
     with lock_folder(folder):
-        fitted = FittedFolder(folder, past, seed)
-        forecaster = given_model or fitted.model(cap, samples, part_of(on_progress, 0, 2))
-        notes += [*forecaster.notes, *forecaster.fault_notes(past)]
+        fitted, models = FittedFolder(folder, past, seed), rul.Components[rul.Model]()
+        for index, (name, lives) in enumerate(past.items()):
+            training = part_of(on_progress, index, 2 * len(past))
+            models[name] = (
+                given_models[name] if given_models else fitted.model(name, cap, samples, training)
+            )
+            notes += [*lives.about(models[name].notes), *models[name].fault_notes(lives)]
         # Only now is it known which of the readings' columns are needed.
-        current = forecaster.read(readings, dataclasses.replace(layout.in_service(), until=as_of))
+        current = read_for(models, readings, dataclasses.replace(layout.in_service(), until=as_of))
         backtesting = part_of(on_progress, 1, 2)
-        calibration = fitted.calibration(forecaster, network, planner, period, backtesting)
+        calibrations = fitted.calibrations(models, network, planner, period, backtesting)
+        results, cost_notes = calibrations[0].results, calibrations[0].notes
 
-        scale = Timescale(calibration.age_model, period)
-        if winner := better_rule(calibration.results):
-            rule = calibration.rules[winner.policy]
-            strategy = Strategy(alert_policy(winner.policy), scale, calibration.rates, rule)
+        if winner := better_rule(results):
+            planner = alert_policy(winner.policy)
             notes.insert(0, f"{describe_defeat(winner)}, so these orders follow that rule")
-        else:
-            strategy = Strategy(planner, scale, calibration.rates, Rule())
-        situation = assess(current, forecaster, scale, network.names, reported, clock, look_ahead)
-        orders, down = make_orders(network, strategy, situation, crew, clock, look_ahead)
+        outlooks = []
+        for name, calibration in zip(names, calibrations, strict=True):
+            scale, assets = Timescale(calibration.age_model, period), networks[name].names
+            situation = assess(
+                current[name], models[name], scale, assets, reported[name], clock, look_ahead
+            )
+            rule = calibration.rules[winner.policy] if winner else Rule()
+            outlooks.append(Outlook(situation, scale, calibration.rates, rule))
+            notes += situation.notes
+        orders, down = make_orders(network, planner, outlooks, crew, clock, look_ahead)
 
         made = Plan(
             orders=orders,
-            assets=situation.assets,
-            results=calibration.results,
+            assets=[health for outlook in outlooks for health in outlook.situation.assets],
+            results=results,
             as_of=None if clock.now is None else clock.show(clock.now),
-            time_unit=past.schema.time_unit or past.schema.time,
+            time_unit=schema.time_unit or schema.time,
             look_ahead=look_ahead,
-            **past.counts(),
+            **total_counts(past.values()),
             refitted=fitted.refitted,
-            notes=list(dict.fromkeys([*notes, *situation.notes, *calibration.notes])),
+            notes=list(dict.fromkeys([*notes, *cost_notes])),
             report=str(report_file),
             policy=winner.policy if winner else "planner",
             down=down,
         )
-        page = render(made, title, network, crew, clock, current, forecaster, calibration.notes)
-        headings = [field.name for field in dataclasses.fields(Order)]
-        write_table(orders_file, headings, [dataclasses.astuple(order) for order in orders])
+        page = render(made, title, network, crew, clock, current, models, cost_notes)
+        _write_orders(orders_file, orders, has_components=any(names))
         write_text(report_file, page)
         fitted.clear_outdated(given_model=model)
     return made
 
 
+def _write_orders(file: Path, orders: list[Order], has_components: bool) -> None:
+    headings = [field.name for field in dataclasses.fields(Order)]
+    if not has_components:
+        headings.remove("component")
+    write_table(file, headings, [[getattr(order, name) for name in headings] for order in orders])
+
+
 def _read_lives(
-    history: Source | rul.Lives,
-    readings: Source | rul.Lives,
+    history: Data,
+    readings: Data,
     layout: rul.Layout,
     as_of: str | float | None,
-    model: rul.Model | None,
-) -> tuple[rul.Lives, rul.Lives]:
-    """The past lives and the present ones; without a `model`, the latter without sensors."""
-    if as_of is not None and (isinstance(history, rul.Lives) or isinstance(readings, rul.Lives)):
+    models: rul.Components[rul.Model] | None,
+) -> tuple[rul.Components[rul.Lives], rul.Components[rul.Lives]]:
+    """The past lives, and the present ones without their sensors."""
+    is_read = [isinstance(data, rul.Lives | rul.Components) for data in (history, readings)]
+    if as_of is not None and any(is_read):
         raise InputError("as_of is for files and tables; read `Lives` with `Layout.until`")
-    schema = model.problem.schema if model else None
     until_now = dataclasses.replace(layout, until=as_of)
-    past = rul.read_lives(history, layout, schema)
-    readings_schema = schema or dataclasses.replace(past.schema, inputs=())
-    current = rul.read_lives(readings, until_now.in_service(), readings_schema)
+    past = read_history(history, layout, models)
+    current = read_in_service(readings, until_now, past)
 
     # `as_of` cuts the history too, unless its times are ages on a clock of their own.
     one_source = _is_one_source(history, readings)
-    one_log = layout.events is not None and bool(set(past.units) & set(current.units))
-    if as_of is not None and (one_source or one_log or not past.schema.time_is_age):
-        past = rul.read_lives(history, until_now, schema)
-    if one_source and past.failed.all() and not past.ends_given:
+    one_log = layout.has_events and bool(set(first(past).units) & set(first(current).units))
+    if as_of is not None and (one_source or one_log or not first(past).schema.time_is_age):
+        past = read_history(history, until_now, models)
+    if one_source and first(past).failed.all() and not first(past).ends_given:
         raise InputError(
-            f"{past.origin}: is both the history and the readings, but does not say which units "
-            "have failed; give --events or --failed"
+            f"{first(past).origin}: is both the history and the readings, but does not say which "
+            "units have failed; give --events or --failed"
         )
     return past, current
 

@@ -1,6 +1,7 @@
 """When to renew each asset, where there is no travel to plan."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +17,23 @@ from maintlog.fleet.inputs.clock import STALE_GAPS, Clock
 from maintlog.fleet.inputs.history import (
     MOST_PERIODS,
     check_history,
+    first,
     held_out,
     periods_watched,
+    read_history,
+    read_in_service,
     split_period,
 )
-from maintlog.fleet.inputs.sites import period_length
+from maintlog.fleet.inputs.sites import component, period_length
 from maintlog.fleet.inputs.situation import match_readings
 from maintlog.fleet.validation.completion import complete_lives
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
 from maintlog.fleet.validation.results import Imputation
-from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.rul.data.lives import total_counts
 from maintlog.rul.data.present import Snapshot
+from maintlog.rul.data.readings import Data
+from maintlog.rul.model import Models, read_for
 from maintlog.rul.prediction import choose_horizon, describe, snapshots
 from maintlog.rul.survival.weibull import fit_age_model
 
@@ -50,6 +56,7 @@ class Renewal:
         due: The periods until the best renewal: 0 is now, and None means that none pays.
         status: `working`, or `failed`, which is due now.
         note: What to know about this asset's data.
+        component: That which this is of; None where assets have none.
     """
 
     asset: str
@@ -61,6 +68,7 @@ class Renewal:
     due: float | None
     status: str
     note: str | None
+    component: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,10 +91,11 @@ class Due:
     """When to renew each asset.
 
     Attributes:
-        assets: An answer for each asset, or for each of its readings.
+        assets: An answer for each asset, or for each of its readings; of each component in turn.
         results: What these answers (`planner`) and simple rules would have cost on the history.
         within: The horizon of the risks, in periods.
-        cap: A length of life equal to this means at least that long.
+        cap: A length of life equal to this means at least that long. It is the longest of any
+            components' caps.
         time_unit: That of the lengths of life.
         lives: How many the history has.
         failures: How many of them ended in a failure.
@@ -115,9 +124,18 @@ class _SiteCosts(NamedTuple):
     cm_time: np.ndarray
 
 
+class _Answers(NamedTuple):
+    """Those for one component. `costs` are by policy: the cost per period, and its interval."""
+
+    assets: list[Renewal]
+    costs: dict[str, tuple[float, float | None]]
+    imputation: Imputation
+    notes: list[str]
+
+
 def due(
-    history: Source | rul.Lives,
-    readings: Source | rul.Lives,
+    history: Data,
+    readings: Data,
     layout: rul.Layout | None = None,
     *,
     pm_cost: float | None = None,
@@ -125,7 +143,7 @@ def due(
     sites: Source | None = None,
     within: float | None = None,
     every_row: bool = False,
-    model: rul.Model | PathLike | None = None,
+    model: Models | None = None,
     cap: float | None = None,
     samples: int | None = None,
     seed: int = 0,
@@ -141,12 +159,13 @@ def due(
     cost per period on the history's held-out lives.
 
     Args:
-        history: Sensor readings of past lives, or a lifetime table.
-        readings: Those of the assets in service.
+        history: Sensor readings of past lives, or a lifetime table; None to go by logs alone.
+        readings: Those of the assets in service; likewise None.
         layout: For both. Its `period` may also be a number of their time units.
         pm_cost: Of a renewal; with `cm_cost`, unless there are `sites`.
         cm_cost: Of a failure and its repair.
-        sites: A table of each asset's costs, and perhaps its downtime and repair times.
+        sites: A table of each asset's costs, and perhaps its downtime and repair times. It may
+            have a row for each `component`.
         within: The horizon of the risks, in periods; by default about a tenth of the cap.
         every_row: Whether to answer at each reading, from it and earlier ones alone.
         model: Of remaining life, or its run, in place of one trained on the history.
@@ -161,58 +180,92 @@ def due(
     # All that can be refused is read before anything is trained.
     check_seed(seed)
     layout, period = split_period(layout)
-    given_model = None if model is None else rul.restore(model)
-    past = rul.read_lives(history, layout, given_model.problem.schema if given_model else None)
-    notes = [*past.remarks, *check_history(past, period)]
+    given_models = None if model is None else rul.restore_components(model)
+    past = read_history(history, layout, given_models)
+    notes = [
+        note for lives in past.values() for note in (*lives.remarks, *check_history(lives, period))
+    ]
     choose_horizon(within, 1)
-    without_sensors = dataclasses.replace(past.schema, inputs=())
-    in_service = rul.read_lives(readings, layout.in_service(), without_sensors)
-    site_of, costs = _read_costs(pm_cost, cm_cost, sites, in_service, period)
-    notes += match_readings(in_service, list(site_of))
+    in_service, priced = read_in_service(readings, layout, past), {}
+    for name, lives in in_service.items():
+        priced[name] = _read_costs(pm_cost, cm_cost, sites, lives, period, list(past))
+        notes += match_readings(lives, list(priced[name][0]))
 
-    forecaster = given_model or rul.fit(
+    models = given_models or rul.fit_components(
         past, cap=cap, samples=samples, seed=seed, on_progress=on_progress
     )
-    current = forecaster.read(readings, layout.in_service())
-    current = current.take(np.flatnonzero([unit in site_of for unit in current.units]))
-    notes += [*forecaster.notes, *forecaster.fault_notes(past)]
-    notes += [*current.remarks, *forecaster.fault_notes(current)]
+    models = rul.Components({name: models[name] for name in past})
+    caps = [one.problem.cap for one in models.values()]
+    within = choose_horizon(within, min(caps) / period)
+    clock = Clock.of(first(in_service), None, period)
+    answers = [
+        _answer(models[name], past[name], current, *priced[name], clock, within, every_row, seed)
+        for name, current in read_for(models, readings, layout.in_service()).items()
+    ]
 
-    lives, out_of_fold = held_out(forecaster, past, period)
+    results = []
+    for policy in answers[0].costs:
+        costs, intervals = zip(*(one.costs[policy] for one in answers), strict=True)
+        results.append(
+            PolicyCost(policy, sum(costs), None if None in intervals else math.hypot(*intervals))
+        )
+    notes += [note for one in answers for note in one.notes]
+    notes += Imputation.total([one.imputation for one in answers]).notes()
+    schema = first(past).schema
+    return Due(
+        assets=[renewal for one in answers for renewal in one.assets],
+        results=results,
+        within=within,
+        cap=max(caps),
+        time_unit=schema.time_unit or schema.time,
+        **total_counts(past.values()),
+        notes=list(dict.fromkeys(notes)),
+    )
+
+
+def _answer(
+    model: rul.Model,
+    past: rul.Lives,
+    current: rul.Lives,
+    site_of: dict[str, int],
+    costs: _SiteCosts,
+    clock: Clock,
+    within: float,
+    every_row: bool,
+    seed: int,
+) -> _Answers:
+    period, gap = clock.period, current.gap
+    current = current.take(np.flatnonzero([unit in site_of for unit in current.units]))
+    notes = [*past.about(model.notes), *model.fault_notes(past)]
+    notes += [*current.remarks, *model.fault_notes(current)]
+
+    lives, out_of_fold = held_out(model, past, period)
     scale = _choose_steps(lives, period)
-    records, bins = record_forecasts(forecaster, lives, out_of_fold, scale)
-    timing_policy = TimingPolicy(complete_lives(records, bins, scale, seed), bins, scale)
+    records, bins = record_forecasts(model, lives, out_of_fold, scale)
+    whole = complete_lives(records, bins, scale, seed)
+    timing_policy = TimingPolicy(whole, bins, scale, patient=bool(past.component))
     renewal, premium = timing.repair_costs(costs)
     worth = timing_policy.cost_rates(renewal, premium).worth
 
-    within = choose_horizon(within, forecaster.problem.cap / period)
     assets: list[Renewal] = []
-    for snapshot in snapshots(forecaster, current, every_row):
+    for snapshot in snapshots(model, current, every_row):
         site = [site_of[unit] for unit in snapshot.lives.units]
         best_steps = _best_steps(snapshot, scale, premium[site], worth[site])
         best_periods = best_steps * scale.period / period
         predictions = describe(snapshot, snapshot.forecast, within * period, None)
         assets += map(_renewal, predictions, best_periods.tolist())
         if not every_row:
-            notes += _stale_notes(snapshot, in_service, period)
+            notes += _stale_notes(snapshot, clock, gap)
 
     served = [site_of[unit] for unit in current.units[current.current]]
     costs_per_step = timing_policy.compare_with_rules(renewal[served], premium[served])
     imputation = Imputation.of(lives, [timing_policy.lives])
     steps_per_period = period / scale.period
-    results = []
+    by_policy = {}
     for name, (cost, ci95) in costs_per_step.items():
         cost, ci95 = steps_per_period * cost, steps_per_period * ci95
-        results.append(PolicyCost(name, cost, imputation.widen(ci95, cost)))
-    return Due(
-        assets=assets,
-        results=results,
-        within=within,
-        cap=forecaster.problem.cap,
-        time_unit=past.schema.time_unit or past.schema.time,
-        **past.counts(),
-        notes=list(dict.fromkeys([*notes, *imputation.notes()])),
-    )
+        by_policy[name] = cost, imputation.widen(ci95, cost)
+    return _Answers(assets, by_policy, imputation, notes)
 
 
 def _read_costs(
@@ -221,11 +274,13 @@ def _read_costs(
     sites: Source | None,
     in_service: rul.Lives,
     period: float,
+    components: list[str],
 ) -> tuple[dict[str, int], _SiteCosts]:
     """Each asset's index by its name, and the costs."""
     if sites is not None and pm_cost is None and cm_cost is None:
         length = period_length(in_service.schema, period)
-        assets = read_assets(sites, wearing=False, visited=False, period=length)
+        part = component(in_service.component, components)
+        assets = read_assets(sites, wearing=False, visited=False, period=length, component=part)
         names = [asset.name for asset in assets]
         rows = [[getattr(asset, field) for field in _SiteCosts._fields] for asset in assets]
     elif sites is None and pm_cost is not None and cm_cost is not None:
@@ -262,9 +317,8 @@ def _best_steps(
     return np.where(snapshot.down, 0, timing.best_time(scale.times, waiting_costs, premium))
 
 
-def _stale_notes(snapshot: Snapshot, in_service: rul.Lives, period: float) -> list[str]:
-    elapsed = Clock.of(in_service, None, period).since(snapshot.time)
-    is_stale = (elapsed > STALE_GAPS * in_service.gap) & ~snapshot.down
+def _stale_notes(snapshot: Snapshot, clock: Clock, gap: float) -> list[str]:
+    is_stale = (clock.since(snapshot.time) > STALE_GAPS * gap) & ~snapshot.down
     if not is_stale.any():
         return []
     names = listing(snapshot.lives.units[is_stale].tolist())
@@ -286,4 +340,5 @@ def _renewal(prediction: rul.Prediction, best_periods: float) -> Renewal:
         due=periods,
         status=prediction.status,
         note=prediction.note,
+        component=prediction.component,
     )

@@ -32,7 +32,8 @@ def _act(
     too_risky = prognosis.risks(observation) >= rule.risk
     too_old = observation.periods >= rule.age
     raised = (too_risky | too_old) & (status == HEALTHY)
-    alerted = (alert_ages > _NO_ALERT) | (status == FAILED) | raised
+    stands = (alert_ages > _NO_ALERT) & (observation.periods > 0)  # Not if it is new again.
+    alerted = stands | (status == FAILED) | raised
     alert_ages = jnp.where(alerted & (status != REPAIRING), alert_ages + 1, _NO_ALERT)
     urgency = rule.weight * alert_ages + rule.failure_bonus * (status == FAILED)
 
@@ -42,6 +43,8 @@ def _act(
         open_jobs = needs_repair & unclaimed(current, engineer)
         is_here = jnp.arange(len(status)) == here
         priority = jnp.where(is_here, _TOP_PRIORITY, urgency - params.travel[here])
+        if prognosis.site is not None:
+            priority = jnp.where(prognosis.site == prognosis.site[here], _TOP_PRIORITY, priority)
         target = first_max(jnp.where(open_jobs, priority, -jnp.inf))
         return serve(target, here, len(status), open_jobs.any())
 

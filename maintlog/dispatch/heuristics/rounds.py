@@ -17,6 +17,7 @@ from maintlog.dispatch.problem.environment import Observation
 from maintlog.dispatch.problem.network import MOST_ASSETS
 from maintlog.dispatch.timing.timing_costs import look_up
 from maintlog.dispatch.wear.degradation import FAILED
+from maintlog.dispatch.wear.recorded import Prognosis
 
 _NEIGHBOURS = 16  # The positions to which one try may move an asset.
 _SOON = 10  # Strides. A change for an asset that is due within so many is heeded first.
@@ -136,8 +137,13 @@ def timetable(
     least_gap = jnp.where(is_visit, travel + jnp.roll(duration, 1, axis=0), -_FOR_EVER)
     start = _start_times(due, least_gap)
 
+    tolled = travel
+    if isinstance(params.degradation, Prognosis) and params.degradation.site is not None:
+        # A short journey takes no period, but is worth saving: the parts of a machine share one.
+        site = at(params.degradation.site, place)
+        tolled = jnp.maximum(travel, is_visit & (site != jnp.roll(site, 1, axis=0)))
     start_stride = jax.lax.div(start + costs.stride - 1, costs.stride)
-    visit_cost = look_up(costs.cost, place, conditions, start_stride) + costs.toll * travel
+    visit_cost = look_up(costs.cost, place, conditions, start_stride) + costs.toll * tolled
     # A visit that is not due costs nothing, unless it stands in the way of one that is.
     is_made = is_visit & ((due < NOT_DUE) | (start < NOT_DUE // 2))
     is_blocking = is_made & (due == NOT_DUE)

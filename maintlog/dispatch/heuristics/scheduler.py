@@ -60,8 +60,8 @@ def _act(
     rounds = improve(costs, observation, rounds, _TRIES_PER_ENGINEER * (len(here) + 1))
 
     asset, start = _first_visits(costs, observation, rounds)
-    lead_time = costs.params.travel[here, asset] + _MARGIN * costs.stride
-    is_time = jnp.where(asset == here, start <= 0, start <= lead_time)
+    journey = costs.params.travel[here, asset]
+    is_time = start <= jnp.where(journey == 0, 0, journey + _MARGIN * costs.stride)
     is_due = jnp.append(rounds.due, NOT_DUE)[jnp.minimum(asset, assets)] < NOT_DUE
     return serve(asset, here, assets, is_time & is_due & (observation.busy == 0)), rounds
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from maintlog.core.errors import InputError
+from maintlog.dispatch.problem.components import Component
 from maintlog.dispatch.problem.network import MOST_ASSETS, Asset, Network
 from maintlog.dispatch.problem.presets import PRESETS, preset
 from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import units
-from maintlog.io.spreadsheets.ids import ASSET_HEADINGS
+from maintlog.io.spreadsheets.ids import ASSET_HEADINGS, COMPONENT_HEADINGS
 from maintlog.io.spreadsheets.tables import Source, Table, named, read_table
 
 _MOST_UNVISITED = 200_000  # Assets in a table for which no travel is planned.
@@ -35,6 +36,7 @@ _AXES = ("x", "y")
 _COLUMNS = {
     **named(*_NUMBERS, "advance"),
     "asset": ("asset", "asset id", "id", "name", *ASSET_HEADINGS, "unit", "unit id", "engine"),
+    "component": COMPONENT_HEADINGS,
     "lat": ("lat", "latitude"),
     "lon": ("lon", "longitude", "lng", "long"),
 }
@@ -77,7 +79,12 @@ def load_network(source: Network | PathLike, **changes: Any) -> Network:
 
 
 def read_assets(
-    source: Source, wearing: bool = True, visited: bool = True, period: str = "", length: str = ""
+    source: Source,
+    wearing: bool = True,
+    visited: bool = True,
+    period: str = "",
+    length: str = "",
+    component: Component | None = None,
 ) -> list[Asset]:
     """Reads a table of assets.
 
@@ -88,6 +95,7 @@ def read_assets(
         period: A period's length, such as `1d`, to which times and rates in headings are converted.
             Where it is not known, they must agree.
         length: The unit to which `x` and `y` are converted; by default that of `x`.
+        component: That whose rows to read, where assets have components.
 
     Returns:
         An asset for each row.
@@ -102,6 +110,8 @@ def read_assets(
     most_rows = MOST_ASSETS if visited else _MOST_UNVISITED
     measured = (*_COSTS, *_TIMES, *_AXES)
     table = read_table(source, _COLUMNS, required, most_rows, measured=measured)
+    if component and not len(table := component.rows(table)):
+        raise InputError(f"{table.path}: has no row for the component {component.name!r}")
 
     table.owners("asset")  # Refuses one asset in two spellings.
     names = table.ids("asset")

@@ -6,11 +6,12 @@ from typing import TypeAlias
 import numpy as np
 
 from maintlog.core.errors import InputError, listing
+from maintlog.dispatch.problem.components import Component
 from maintlog.dispatch.problem.network import MOST_ASSETS, Network
-from maintlog.dispatch.wear.degradation import ALERT, HEALTHY, STATUSES
+from maintlog.dispatch.wear.degradation import ALERT, FAILED, HEALTHY, STATUSES
 from maintlog.io.files import PathLike
-from maintlog.io.spreadsheets.ids import ASSET_HEADINGS
-from maintlog.io.spreadsheets.tables import Source, read_table
+from maintlog.io.spreadsheets.ids import ASSET_HEADINGS, COMPONENT_HEADINGS
+from maintlog.io.spreadsheets.tables import Source, Table, read_table
 
 Status: TypeAlias = Mapping[str, tuple[str, int]]
 """Each asset's name, with its status and the periods that it has been in it."""
@@ -19,14 +20,19 @@ _MOST_PERIODS = 10**9
 _MOST_LISTED = 6  # Names in one message.
 _COLUMNS = {
     "asset": ("asset", "id", "name", *ASSET_HEADINGS, "unit"),
+    "component": COMPONENT_HEADINGS,
     "status": ("status", "state"),
     "periods": ("periods", "age"),
 }
 
 
-def read_status(path: Source, network: Network) -> Status:
+def read_status(path: Source, network: Network, component: Component | None = None) -> Status:
     """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
     table = read_table(path, _COLUMNS, ("asset", "status"), MOST_ASSETS, may_be_empty=True)
+    if component and len(table):
+        table = component.rows(table)
+        if len(component.among) > 1:
+            _check_parts_named(table)
     names = table.ids("asset")
     ages = np.full(len(names), np.nan)
     if "periods" in table.columns:
@@ -65,6 +71,13 @@ def status_arrays(status: Status | PathLike, network: Network) -> tuple[np.ndarr
 def unknown_asset(network: Network, name: str) -> str:
     """The message for a name that is not in the network."""
     return f"unknown asset {name!r}; the network has {listing(network.names, _MOST_LISTED)}"
+
+
+def _check_parts_named(table: Table) -> None:
+    named = table.text("component") if "component" in table.columns else [""] * len(table)
+    for row, (word, component) in enumerate(zip(table.text("status"), named, strict=True)):
+        if not component and word.casefold() in STATUSES[FAILED:]:
+            raise table.refuse(row, f"say in a column `component` which part is {word}")
 
 
 def _fault(network: Network, name: str, word: str, periods: float) -> str | None:

@@ -45,7 +45,8 @@ class Prognosis(NamedTuple):
         cost_rate: `[M]`, the long-run cost per period.
         worth: `[M]`, that of a period of running, for the timing of renewals.
         residual: Of the life left when it is time to plan a repair.
-        rule: For `alert_policy`.
+        rule: For `alert_policy`. Its fields may be `[M]`.
+        site: `[M]`, where assets are parts of machines: the same number for those of one.
     """
 
     times: Array
@@ -56,6 +57,7 @@ class Prognosis(NamedTuple):
     worth: Array
     residual: Moments
     rule: Rule
+    site: Array | None = None
 
     def conditions(self, observation: Any) -> Array:
         if_working = observation.signal * (observation.status != REPAIRING)
@@ -110,7 +112,8 @@ class RecordedLives(NamedTuple):
         signals: The condition that a model saw in each period of each life, end to end.
         starts: `[L]`, where each life begins in `signals`.
         lengths: `[L]`, the age at which it fails.
-        pool: The first of the lives that a repair may start, and their number, below 4,096.
+        pool: The first of the lives that a repair may start, and their number, below 4,096. It is
+            `[2]`, or `[2, M]` where assets have lives of different kinds.
         first: `[M]`, the lives to begin with; None draws them.
         model: All that a policy is told.
     """

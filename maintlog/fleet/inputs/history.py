@@ -8,7 +8,9 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets.tables import MOST_ROWS
-from maintlog.rul.data.checks import check_ends
+from maintlog.rul.data.checks import check_ends, with_enough_failures
+from maintlog.rul.data.readings import Data
+from maintlog.rul.model import read_for
 from maintlog.rul.survival.weibull import fit_age_model
 
 LEAST_FAILURES = 5
@@ -36,6 +38,32 @@ def split_period(layout: rul.Layout | None) -> tuple[rul.Layout, float]:
     return dataclasses.replace(layout, period=None), period
 
 
+def read_history(
+    history: Data, layout: rul.Layout, models: rul.Components[rul.Model] | None = None
+) -> rul.Components[rul.Lives]:
+    """The past lives of the components that can be planned, as any `models` need them."""
+    found = read_for(models, history, layout) if models else rul.read_components(history, layout)
+    return with_enough_failures(found, LEAST_FAILURES)
+
+
+def read_in_service(
+    readings: Data, layout: rul.Layout, past: rul.Components[rul.Lives]
+) -> rul.Components[rul.Lives]:
+    """The present lives of those components, as yet without any input."""
+    schema = dataclasses.replace(first(past).schema, inputs=())
+    if readings is None and schema.timeline is None:
+        raise InputError("give --readings too; or neither it nor --history, to go by logs alone")
+    found = rul.read_components(readings, layout.in_service(), schema, list(past))
+    if lacking := [name for name in past if name not in found]:
+        raise InputError(f"the readings have no lives of {lacking[0] or 'whole assets'}")
+    return rul.Components({name: found[name] for name in past})
+
+
+def first(components: rul.Components[rul.Lives]) -> rul.Lives:
+    """The lives of one component, for what all share: the clock, and the unit of time."""
+    return next(iter(components.values()))
+
+
 def check_history(lives: rul.Lives, period: float) -> list[str]:
     """Refuses lives that cannot be planned from, and returns notes on those that barely can."""
     check_ends(lives)
@@ -48,7 +76,9 @@ def check_history(lives: rul.Lives, period: float) -> list[str]:
     if period != 1 and lives.schema.time_unit:
         raise InputError(f"{lives.origin}: is dated, so --period needs a unit, as in {period:g}d")
     if failures < _FEW_FAILURES:
-        return [f"only {failures} failures calibrate the predictions, so the risks are rough"]
+        return lives.about(
+            [f"only {failures} failures calibrate the predictions, so the risks are rough"]
+        )
     return []
 
 

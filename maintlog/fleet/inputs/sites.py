@@ -8,9 +8,11 @@ from maintlog.core.environment import Level
 from maintlog.core.errors import InputError
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network, load_policy, make_params
+from maintlog.dispatch.problem.components import Component
 from maintlog.dispatch.problem.network import Asset
 from maintlog.dispatch.problem.network_files import read_assets
 from maintlog.dispatch.timing import renewal as timing
+from maintlog.fleet.inputs.parts import PartsNetwork, join_networks
 from maintlog.io.config import as_dict, validate
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import units
@@ -18,15 +20,36 @@ from maintlog.io.spreadsheets.columns import split_unit
 from maintlog.io.spreadsheets.ids import natural
 from maintlog.io.spreadsheets.tables import Source, describe
 from maintlog.io.spreadsheets.units import Amount
-from maintlog.rul.data.lives import Schema
+from maintlog.rul.data.lives import Components, Schema
 
 _LONG_RUN_DISCOUNT = 0.9999  # So near 1 that a plan minimises the cost per period.
 _BOUNDLESS_SPEED = 1e300  # Every journey then takes the least time, which is one period.
 _HEALTHY_SHARE, _ALERT_SHARE = 0.85, 0.15  # Of a life, in the nominal chain.
 
 
+def load_components(
+    source: Source, speed: Amount | None, travel_cost: Amount, period: str, names: list[str]
+) -> Components[Network]:
+    """The sites of each of these components, with its own costs where the table gives any."""
+    return Components(
+        {
+            name: load_sites(source, speed, travel_cost, period, component(name, names))
+            for name in names
+        }
+    )
+
+
+def component(name: str, names: list[str]) -> Component | None:
+    """What tells a table's reader which rows are wanted; None where assets have no components."""
+    return Component(name, names) if name else None
+
+
 def load_sites(
-    source: Source, speed: Amount | None, travel_cost: Amount, period: str = ""
+    source: Source,
+    speed: Amount | None,
+    travel_cost: Amount,
+    period: str = "",
+    part: Component | None = None,
 ) -> Network:
     """Without a `speed`, every journey takes one period. How the assets wear is left open.
 
@@ -35,7 +58,7 @@ def load_sites(
     pace = units.quantity(_BOUNDLESS_SPEED if speed is None else speed, "the speed")
     above_the_line = (units.terms(pace.unit) or {}).get("length")
     length = f"{above_the_line.size}m" if above_the_line else ""
-    assets = read_assets(source, wearing=False, period=period, length=length)
+    assets = read_assets(source, wearing=False, period=period, length=length, component=part)
     # In order of name, so that the order of the rows cannot break a tie.
     assets.sort(key=lambda asset: natural(asset.name))
     if speed is None:
@@ -62,8 +85,10 @@ def period_length(schema: Schema, period: float) -> str:
     return units.show_seconds(terms["time"].size * period) if "time" in terms else ""
 
 
-def speed_notes(speed: Amount | None) -> list[str]:
+def speed_notes(speed: Amount | None, network: Network) -> list[str]:
     """Says what is assumed without a speed."""
+    if speed is None and isinstance(network, PartsNetwork):
+        return ["without --speed, every journey fits into the period of its repair"]
     return ["without --speed, every journey takes one period"] if speed is None else []
 
 
@@ -75,15 +100,29 @@ def staffed(sites: Network, engineers: int, mean_life: float) -> Network:
     return validate(Network, fields, "the crew")
 
 
+def staffed_parts(
+    sites: Components[Network], engineers: int, mean_lives: dict[str, float]
+) -> Network:
+    """All components in one network, each as `staffed` makes it."""
+    networks = {name: staffed(own, engineers, mean_lives[name]) for name, own in sites.items()}
+    return join_networks(Components(networks))
+
+
 def repair_costs(network: Network) -> tuple[np.ndarray, np.ndarray]:
     """`[M]`: a renewal's whole cost and a failure's premium, with a usual journey to each."""
     params = make_params(network, degradation="unused")
     journey = timing.usual_journey(params.travel)
-    return timing.repair_costs(params, journey, params.travel_cost * journey)
+    charged = journey
+    if isinstance(network, PartsNetwork):
+        is_elsewhere = network.site[:, None] != network.site
+        charged = timing.usual_journey(np.maximum(params.travel, is_elsewhere))
+    return timing.repair_costs(params, journey, params.travel_cost * charged)
 
 
 def planning_policy(source: Policy | PathLike, network: Network) -> Policy:
     """Loads a dispatch policy, and refuses one that does not go by forecasts."""
+    if isinstance(network, PartsNetwork) and getattr(source, "name", source) != "scheduler":
+        raise InputError("assets with components are planned by --policy scheduler alone")
     policy = load_policy(source, network)
     if policy.level != Level.MODEL:
         raise InputError(f"{policy.name}: does not plan on forecasts; use scheduler or planner")

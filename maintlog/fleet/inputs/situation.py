@@ -11,6 +11,7 @@ from maintlog.core.errors import InputError, listing
 from maintlog.dispatch.problem.status import Status
 from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import STALE_GAPS, Clock
+from maintlog.fleet.inputs.parts import label
 from maintlog.io.spreadsheets.ids import refuse_lookalikes
 from maintlog.rul.data.present import at_present
 from maintlog.rul.prediction import describe, find_drivers
@@ -36,6 +37,7 @@ class Health:
         last_reading: The date or time of the last reading that counts.
         drivers: The sensors that most shorten the life.
         note: What to know about this asset's data.
+        component: That which this is of; None where assets have none.
     """
 
     asset: str
@@ -47,6 +49,12 @@ class Health:
     last_reading: float | str | None = None
     drivers: tuple[str, ...] = ()
     note: str | None = None
+    component: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The asset's name, with that of any component."""
+        return label(self.asset, self.component)
 
 
 class Situation(NamedTuple):
@@ -97,7 +105,8 @@ def match_readings(readings: rul.Lives, names: list[str]) -> list[str]:
             f"assets ({listing(names, 3)}); they must have the same ids"
         )
     if siteless:
-        return [f"readings with no site, which are not planned: {listing(siteless, _MOST_NAMED)}"]
+        named = listing(siteless, _MOST_NAMED)
+        return readings.about([f"readings with no site, which are not planned: {named}"])
     return []
 
 
@@ -132,7 +141,8 @@ def assess(
             reported, _ = status[name]
             state = assessor.overruled(state, reported.casefold())
         states.append(state)
-    assets = [state.health for state in states]
+    component = readings.component or None
+    assets = [dataclasses.replace(state.health, component=component) for state in states]
     return Situation(
         assets=assets,
         forecast=assessor.snapshot.forecast,
@@ -244,7 +254,7 @@ def _as_failed(health: Health, note: str | None) -> Health:
 def _asset_notes(assets: list[Health]) -> list[str]:
     """A note for each asset that has one, but only one for a kind that very many have."""
     notes = []
-    if unknown := [health.asset for health in assets if health.status == "unknown"]:
+    if unknown := [health.label for health in assets if health.status == "unknown"]:
         notes.append(
             "sites with no readings and no logged age, which are visited only once they have "
             f"failed: {listing(unknown, _MOST_NAMED)}"
@@ -254,7 +264,7 @@ def _asset_notes(assets: list[Health]) -> list[str]:
         if health.note:
             # Notes of one kind differ only in their dates and numbers.
             kind = "".join(filter(str.isalpha, health.note))
-            by_kind[kind].append(f"{health.asset}: {health.note}")
+            by_kind[kind].append(f"{health.label}: {health.note}")
     for alike in by_kind.values():
         if len(alike) > _MOST_NAMED:
             notes.append(f"{alike[0]} (likewise {len(alike) - 1:,} more assets; see the report)")

@@ -13,9 +13,10 @@ from maintlog.dispatch.wear.recorded import Rule
 from maintlog.fleet.forecasts.records import record_forecasts
 from maintlog.fleet.forecasts.timescale import CostRates, Timescale
 from maintlog.fleet.inputs.history import held_out
+from maintlog.fleet.inputs.parts import component_rows
 from maintlog.fleet.inputs.sites import repair_costs
 from maintlog.fleet.validation.completion import complete_lives
-from maintlog.fleet.validation.folds import split_records
+from maintlog.fleet.validation.folds import interleave, split_records
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
 from maintlog.fleet.validation.results import Imputation, Result, describe_results
 from maintlog.fleet.validation.rules import RULES
@@ -50,35 +51,51 @@ class Calibration:
 
 
 def calibrate(
-    model: rul.Model,
-    history: rul.Lives,
+    models: rul.Components[rul.Model],
+    history: rul.Components[rul.Lives],
     network: Network,
     policy: Policy,
     period: float,
     seed: int,
     on_progress: OnProgress | None,
-) -> Calibration:
-    """Prices time and backtests `policy`, on the model's out-of-fold forecasts of the history."""
-    lives, out_of_fold = held_out(model, history, period)
-    scale = Timescale(fit_age_model(lives), period)
-    records, bins = record_forecasts(model, lives, out_of_fold, scale)
-    timing_policy = TimingPolicy(complete_lives(records, bins, scale, seed), bins, scale)
-    rates = timing_policy.cost_rates(*repair_costs(network))
-    priced = Calibration(
-        scale.age_model, rates.cost_rate.tolist(), rates.worth.tolist(), [], {}, []
-    )
-    try:
-        folds = split_records(lives, records, bins, scale, seed)
-    except InputError as error:
-        return dataclasses.replace(priced, notes=[f"costs are not compared: {error}"])
+) -> list[Calibration]:
+    """Prices time and backtests `policy`, on the models' out-of-fold forecasts of the history.
 
-    simulator = BacktestSimulator(network, folds, seed)
+    Returns:
+        One for each component. Their results and notes are the same, and are of the whole fleet.
+    """
+    renewal, premium = repair_costs(network)
+    priced, recorded = [], []
+    for name, rows in component_rows(network).items():
+        lives, out_of_fold = held_out(models[name], history[name], period)
+        scale = Timescale(fit_age_model(lives), period)
+        records, bins = record_forecasts(models[name], lives, out_of_fold, scale)
+        whole = complete_lives(records, bins, scale, seed)
+        timing_policy = TimingPolicy(whole, bins, scale, patient=bool(name))
+        cost_rate, worth = timing_policy.cost_rates(renewal[rows], premium[rows])
+        priced.append(Calibration(scale.age_model, cost_rate.tolist(), worth.tolist(), [], {}, []))
+        recorded.append((lives, records, bins, scale))
+    try:
+        folds = [split_records(*own, seed) for own in recorded]
+    except InputError as error:
+        notes = [f"costs are not compared: {error}"]
+        return [dataclasses.replace(one, notes=notes) for one in priced]
+
+    simulator = BacktestSimulator(network, interleave(folds), seed)
     results, tuned = simulator.compare(simulator.run_planner(policy, None), on_progress)
-    medians = np.quantile(tuned, 0.5, axis=1, method="lower").tolist()
-    imputation = Imputation.of(lives, [fold.test for fold in folds])
-    return dataclasses.replace(
-        priced,
-        results=imputation.widen_all(results),
-        rules={name: Rule._make(fields) for name, fields in zip(RULES, medians, strict=True)},
-        notes=imputation.notes() + describe_results(results),
+    imputation = Imputation.total(
+        [
+            Imputation.of(lives, [fold.test for fold in own])
+            for (lives, *_), own in zip(recorded, folds, strict=True)
+        ]
     )
+
+    def rules(component: int) -> dict[str, Rule]:
+        medians = np.quantile(tuned[:, component :: len(priced)], 0.5, axis=1, method="lower")
+        return dict(zip(RULES, map(Rule._make, medians.tolist()), strict=True))
+
+    widened, notes = imputation.widen_all(results), imputation.notes() + describe_results(results)
+    return [
+        dataclasses.replace(one, results=widened, rules=rules(component), notes=notes)
+        for component, one in enumerate(priced)
+    ]

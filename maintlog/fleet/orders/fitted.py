@@ -29,59 +29,56 @@ _JSON_NAME = re.compile(rf"(calibration|costs)-[0-9a-f]{{{_DIGITS}}}\.json")
 
 
 class FittedFolder:
-    """A cache of a model and its `Calibration`, each named by a digest of its inputs.
+    """A cache of each component's model and `Calibration`, each named by a digest of its inputs.
 
     Attributes:
         refitted: Whether anything that was asked for had to be learned.
     """
 
-    def __init__(self, folder: Path, history: rul.Lives, seed: int) -> None:
+    def __init__(self, folder: Path, history: rul.Components[rul.Lives], seed: int) -> None:
         self.refitted = False
         self._folder, self._history, self._seed = folder, history, seed
-        self._shared_inputs = [metadata.version("maintlog"), DEFAULT, history.digest(), seed]
         self._in_use: set[Path] = set()
 
     def model(
-        self, cap: float | None, samples: int | None, on_progress: OnProgress | None
+        self, component: str, cap: float | None, samples: int | None, on_progress: OnProgress | None
     ) -> rul.Model:
-        """The default model of the history, with these arguments of `rul.train`."""
-        inputs = [as_dict(self._history.schema), {"cap": cap, "samples": samples}]
-        workdir = self._claim("model-{}", inputs)
+        """The default model of that history, with these arguments of `rul.train`."""
+        history = self._history[component]
+        inputs = [as_dict(history.schema), {"cap": cap, "samples": samples}]
+        workdir = self._claim("model-{}", component, inputs)
         with contextlib.suppress(InputError):  # It may be missing, unfinished or damaged.
             return rul.restore(workdir)
         shutil.rmtree(workdir, ignore_errors=True)
         rul.train(
-            self._history,
-            workdir,
-            cap=cap,
-            samples=samples,
-            seed=self._seed,
-            on_progress=on_progress,
+            history, workdir, cap=cap, samples=samples, seed=self._seed, on_progress=on_progress
         )
         self.refitted = True
         return rul.restore(workdir)
 
-    def calibration(
+    def calibrations(
         self,
-        model: rul.Model,
+        models: rul.Components[rul.Model],
         network: Network,
         policy: Policy,
         period: float,
         on_progress: OnProgress | None,
-    ) -> Calibration:
+    ) -> list[Calibration]:
         """What `calibrate` gives for the history."""
+        history = self._history
         inputs = [
-            digest(flatten(model.weights), as_dict(model.problem)),
+            *(digest(flatten(one.weights), as_dict(one.problem)) for one in models.values()),
             as_dict(network),
             digest(flatten(policy.weights), {"policy": policy.name}),
             period,
-            self._history.units.tolist(),  # They decide the folds.
+            *(lives.units.tolist() for lives in history.values()),  # They decide the folds.
         ]
-        file = self._claim("costs-{}.json", inputs)
-        with contextlib.suppress(FileNotFoundError, ValueError):  # It may be damaged.
-            return validate(Calibration, json.loads(file.read_bytes()), file)
-        learned = calibrate(model, self._history, network, policy, period, self._seed, on_progress)
-        write_text(file, json.dumps(dataclasses.asdict(learned)))
+        files = [self._claim("costs-{}.json", name, inputs) for name in history]
+        with contextlib.suppress(FileNotFoundError, ValueError):  # One may be damaged.
+            return [validate(Calibration, json.loads(file.read_bytes()), file) for file in files]
+        learned = calibrate(models, history, network, policy, period, self._seed, on_progress)
+        for file, calibration in zip(files, learned, strict=True):
+            write_text(file, json.dumps(dataclasses.asdict(calibration)))
         self.refitted = True
         return learned
 
@@ -100,9 +97,11 @@ class FittedFolder:
             elif _JSON_NAME.fullmatch(path.name):
                 path.unlink()
 
-    def _claim(self, pattern: str, inputs: list[Any]) -> Path:
+    def _claim(self, pattern: str, component: str, inputs: list[Any]) -> Path:
         """The path for what is learned from these inputs, which is then not outdated."""
-        encoded = json.dumps([self._shared_inputs, inputs]).encode()
+        history = self._history[component].digest() + component
+        shared_inputs = [metadata.version("maintlog"), DEFAULT, history, self._seed]
+        encoded = json.dumps([shared_inputs, inputs]).encode()
         path = self._folder / pattern.format(hashlib.sha256(encoded).hexdigest()[:_DIGITS])
         self._in_use.add(path)
         return path

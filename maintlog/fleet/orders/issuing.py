@@ -1,16 +1,16 @@
 """Turns the projected jobs into work orders, each with its reason."""
 
-import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from maintlog.core.errors import listing
+from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
 from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.crews import Crew
-from maintlog.fleet.inputs.situation import Situation
-from maintlog.fleet.orders.projection import Job, Strategy, project_jobs
+from maintlog.fleet.orders.projection import Job, Outlook, project_jobs
 from maintlog.fleet.orders.results import Down, Order
 
 _MOST_NAMED = 5  # Of the repairs that come before that of an asset which is down.
@@ -18,15 +18,15 @@ _MOST_NAMED = 5  # Of the repairs that come before that of an asset which is dow
 
 def make_orders(
     network: Network,
-    strategy: Strategy,
-    situation: Situation,
+    policy: Policy,
+    outlooks: Sequence[Outlook],
     crew: Crew,
     clock: Clock,
     look_ahead: int,
 ) -> tuple[list[Order], list[Down]]:
     """The orders by time, of which each engineer has one for now; and the assets that are down."""
-    rounds = project_jobs(network, strategy, situation, crew, look_ahead)
-    writer = _OrderWriter(network, strategy, situation, crew, clock, rounds)
+    rounds = project_jobs(network, policy, outlooks, crew, look_ahead)
+    writer = _OrderWriter(network, outlooks, crew, clock, rounds)
     down = writer.down()
     down_names = {entry.asset for entry in down}
     orders = [
@@ -42,16 +42,17 @@ class _OrderWriter:
     def __init__(
         self,
         network: Network,
-        strategy: Strategy,
-        situation: Situation,
+        outlooks: Sequence[Outlook],
         crew: Crew,
         clock: Clock,
         rounds: list[list[Job]],
     ) -> None:
         self.network, self.crew, self.clock, self.rounds = network, crew, clock, rounds
-        self.health, self.cap = situation.assets, situation.forecast.cap
-        self.times = strategy.scale.times
-        self.failure_cdf = situation.failure_cdf(strategy.scale, 0)
+        self.health = [health for outlook in outlooks for health in outlook.situation.assets]
+        self.outlook = [outlook for outlook in outlooks for _ in outlook.situation.assets]
+        self.failure_cdf = [
+            curve for one in outlooks for curve in one.situation.failure_cdf(one.scale, 0)
+        ]
         # By asset: its first repair, and who makes it.
         self.first_repairs: dict[int, tuple[Job, int]] = {}
         assigned = ((job, engineer) for engineer, jobs in enumerate(rounds) for job in jobs)
@@ -64,19 +65,27 @@ class _OrderWriter:
         jobs = self.rounds[engineer]
 
         def order(asset: int, action: str, reason: str, period: int, periods: int) -> Order:
-            name, start = self.network.names[asset], self.clock.after(period)
-            return Order(self.crew.ids[engineer], name, action, start, reason, period, periods)
+            who, health, start = (
+                self.crew.ids[engineer],
+                self.health[asset],
+                self.clock.after(period),
+            )
+            component = health.component if action == "repair" else None
+            return Order(who, health.asset, action, start, reason, period, periods, component)
 
         orders = []
         idle = min(jobs[0].period, look_ahead) if jobs else look_ahead
         if idle:
             reason = "not free yet" if self.crew.busy[engineer] else "nothing is due yet"
             orders.append(order(self.crew.location[engineer], "wait", reason, 0, idle))
-        for job, following in itertools.zip_longest(jobs, jobs[1:]):
+        for job, before, following in zip(jobs, [None, *jobs], [*jobs[1:], None], strict=False):
             if job.period >= look_ahead:
                 break
             if job.is_repair:
-                action, reason = "repair", self._repair_reason(job)
+                action, reason = (
+                    "repair",
+                    self._repair_reason(job) + self._shared_visit(before, job),
+                )
             else:
                 action, reason = "travel", self._travel_reason(following)
             orders.append(order(job.asset, action, reason, job.period, job.periods))
@@ -93,8 +102,10 @@ class _OrderWriter:
 
     def _explain_wait(self, asset: int) -> Down:
         names, clock = self.network.names, self.clock
+        health = self.health[asset]
         if asset not in self.first_repairs:
-            return Down(names[asset], None, "no engineer gets to it within the look-ahead")
+            reason = "no engineer gets to it within the look-ahead"
+            return Down(health.asset, None, reason, health.component)
         repair, engineer = self.first_repairs[asset]
         earlier = [job for job in self.rounds[engineer] if job.period < repair.period]
         causes = []
@@ -108,13 +119,21 @@ class _OrderWriter:
         name = self.crew.ids[engineer]
         who = f"engineer {name}" if isinstance(name, int) else name
         reason = f"{who} {', and '.join(causes) or 'is there'}"
-        return Down(names[asset], clock.after(repair.period), reason)
+        return Down(health.asset, clock.after(repair.period), reason, health.component)
+
+    def _shared_visit(self, before: Job | None, job: Job) -> str:
+        if before is None or not before.is_repair or before.asset == job.asset:
+            return ""
+        earlier = self.health[before.asset]
+        is_shared = earlier.asset == self.health[job.asset].asset
+        return f"; in one visit with {earlier.component}" if is_shared else ""
 
     def _travel_reason(self, following: Job | None) -> str:
         if following is None or not following.is_repair:
             return "to be near the next repair"
         start = self.clock.after(following.period)
-        return f"to repair it at {start}: {self._repair_reason(following)}"
+        what = self.health[following.asset].component or "it"
+        return f"to repair {what} at {start}: {self._repair_reason(following)}"
 
     def _repair_reason(self, job: Job) -> str:
         health = self.health[job.asset]
@@ -127,10 +146,12 @@ class _OrderWriter:
         if health.rul is None:
             return "it will be near the end of a usual life"
 
+        situation, scale, *_ = self.outlook[job.asset]
+        cap = situation.forecast.cap
         low, high = health.low or 0, health.high or 0
-        interval = f"{rough(low)} to {rough(high)}{' or more' if high >= self.cap else ''}"
+        interval = f"{rough(low)} to {rough(high)}{' or more' if high >= cap else ''}"
         reason = f"about {self.clock.duration(health.rul)} left ({interval})"
-        risk = float(np.interp(job.period, self.times, self.failure_cdf[job.asset]))
+        risk = float(np.interp(job.period, scale.times, self.failure_cdf[job.asset]))
         if risk > 0.5:
             reason += ", so it will probably have failed before anyone can be there"
         elif job.period > 0:

@@ -1,5 +1,6 @@
 """Rolls a policy forward from now, in a future where nothing fails and nothing new is read."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +11,11 @@ from maintlog.core.environment import Instances, PyTree
 from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.core.xla.compiling import quick_jit
-from maintlog.dispatch import FAILED, Maintenance, Network, Params, make_params
-from maintlog.dispatch.wear.recorded import RecordedLives, Rule
+from maintlog.dispatch import FAILED, Network, Params, make_params
+from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
 from maintlog.fleet.forecasts.timescale import CostRates, Timescale
 from maintlog.fleet.inputs.crews import Crew
+from maintlog.fleet.inputs.parts import environment, join_prognoses
 from maintlog.fleet.inputs.situation import Situation
 
 # Up to so many periods times engineers squared, optimising the program takes longer than it saves.
@@ -26,10 +28,10 @@ _OVERRUN = 4  # Periods past the look-ahead, beside two journeys: an early arriv
 _WORKING, _DOWN, _RENEWED = range(3)  # The recorded lives of a projection.
 
 
-class Strategy(NamedTuple):
-    """What makes the orders: a policy, and what `Timescale.prognosis` is to tell it."""
+class Outlook(NamedTuple):
+    """The assets of one component, and what `Timescale.prognosis` is to tell a policy of them."""
 
-    policy: Policy
+    situation: Situation
     scale: Timescale
     rates: CostRates
     rule: Rule
@@ -52,7 +54,7 @@ class Job(NamedTuple):
 
 
 def project_jobs(
-    network: Network, strategy: Strategy, situation: Situation, crew: Crew, look_ahead: int
+    network: Network, policy: Policy, outlooks: Sequence[Outlook], crew: Crew, look_ahead: int
 ) -> list[list[Job]]:
     """Each engineer's jobs in order, to a little past the look-ahead.
 
@@ -60,10 +62,11 @@ def project_jobs(
     """
     overrun = 2 * int(network.travel_times.max()) + _OVERRUN
     periods = look_ahead + min(overrun, look_ahead)
-    params = make_params(network, _uneventful_lives(strategy, situation, periods))
+    params = make_params(network, _uneventful_lives(network, outlooks, periods))
     params = params._replace(start=crew.location)  # type: ignore[arg-type]
-    ages = np.nan_to_num(situation.age / strategy.scale.period).astype(np.int32)
-    seen, action, begun = _roll_out(strategy.policy, params, crew.busy, ages, periods)
+    ages = np.concatenate([one.situation.age / one.scale.period for one in outlooks])
+    ages = np.nan_to_num(ages).astype(np.int32)
+    seen, action, begun = _roll_out(network, policy, params, crew.busy, ages, periods)
 
     rounds: list[list[Job]] = [[] for _ in crew.ids]
     starts_something = (seen.busy == 0) & (action != seen.location)
@@ -71,42 +74,51 @@ def project_jobs(
         here, pick = int(seen.location[period, engineer]), int(action[period, engineer])
         if pick < len(network.assets):
             journey = int(params.travel[here, pick])
-            rounds[engineer].append(Job(period, journey, pick, is_repair=False))
-        elif begun[period, here]:
+            if network.assets[pick].name != network.assets[here].name:
+                rounds[engineer].append(Job(period, journey, pick, is_repair=False))
+            if journey:
+                continue
+            here = pick  # A part that is no periods away is repaired at once.
+        if begun[period, here]:
             repair_time = params.cm_time if seen.status[period, here] == FAILED else params.pm_time
             rounds[engineer].append(Job(period, int(repair_time[here]), here, is_repair=True))
     return rounds
 
 
-def _uneventful_lives(strategy: Strategy, situation: Situation, periods: int) -> RecordedLives:
+def _uneventful_lives(network: Network, outlooks: Sequence[Outlook], periods: int) -> RecordedLives:
     """A life in which a forecast only ages, one that has failed, and one for after a repair.
 
     Each asset has conditions of its own: the steps of its next life, and then those of this one.
     """
-    scale, assets = strategy.scale, len(situation.assets)
     dense = min(_DENSE_STEPS, periods)
     steps = np.union1d(np.arange(dense), np.linspace(dense, periods, _SPARSE_STEPS).round())
     next_steps = np.linspace(0, periods, _NEXT_LIFE_STEPS).round()
-    failure_cdfs = [
-        scale.failure_cdf_by_age(np.full(assets, step * scale.period), situation.pace)
-        for step in next_steps
-    ]
-    failure_cdfs += [situation.failure_cdf(scale, step) for step in steps]
-    pace = np.repeat(situation.pace[:, None], len(failure_cdfs), axis=1)
-    prognosis = scale.prognosis(np.stack(failure_cdfs, axis=1), pace, strategy.rates, strategy.rule)
+    prognoses = [_prognosis(outlook, next_steps, steps) for outlook in outlooks]
 
     length = periods + 2  # It outlasts the rollout.
     this_life = _NEXT_LIFE_STEPS + np.searchsorted(steps, np.arange(length), "right") - 1
     next_life = np.searchsorted(next_steps, np.arange(length), "right") - 1
-    first = [_DOWN if health.status == "failed" else _WORKING for health in situation.assets]
+    assets = [health for outlook in outlooks for health in outlook.situation.assets]
+    first = [_DOWN if health.status == "failed" else _WORKING for health in assets]
     return RecordedLives(
         signals=_integers(np.append(this_life, next_life)),
         starts=_integers([0, 0, length]),
         lengths=_integers([length, 0, length]),
         pool=_integers([_RENEWED, 1]),
         first=_integers(first),
-        model=prognosis,
+        model=join_prognoses(network, prognoses),
     )
+
+
+def _prognosis(outlook: Outlook, next_steps: np.ndarray, steps: np.ndarray) -> Prognosis:
+    situation, scale, rates, rule = outlook
+    failure_cdfs = [
+        scale.failure_cdf_by_age(np.full(len(situation.pace), step * scale.period), situation.pace)
+        for step in next_steps
+    ]
+    failure_cdfs += [situation.failure_cdf(scale, step) for step in steps]
+    pace = np.repeat(situation.pace[:, None], len(failure_cdfs), axis=1)
+    return scale.prognosis(np.stack(failure_cdfs, axis=1), pace, rates, rule)
 
 
 def _integers(values: Any) -> Any:
@@ -114,10 +126,15 @@ def _integers(values: Any) -> Any:
 
 
 def _roll_out(
-    policy: Policy, params: Params, busy: np.ndarray, ages: np.ndarray, periods: int
+    network: Network,
+    policy: Policy,
+    params: Params,
+    busy: np.ndarray,
+    ages: np.ndarray,
+    periods: int,
 ) -> PyTree:
     """By period: the observations, the `[K]` actions and the `bool[M]` repairs begun."""
-    env = Maintenance()
+    env = environment(network)
 
     def play(weights: PyTree, instances: Instances, busy: np.ndarray, ages: np.ndarray) -> PyTree:
         keys = seed_key(0)[None]

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.inputs.situation import Health
 from maintlog.fleet.validation.results import Result
 
@@ -17,7 +18,8 @@ class Order:
         start: A date or a time on the readings' clock; where they have none, the time from now.
         reason: Why, in words.
         period: The start, in periods from now.
-        periods: How long it takes.
+        periods: How long it takes; 0 for a short journey that fits into the period of its repair.
+        component: That which is repaired, where assets have any.
     """
 
     engineer: int | str
@@ -27,6 +29,12 @@ class Order:
     reason: str
     period: int
     periods: int
+    component: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The asset's name, with that of any component."""
+        return label(self.asset, self.component)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,11 +45,18 @@ class Down:
         asset: Its name.
         start: That of its repair, as in `Order`; None if no engineer gets to it.
         reason: What holds up the repair.
+        component: That which has failed, where assets have any.
     """
 
     asset: str
     start: str | float | None
     reason: str
+    component: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The asset's name, with that of any component."""
+        return label(self.asset, self.component)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +65,7 @@ class Plan:
 
     Attributes:
         orders: By time. Each engineer has one for now.
-        assets: The health of each site's asset, in order of name.
+        assets: The health of each site's asset, in order of name; or of each component's in turn.
         results: What the planner and simple rules are expected to cost; empty if too few assets
             have failed to tell.
         as_of: Now, where the readings share a clock.

@@ -10,6 +10,7 @@ from maintlog import rul
 from maintlog.dispatch import Network
 from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.crews import Crew
+from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.orders.results import Plan
 
 # In the drawings' own units, which are about pixels. Sizes are widths and heights.
@@ -44,8 +45,8 @@ def render(
     network: Network,
     crew: Crew,
     clock: Clock,
-    readings: rul.Lives,
-    model: rul.Model,
+    readings: rul.Components[rul.Lives],
+    models: rul.Components[rul.Model],
     cost_notes: list[str],
 ) -> str:
     """The page's HTML, with users' text escaped. `cost_notes` are shown beside the costs."""
@@ -58,6 +59,9 @@ def render(
     )
     templates.filters |= {"figure": _figure, "rough": rough}
     places = _map_places(network)
+    curves = {}
+    for name, model in models.items():
+        curves |= _life_curves(readings[name], model)
     # Where a rule made the orders, the first note says so, and heads the page.
     notes = plan.notes if plan.policy == "planner" else plan.notes[1:]
     return templates.get_template("page.html").render(
@@ -72,8 +76,8 @@ def render(
         labelled=_labelled(plan),
         rounds=_rounds(plan, network, crew, places) if places else [],
         by_urgency=sorted(plan.assets, key=lambda one: math.inf if one.rul is None else one.rul),
-        curves=_life_curves(readings, model),
-        cap=model.problem.cap,
+        curves=curves,
+        caps={name: model.problem.cap for name, model in models.items()},
         map_size=_MAP_SIZE,
         curve_size=_CURVE_SIZE,
     )
@@ -103,13 +107,14 @@ def _map_places(network: Network) -> dict[str, list[float]]:
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
     offsets = (points - centre) * (1, -1) / units_per_pixel  # SVG's y runs downwards.
     pixels = (offsets + np.array(_MAP_SIZE) / 2).round(1)
-    return dict(zip(network.names, pixels.tolist(), strict=True))
+    return {asset.name: place for asset, place in zip(network.assets, pixels.tolist(), strict=True)}
 
 
 def _labelled(plan: Plan) -> set[str]:
     """The assets that the map names: all, or of many the first to be visited."""
-    if len(plan.assets) <= _MOST_LABELS:
-        return {health.asset for health in plan.assets}
+    assets = {health.asset for health in plan.assets}
+    if len(assets) <= _MOST_LABELS:
+        return assets
     visited = list(dict.fromkeys(order.asset for order in plan.orders))
     return set(visited[: _MOST_LABELS // 2])
 
@@ -117,7 +122,8 @@ def _labelled(plan: Plan) -> set[str]:
 def _rounds(plan: Plan, network: Network, crew: Crew, places: dict[str, list[float]]) -> list[str]:
     """Each engineer's path on the map."""
     stops = {
-        name: [network.names[here]] for name, here in zip(crew.ids, crew.location, strict=True)
+        name: [network.assets[here].name]
+        for name, here in zip(crew.ids, crew.location, strict=True)
     }
     for order in plan.orders:
         if order.action == "travel":
@@ -126,7 +132,7 @@ def _rounds(plan: Plan, network: Network, crew: Crew, places: dict[str, list[flo
 
 
 def _life_curves(readings: rul.Lives, model: rul.Model) -> dict[str, _LifeCurve]:
-    """By unit, from the forecasts at evenly spread readings of its present life."""
+    """By the unit's label, from the forecasts at evenly spread readings of its present life."""
     current = readings.current
     first, last = readings.starts[current], readings.last[current]
     rows = np.linspace(first, last, _CURVE_POINTS, axis=1).astype(int)
@@ -144,5 +150,7 @@ def _life_curves(readings: rul.Lives, model: rul.Model) -> dict[str, _LifeCurve]
         x = (width - _CURVE_RIGHT_MARGIN) * age / (age[-1] or 1)
         line, lower, upper = (np.column_stack([x, y[index]]) for y in (mean_y, low_y, high_y))
         band = np.vstack([lower, upper[::-1]])
-        curves[unit] = _LifeCurve(_svg_points(line), _svg_points(band), line[-1].round(1), age[-1])
+        curves[label(unit, readings.component)] = _LifeCurve(
+            _svg_points(line), _svg_points(band), line[-1].round(1), age[-1]
+        )
     return curves

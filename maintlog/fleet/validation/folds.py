@@ -1,5 +1,6 @@
 """Cross-fitting by asset: no life is replayed under forecasts or rules that learned from it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +87,12 @@ def split_records(
         Fold.of(scale, bins, records.take(~in_test), records.take(in_test), assets[in_test], seed)
         for in_test in _split_by_asset(lives, seed)
     ]
+
+
+def interleave(by_component: Sequence[Sequence[Fold]]) -> list[Fold]:
+    """By fold and then by component. One with fewer folds than the others repeats its own."""
+    count = max(map(len, by_component))
+    return [folds[index % len(folds)] for index in range(count) for folds in by_component]
 
 
 def _split_by_asset(lives: rul.Lives, seed: int) -> list[np.ndarray]:

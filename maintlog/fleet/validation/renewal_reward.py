@@ -24,6 +24,7 @@ _NEVER = -1
 _CLEAR_SAVING = 0.12
 _CLEAR_STANDARD_ERRORS = 2.0
 _PLATEAU = 0.02  # Of the thresholds within this share of the least cost, the middle one is safest.
+_PATIENT_THRESHOLD = 2.0  # Above 1, an asset with a usual life ahead is never due.
 _LEAST_PREMIUM = 1e-4  # Of a renewal's cost. Where a failure costs no more, none then pays.
 _LEAST_RATIO = 1e-6  # Keeps the logarithm of a free renewal finite.
 _TINY_TIME = 1e-9  # Stands for no running time, under a policy that renews at once.
@@ -102,10 +103,16 @@ class TimingPolicy:
     """The policy that renews when the timing costs say so, tried on held-out lives.
 
     It is a control limit on `timing.hazard_index`, at the worth of a period over the premium.
+
+    Where failures give short warning, timing costs see a renewal just past every quiet forecast,
+    which the next reading puts off again. A `patient` policy avoids that: of the limits that cost
+    about the least it takes a high one, under which a quiet asset is not due at all.
     """
 
-    def __init__(self, lives: WholeLives, bins: ForecastTable, scale: Timescale) -> None:
-        self.lives, self.bins, self.scale = lives, bins, scale
+    def __init__(
+        self, lives: WholeLives, bins: ForecastTable, scale: Timescale, patient: bool = False
+    ) -> None:
+        self.lives, self.bins, self.scale, self._patient = lives, bins, scale, patient
         self._thresholds = _HAZARD_THRESHOLDS / scale.mean_life
         hazard_index = timing.hazard_index(scale.times, bins.failure_cdf) / bins.pace
         self._trials = ThresholdTrials.by_signal(lives, hazard_index[lives.bins], self._thresholds)
@@ -159,6 +166,8 @@ class TimingPolicy:
             _CLEAR_STANDARD_ERRORS * self._standard_error(influence),
         )
         chosen = cheapest if saving > needed else fixed_point
+        if self._patient:
+            chosen = plateau[_HAZARD_THRESHOLDS[plateau] <= _PATIENT_THRESHOLD].max(initial=chosen)
         return chosen if rates[chosen] < rates[_NEVER] else _NEVER
 
     def _fleet_cost(

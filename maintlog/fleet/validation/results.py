@@ -43,6 +43,7 @@ class Result:
         clear: Whether that interval leaves out zero.
         availability: The share of periods in which an asset works.
         utilisation: The share in which an engineer travels or repairs.
+        components: Where there are any, what each costs per period, with a share of the travel.
     """
 
     policy: str
@@ -55,6 +56,7 @@ class Result:
     clear: bool
     availability: float
     utilisation: float
+    components: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
 class Outcome(NamedTuple):
@@ -70,6 +72,7 @@ class Outcome(NamedTuple):
     failures: float
     availability: float
     utilisation: float
+    components: dict[str, float] | None = None
 
     def result(self, policy: str, engineers: int, planner: "Outcome") -> Result:
         """With its intervals, and the planner's saving on it."""
@@ -86,6 +89,7 @@ class Outcome(NamedTuple):
             clear=abs(saving) > (saving_ci95 or math.inf),
             availability=self.availability,
             utilisation=self.utilisation,
+            components=self.components or {},
         )
 
 
@@ -107,6 +111,12 @@ class Imputation(NamedTuple):
         unseen = sum(lives.unseen.sum() for lives in completed)
         total = sum(lives.lengths.sum() for lives in completed)
         return Imputation(len(recorded), int(recorded.failed.sum()), unseen / total)
+
+    @staticmethod
+    def total(components: Sequence["Imputation"]) -> "Imputation":
+        """Of all components together, each of which is replayed for the same time."""
+        lives, failures, unseen = zip(*components, strict=True)
+        return Imputation(sum(lives), sum(failures), sum(unseen) / len(unseen))
 
     def widen(self, ci95: float | None, cost: float) -> float | None:
         """Adds the error of the fitted tail, whose hazard is known to one in root `failures`."""

@@ -14,10 +14,11 @@ from maintlog.core.environment import Instances, PyTree
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
-from maintlog.dispatch import FAILED, Maintenance, Network, load_policy, make_params
+from maintlog.dispatch import FAILED, Network, load_policy, make_params
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
 from maintlog.fleet.forecasts.timescale import CostRates
+from maintlog.fleet.inputs.parts import component_rows, environment, join_prognoses
 from maintlog.fleet.inputs.sites import planning_policy, repair_costs
 from maintlog.fleet.validation.completion import WholeLives
 from maintlog.fleet.validation.folds import Fold
@@ -47,6 +48,7 @@ class _Tally(NamedTuple):
     Attributes:
         group_costs: `[_GROUPS]`, by the group whose recorded life was being replayed.
         group_periods: `[_GROUPS]`, the periods of assets that were so charged.
+        component_costs: `[components]`, where there are any. Tuning then has these for its `cost`.
     """
 
     cost: Any
@@ -55,26 +57,33 @@ class _Tally(NamedTuple):
     engineers_busy: Any = None
     group_costs: Any = None
     group_periods: Any = None
+    component_costs: Any = None
 
 
 class BacktestSimulator:
     """Plays policies on common random numbers: all meet the same lives in the same order.
 
-    Each episode draws its lives from one fold, and has that fold's forecasts and rules.
+    Each episode draws its lives from one fold, and has that fold's forecasts and rules. With
+    components, `folds` has one for each of them in turn, as `interleave` gives them.
     """
 
     def __init__(self, network: Network, folds: Sequence[Fold], seed: int) -> None:
         self.network, self.folds, self.seed = network, folds, seed
         self._test_lives = [fold.test for fold in folds]
-        lengths = np.concatenate([lives.lengths for lives in self._test_lives])
-        self._mean_life = math.ceil(lengths.mean())
+        self._rows = component_rows(network)
+        self._has_parts, count = any(self._rows), len(self._rows)
+        self._component = np.repeat(np.arange(count), [len(rows) for rows in self._rows.values()])
+        self._fold_rows = list(self._rows.values()) * (len(folds) // count)
+        lengths = [lives.lengths for lives in self._test_lives]
+        means = [np.concatenate(lengths[start::count]).mean() for start in range(count)]
+        self._mean_life = math.ceil(max(means))
         # A period takes longer with more engineers, so they get fewer.
         budget = min(_WANTED_LIVES / len(network.assets), _MOST_PERIODS / self._mean_life)
-        self._lives_per_asset = budget / len(folds) / network.engineers
+        self._lives_per_asset = budget / (len(folds) // count) / network.engineers
         assets = np.concatenate([fold.assets for fold in folds])
         self._group_of_life = np.unique(assets, return_inverse=True)[1] % _GROUPS
         self._renewal, self._premium = repair_costs(network)
-        self._prognoses = [self._prognosis(fold) for fold in folds]
+        self._prognoses = list(map(self._prognosis, folds, self._fold_rows))
 
     def run_planner(self, policy: Policy | PathLike, on_progress: OnProgress | None) -> Outcome:
         """Plays a policy that plans on the forecasts."""
@@ -102,10 +111,10 @@ class BacktestSimulator:
         results = [outcome.result(name, engineers, planner) for name, outcome in outcomes.items()]
         return results, rules
 
-    def _prognosis(self, fold: Fold) -> Prognosis:
-        """The fold's forecasts, with prices of time from its training lives."""
-        timing_policy = TimingPolicy(fold.training, fold.bins, fold.scale)
-        rates = timing_policy.cost_rates(self._renewal, self._premium)
+    def _prognosis(self, fold: Fold, rows: np.ndarray) -> Prognosis:
+        """The fold's forecasts for those `rows`, with prices of time from its training lives."""
+        timing_policy = TimingPolicy(fold.training, fold.bins, fold.scale, self._has_parts)
+        rates = timing_policy.cost_rates(self._renewal[rows], self._premium[rows])
         failure_cdf, pace = fold.bins.failure_cdf[None], fold.bins.pace[None]
         return fold.scale.prognosis(failure_cdf, pace, rates, Rule())
 
@@ -115,18 +124,18 @@ class BacktestSimulator:
         def simulate(rules: np.ndarray, stage: int) -> np.ndarray:
             progress = part_of(on_progress, stage, 2)
             tally = self._play(policy, lives, self._prognoses, rules, progress, tuning=True)
-            return tally.cost.mean(axis=2)
+            return tally.cost.mean(axis=2).reshape(len(rules), -1)
 
         mean_lives = np.array([fold.scale.mean_life for fold in self.folds])
         working_risks = np.array([prognosis.risk[0, :-1] for prognosis in self._prognoses])
         return tune_rules(simulate, mean_lives, working_risks)
 
     def _run_clairvoyant(self, on_progress: OnProgress | None) -> Outcome:
-        lives, prognoses = zip(*map(self._with_foresight, self.folds), strict=True)
+        lives, prognoses = zip(*map(self._with_foresight, self.folds, self._fold_rows), strict=True)
         scheduler = load_policy("scheduler", self.network)
         return self._outcome(self._play(scheduler, lives, prognoses, on_progress=on_progress))
 
-    def _with_foresight(self, fold: Fold) -> tuple[WholeLives, Prognosis]:
+    def _with_foresight(self, fold: Fold, rows: np.ndarray) -> tuple[WholeLives, Prognosis]:
         """The fold's test lives, binned by their true remaining life, rounded down."""
         times, count = fold.scale.times, len(fold.bins.pace)
         # Half the bins are the first times of the grid, and the rest every other of the later ones.
@@ -136,7 +145,7 @@ class BacktestSimulator:
         bins = np.searchsorted(-remaining, -fold.test.remaining).astype(np.uint8)
         step_cdf = (times >= remaining[None, :, None]).astype(np.float32)
         # With foresight, every life ends in the cheaper kind of repair.
-        cheaper_repair = np.minimum(self._renewal, self._renewal + self._premium)
+        cheaper_repair = np.minimum(self._renewal, self._renewal + self._premium)[rows]
         rate = cheaper_repair / fold.test.lengths.mean()
         rates = CostRates(cost_rate=rate, worth=rate)
         prognosis = fold.scale.prognosis(step_cdf, np.ones((1, count)), rates, Rule())
@@ -163,13 +172,16 @@ class BacktestSimulator:
         warm_up, counted = _WARM_UP_LIVES * self._mean_life, counted_lives * self._mean_life
 
         def score(transition: Transition, period: Array) -> _Tally:
-            tally = _Tally(cost=-transition.step.reward) if tuning else self._tally(transition)
+            tally = self._tally(transition)
+            if tuning:
+                tally = _Tally(tally.component_costs if self._has_parts else tally.cost)
             return jax.tree.map(lambda figure: jnp.float32(figure) * (period >= warm_up), tally)
 
-        shape = (1 if rules is None else len(rules), len(lives), episodes)
+        folds = len(lives) // len(self._rows)
+        shape = (1 if rules is None else len(rules), folds, episodes)
         block_assets = _PLANNER_BLOCK if rules is None else _RULE_BLOCK
         played = evaluator.play(
-            Maintenance(),
+            environment(self.network),
             policy,
             self._instances(lives, prognoses, rules, shape),
             episodes=math.prod(shape),
@@ -178,7 +190,7 @@ class BacktestSimulator:
             block=max(1, block_assets // assets),
             score=score,
             on_progress=on_progress,
-            noise_cycle=len(lives) * episodes,  # Each candidate gets the same random numbers.
+            noise_cycle=folds * episodes,  # Each candidate gets the same random numbers.
         )
 
         def per_period(totals: np.ndarray) -> np.ndarray:
@@ -194,6 +206,7 @@ class BacktestSimulator:
         group = jnp.asarray(self._group_of_life)[step.state.full.wear.charged]
         asset_costs = ledger.by_asset + ledger.travel[:, None] / len(self.network.assets)
         by_group = jax.vmap(lambda group, values: jnp.bincount(group, values, length=_GROUPS))
+        membership = np.eye(len(self._rows), dtype=np.float32)[self._component]
         return _Tally(
             cost=-step.reward,
             failures=just_failed.sum(axis=1),
@@ -201,6 +214,7 @@ class BacktestSimulator:
             engineers_busy=ledger.engineers_busy,
             group_costs=by_group(group, asset_costs),
             group_periods=by_group(group, jnp.ones_like(asset_costs)),
+            component_costs=asset_costs @ membership if self._has_parts else None,
         )
 
     def _instances(
@@ -219,13 +233,21 @@ class BacktestSimulator:
         def by_fold(trees: Sequence[PyTree]) -> PyTree:
             return jax.tree.map(lambda *leaves: np.stack(leaves)[fold], *trees)
 
+        def by_asset(table: np.ndarray) -> np.ndarray:
+            """`[..., folds, fields]`, or with components `[..., folds, fields, M]`."""
+            table = table.reshape(*table.shape[:-2], shape[1], -1, table.shape[-1]).swapaxes(-1, -2)
+            return table[..., self._component if self._has_parts else 0]
+
+        count = len(self._rows)
+        groups = (prognoses[start : start + count] for start in range(0, len(prognoses), count))
+        joined = [join_prognoses(self.network, group) for group in groups]
         if rules is None:
-            prognosis = by_fold(prognoses)
+            prognosis = by_fold(joined)
         else:
             # Rules read no curves, which would take most of the memory.
-            slim = [each._replace(failure_cdf=each.failure_cdf[..., :1]) for each in prognoses]
-            own_rules = rules[candidate, fold].astype(np.float32)
-            prognosis = by_fold(slim)._replace(rule=Rule._make(own_rules.T))
+            slim = [each._replace(failure_cdf=each.failure_cdf[..., :1]) for each in joined]
+            own_rules = by_asset(rules)[candidate, fold].astype(np.float32)
+            prognosis = by_fold(slim)._replace(rule=Rule._make(own_rules.swapaxes(0, 1)))
 
         # All folds' lives are in one table, of which an episode draws from its fold's part.
         lengths = np.concatenate([each.lengths for each in lives]).astype(np.int32)
@@ -235,7 +257,7 @@ class BacktestSimulator:
             signals=shared(np.concatenate([each.bins for each in lives])),
             starts=shared(lengths.cumsum(dtype=np.int32) - lengths),
             lengths=shared(lengths),
-            pool=by_fold(list(pools)),
+            pool=by_fold(list(by_asset(pools))),
             first=None,
             model=prognosis,
         )
@@ -248,10 +270,13 @@ class BacktestSimulator:
         groups = self._group_of_life.max() + 1
         costs, periods = mean.group_costs[:groups], mean.group_periods[:groups]
         residuals = costs - costs.sum() * periods / periods.sum()
+        machines = len({asset.name for asset in self.network.assets})
+        by_component = mean.component_costs.tolist() if self._has_parts else []
         return Outcome(
             cost=float(mean.cost),
             pseudo_values=mean.cost + groups * residuals,
             failures=float(mean.failures),
-            availability=float(1 - mean.assets_down / len(self.network.assets)),
+            availability=float(1 - mean.assets_down / machines),
             utilisation=float(mean.engineers_busy / self.network.engineers),
+            components=dict(zip(self._rows, by_component, strict=False)),
         )

@@ -11,6 +11,8 @@ ASSET_HEADINGS = (
 )
 """Those that can only be of assets' ids. `Unit` may head a plant's, or those of measurement."""
 
+COMPONENT_HEADINGS = ("component", "comp", "component id", "part", "subsystem", "object part")
+
 _SORTED_DIGITS = 20  # Numbers in ids are padded to this length, so that they sort as text.
 _IDLE_ZEROS = re.compile(r"(?<![\d.])0+(?=\d)|(?<=\d)\.0+$")
 

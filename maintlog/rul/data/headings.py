@@ -15,4 +15,3 @@ LOGGED_ASSET_NAMES = (
     *(name for name in UNIT_NAMES if name != "id"),
     *("functional loc", "functional location", "id"),
 )
-COMPONENT_NAMES = ("component", "comp", "component id", "part", "subsystem", "object part")

@@ -9,10 +9,11 @@ import numpy as np
 from maintlog.core.errors import InputError, listing
 from maintlog.io.spreadsheets.columns import plain
 from maintlog.io.spreadsheets.dates import SECONDS
+from maintlog.io.spreadsheets.ids import COMPONENT_HEADINGS
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, read_table
 from maintlog.io.spreadsheets.zones import Zone
 from maintlog.rul.data.events import CORRECTIVE, FAILURE, PREVENTIVE, RENEWAL, REPAIR, Entry
-from maintlog.rul.data.headings import COMPONENT_NAMES, LOGGED_ASSET_NAMES, TIME_NAMES
+from maintlog.rul.data.headings import LOGGED_ASSET_NAMES, TIME_NAMES
 
 MOST_COMPONENTS = 50
 """Each has a model of its own."""
@@ -30,7 +31,7 @@ _CODES = {
 _FAILURE_TIMES = ("failure date", "failure time", "failed at")
 _ROLES = {
     "asset": LOGGED_ASSET_NAMES,
-    "component": COMPONENT_NAMES,
+    "component": COMPONENT_HEADINGS,
     "time": (
         *("malfunct start", "malfunction start", *_FAILURE_TIMES, "faildate", "reportdate"),
         *("reported date", *TIME_NAMES, "actual start", "actstart", "start", "start date"),
@@ -124,7 +125,7 @@ def read_entries(
 def _open(source: Source, meaning: str | None) -> Table:
     roles = dict(_ROLES)
     if meaning == FAILURE:
-        roles["component"] = (*COMPONENT_NAMES, "failure")
+        roles["component"] = (*COMPONENT_HEADINGS, "failure")
     table = read_table(
         source,
         roles,
