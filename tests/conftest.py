@@ -106,3 +106,11 @@ def plant(tmp_path_factory):
     files = {name: folder / f"{name}.csv" for name in (*logs, "attributes")}
     flags = " ".join(f"--{name} {file}" for name, file in files.items())
     return flags, maintlog.rul.Layout(**files), failures
+
+
+@pytest.fixture(scope="session")
+def plant_run(plant, tmp_path_factory):
+    """A run directory with a model for each of its components."""
+    workdir = tmp_path_factory.mktemp("plant-run")
+    maintlog.rul.train(None, workdir, plant[1], samples=50_000)
+    return workdir
