@@ -130,10 +130,11 @@ def test_logs_alone_are_watched_from_their_first_sign_and_renewals_give_the_ages
         alarms="asset,time,code\nA,2026-03-01 09:00,E1",
         attributes="asset,kw\nA,1\nB,2\nC,3\nD,4",
     )
-    assert lives.units.tolist() == [*"AABBCD"]
+    assert lives.units.tolist() == [*"AABCD"]
     assert (lives.entry[0], lives.end[:2].tolist()) == (59, [68, 10])
     assert lives.schema.show(lives.time[lives.values[:, 0].argmax()]) == "2026-03-02 06:00:00"
-    assert lives.age_known.tolist() == [True, True, False, True, False, False]
+    assert lives.age_known.tolist() == [True, True, False, False, False]
+    assert [asset for asset, last in lives.last_events.items() if last.down] == ["B"]
 
 
 @pytest.mark.parametrize(

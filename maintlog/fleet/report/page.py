@@ -59,7 +59,7 @@ def render(
     )
     templates.filters |= {"figure": _figure, "rough": rough}
     places = _map_places(network)
-    curves = {}
+    curves: dict[str, _LifeCurve] = {}
     for name, model in models.items():
         curves |= _life_curves(readings[name], model)
     # Where a rule made the orders, the first note says so, and heads the page.

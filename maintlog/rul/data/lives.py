@@ -90,6 +90,11 @@ class Schema:
         """The length of the time unit on the file's clock: in seconds, or 1 for numbers."""
         return dates.parse_period(self.time_unit) if self.time_unit else 1.0
 
+    @property
+    def has_alarms(self) -> bool:
+        """Whether any input is counted from a log of alarms."""
+        return any(one.log == ALARMS for one in self.inputs)
+
     def inputs_at(self, indices: Iterable[int]) -> tuple[Input, ...]:
         """The inputs with these indices."""
         return tuple(self.inputs[index] for index in indices)

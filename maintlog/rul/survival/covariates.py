@@ -11,13 +11,14 @@ from maintlog.rul.features import sensors
 from maintlog.rul.features.conditions import Conditions
 from maintlog.rul.features.matrices import Matrix, Vector, as_matrix, as_vector
 from maintlog.rul.features.summaries import Histories
+from maintlog.rul.survival.rounds import Rounds, find_rounds
 
 # In place of an input's index, these own the covariates that come from no one input.
 _TIME, _ALL_COUNTERS = -1, -2
 
 _PER_SENSOR = 12  # Five levels, three changes and four measures of scatter.
 _LAGS = 3  # A counter's earlier readings one by one, which show what went off together.
-_TIME_COVARIATES = 3
+_TIME_COVARIATES, _ROUND_COVARIATES = 3, 2
 _NOW, _PAIR, _SHORT, _MIDDLE, _LONG = range(5)  # The windows.
 _SHORT_GAPS = 4
 _LONG_SHARE, _LONG_GAPS = 0.15, 24  # The long window is this share of a life, or this many gaps.
@@ -41,6 +42,7 @@ class Covariates:
         span: A typical life's length.
         from_new: Whether most lives were watched from new. If not, a covariate that reaches back
             to the first reading would mean another thing in service, and is left at zero.
+        rounds: Those on which failures are logged, if any. They are sought where there are alarms.
     """
 
     conditions: Conditions
@@ -53,6 +55,7 @@ class Covariates:
     windows: Vector
     span: float
     from_new: bool
+    rounds: Rounds | None = None
 
     @staticmethod
     def fit(
@@ -82,6 +85,7 @@ class Covariates:
             windows=as_vector(_window_lengths(lives, span) / span),
             span=span,
             from_new=from_new,
+            rounds=find_rounds(lives) if lives.schema.has_alarms else None,
         )
 
     @property
@@ -95,7 +99,7 @@ class Covariates:
         of_sensors = np.repeat(self.sensors, _PER_SENSOR)
         of_lags = np.tile(self.counters, _LAGS)
         of_totals = [_ALL_COUNTERS] * (_PER_SENSOR + _LAGS) if self._has_totals else []
-        of_time = [_TIME] * _TIME_COVARIATES
+        of_time = [_TIME] * (_TIME_COVARIATES + _ROUND_COVARIATES * bool(self.rounds))
         parts = of_sensors, of_lags, of_totals, self.attributes, of_time
         return np.concatenate(parts).astype(int)
 
@@ -136,6 +140,9 @@ class Covariates:
         attributes = np.where(np.isnan(attributes), self.means, attributes)
         time = self._time(histories, rows)
         parts = [by_sensor.reshape(len(rows), -1), *lags, *totals, attributes, time]
+        if self.rounds:
+            wait = self.rounds.until_next(lives.age[rows])
+            parts.append(np.column_stack([np.log(wait), 1 / wait]))
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
     def recent_levels(self, covariates: np.ndarray) -> np.ndarray:
