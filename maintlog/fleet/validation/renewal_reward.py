@@ -105,8 +105,8 @@ class TimingPolicy:
     It is a control limit on `timing.hazard_index`, at the worth of a period over the premium.
 
     Where failures give short warning, timing costs see a renewal just past every quiet forecast,
-    which the next reading puts off again. A `patient` policy avoids that: of the limits that cost
-    about the least it takes a high one, under which a quiet asset is not due at all.
+    which the next reading puts off again. A `patient` policy avoids that: as far as it costs no
+    more, it raises the limit to where a quiet asset is not due at all.
     """
 
     def __init__(
@@ -167,7 +167,8 @@ class TimingPolicy:
         )
         chosen = cheapest if saving > needed else fixed_point
         if self._patient:
-            chosen = plateau[_HAZARD_THRESHOLDS[plateau] <= _PATIENT_THRESHOLD].max(initial=chosen)
+            high_enough = np.searchsorted(_HAZARD_THRESHOLDS, _PATIENT_THRESHOLD)
+            chosen = max(chosen, int(min(plateau[-1], high_enough)))
         return chosen if rates[chosen] < rates[_NEVER] else _NEVER
 
     def _fleet_cost(
