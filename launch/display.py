@@ -136,7 +136,8 @@ def _with_tables(result: dict[str, Any]) -> dict[str, Any]:
     from maintlog.io.spreadsheets.columns import current
 
     reading = current()
-    result = result | {"notes": [*result.get("notes", ()), *(reading.notes if reading else ())]}
+    notes = [*result.get("notes", ()), *(reading.notes if reading else ())]
+    result = result | {"notes": list(dict.fromkeys(notes))}
     if reading and reading.tables:
         result["tables"] = [table.as_dict() for table in reading.tables]
     return result

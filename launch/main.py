@@ -16,7 +16,7 @@ from absl.flags import argparse_flags
 
 import maintlog
 
-from . import custom, dispatch, display, export, fleet, options, rail, reproduce, route, rul
+from . import check, custom, dispatch, display, export, fleet, options, rail, reproduce, route, rul
 
 _BROKEN_PIPE = 141  # The status of a program that SIGPIPE has ended.
 
@@ -30,7 +30,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     commands = parser.add_subparsers(
         title="commands", metavar="COMMAND", required=True, parser_class=argparse.ArgumentParser
     )
-    for group in (fleet, rul, dispatch, route, rail, custom, reproduce, export):
+    for group in (fleet, check, rul, dispatch, route, rail, custom, reproduce, export):
         group.register(commands)
     try:
         return parser.parse_args(argv[1:])
@@ -51,7 +51,8 @@ def main(args: argparse.Namespace) -> int:
         with _joined(args), _importing(args), options.reading(args) as reading:
             args.command(args)
             sys.stdout.flush()
-            display.notes(reading.notes)
+            if args.command is not check.run:  # Whose result they are.
+                display.notes(reading.notes)
     except BrokenPipeError:
         # Whoever read the output has had enough, as `head` does. The exit would flush once more.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

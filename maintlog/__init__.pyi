@@ -6,6 +6,9 @@ from . import fleet as fleet
 from . import railway as railway
 from . import routing as routing
 from . import rul as rul
+from .checking.inspection import Check as Check
+from .checking.inspection import Checked as Checked
+from .checking.inspection import check as check
 from .core.errors import DivergedError as DivergedError
 from .core.errors import InputError as InputError
 from .core.statistics import Comparison as Comparison

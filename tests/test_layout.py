@@ -6,6 +6,7 @@ LAYERS = {
     "core": set(),
     "agents": {"core"},
     "io": {"core"},
+    "checking": {"core", "io", "dispatch", "fleet", "railway", "routing", "rul"},
     "custom": {"core", "agents", "io"},
     "dispatch": {"core", "agents", "io"},
     "fleet": {"core", "io", "dispatch", "rul"},

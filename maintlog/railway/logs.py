@@ -13,7 +13,7 @@ from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import MOST_ROWS, Source, Table, read_table
 from maintlog.io.spreadsheets.zones import Zone
 from maintlog.railway.pomdp.belief import NO_ACTION, Seen
-from maintlog.railway.pomdp.problem import find_action
+from maintlog.railway.pomdp.problem import MOST_ACTIONS, find_action
 
 EMPTY_ACTION = -1
 """The action of a section's last row, where none has been taken yet."""
@@ -181,6 +181,15 @@ def read_log(source: Log | Source, actions: tuple[str, ...]) -> Log:
     )
     _check_rows(log, table, order)
     return log
+
+
+def logged_actions(source: Source) -> tuple[str, ...]:
+    """The actions that a log names, for want of a problem. Numbers stand for all up to them."""
+    table = read_table(source, _COLUMNS, ["action"], MOST_ROWS, most_megabytes=_MOST_MEGABYTES)
+    names = tuple(filter(None, table.codes("action")[0]))
+    if names and all(name.isdecimal() and int(name) < MOST_ACTIONS for name in names):
+        return tuple(map(str, range(max(map(int, names)) + 1)))
+    return names
 
 
 def _read_actions(table: Table, actions: tuple[str, ...]) -> np.ndarray:

@@ -26,9 +26,14 @@ _COLUMNS = {
 }
 
 
+def open_status(source: Source) -> Table:
+    """The table, which may have no rows."""
+    return read_table(source, _COLUMNS, ("asset", "status"), MOST_ASSETS, may_be_empty=True)
+
+
 def read_status(path: Source, network: Network, component: Component | None = None) -> Status:
     """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
-    table = read_table(path, _COLUMNS, ("asset", "status"), MOST_ASSETS, may_be_empty=True)
+    table = open_status(path)
     if component and len(table):
         table = component.rows(table)
         if len(component.among) > 1:

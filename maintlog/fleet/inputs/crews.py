@@ -32,6 +32,11 @@ class Crew(NamedTuple):
     busy: np.ndarray
 
 
+def open_crews(source: Source) -> Table:
+    """The table, as yet without its sites."""
+    return read_table(source, _COLUMNS, ("id", "at"), MOST_ENGINEERS)
+
+
 def load_crew(source: Source | None, engineers: int, sites: Network, clock: Clock) -> Crew:
     """From a table; or without one, that many engineers who are free at the most central site."""
     if source is None:
@@ -42,7 +47,7 @@ def load_crew(source: Source | None, engineers: int, sites: Network, clock: Cloc
             location=np.full(engineers, most_central, np.int32),
             busy=np.zeros(engineers, np.int32),
         )
-    table = read_table(source, _COLUMNS, ("id", "at"), MOST_ENGINEERS)
+    table = open_crews(source)
     places = table.text("at")
     for row, name in enumerate(places):
         if name not in sites.positions:

@@ -67,16 +67,12 @@ class TableAccount:
 
 
 class Reading:
-    """The account of all tables that are read within a `reading` block.
-
-    Attributes:
-        tables: A `TableAccount` for each, in the order of reading.
-    """
+    """The account of all tables that are read within a `reading` block."""
 
     def __init__(
         self, choices: list[tuple[str, str]], expected: Sequence[str], outer: "Reading | None"
     ) -> None:
-        self.tables: list[TableAccount] = []
+        self._accounts: list[TableAccount] = []
         self._outer = outer
         self._choices: list[tuple[str, str]] = choices + (outer._choices if outer else [])
         self._unmet = list(choices)
@@ -84,12 +80,24 @@ class Reading:
         self._known_roles = dict.fromkeys([IGNORE, INPUT])
 
     @property
+    def tables(self) -> list[TableAccount]:
+        """One for each, in the order of reading. A table that was read twice has all its uses."""
+        merged: dict[tuple[str, ...], TableAccount] = {}
+        for one in self._accounts:
+            table = merged.setdefault(
+                (one.file, *one.headings), TableAccount(one.file, one.headings)
+            )
+            table.roles |= one.roles
+            table.remarks += one.remarks
+        return list(merged.values())
+
+    @property
     def notes(self) -> list[str]:
         """Which columns were used for what, and which were not, in words."""
         return list(dict.fromkeys(note for table in self.tables for note in table.notes))
 
     def _add(self, account: TableAccount, columns: Columns) -> None:
-        self.tables.append(account)
+        self._accounts.append(account)
         if self._outer:
             self._outer._add(account, columns)
         self._known_roles |= dict.fromkeys(columns)
@@ -143,6 +151,17 @@ def reading(
     finally:
         _current.reset(token)
     account._check()
+
+
+@contextlib.contextmanager
+def unaccounted() -> Iterator[None]:
+    """For a look at a table that is not its reading. The user's choices still hold."""
+    block = _current.get()
+    token = _current.set(Reading(block._choices if block else [], (), None))
+    try:
+        yield
+    finally:
+        _current.reset(token)
 
 
 def current() -> Reading | None:

@@ -26,7 +26,7 @@ class Wanted(NamedTuple):
         return any(roles >= set(names) for names in (self.required, *self.instead) if names)
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     """A sheet's best row, and the roles in it."""
 
     sheet: str
@@ -39,7 +39,7 @@ def find_parts(source: Source, wanted: Wanted, most_megabytes: int) -> Iterator[
     files = list_files(describe(source)).items() if is_many(source) else [(source, "")]
     for file, short_name in files:
         sheets = open_sheets(file, most_megabytes, wanted.headless)
-        headers = [_best_header(sheet, wanted) for sheet in sheets]
+        headers = [best_header(sheet, wanted) for sheet in sheets]
         yield from _parts_of_file(describe(file), short_name, headers, wanted)
 
 
@@ -59,20 +59,20 @@ def make_part(name: str, candidate: Candidate, wanted: Columns, columns: dict[st
     return Part(name, candidate, header, columns, {})
 
 
-def _best_header(sheet: Sheet, wanted: Wanted) -> _Header:
+def best_header(sheet: Sheet, wanted: Wanted) -> Header:
     """The first row that will do; or else that with the most roles, and then the most cells."""
-    best, best_rank = _Header(sheet.name, None, {}), (0, 0)
+    best, best_rank = Header(sheet.name, None, {}), (0, 0)
     for candidate in sheet.candidates():
         found = find_columns(candidate.header, wanted.columns, wanted.measured)
         if wanted.suffice(set(found)):
-            return _Header(sheet.name, candidate, found)
+            return Header(sheet.name, candidate, found)
         if (rank := (len(found), sum(map(bool, candidate.header)))) > best_rank:
-            best, best_rank = _Header(sheet.name, candidate, found), rank
+            best, best_rank = Header(sheet.name, candidate, found), rank
     return best
 
 
 def _parts_of_file(
-    file: str, short_name: str, headers: list[_Header], wanted: Wanted
+    file: str, short_name: str, headers: list[Header], wanted: Wanted
 ) -> Iterator[Part]:
     """`short_name` is empty unless the file is one of several."""
     role = wanted.named_by_file

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -21,14 +22,15 @@ from maintlog.io.spreadsheets.columns import (
     plain,
     split_unit,
 )
-from maintlog.io.spreadsheets.headers import Wanted, find_parts, make_part
+from maintlog.io.spreadsheets.headers import Wanted, best_header, find_parts, make_part
 from maintlog.io.spreadsheets.ids import natural, spelt_alike
 from maintlog.io.spreadsheets.joining import PART, Joiner
 from maintlog.io.spreadsheets.sources import MOST_ROWS as MOST_ROWS
-from maintlog.io.spreadsheets.sources import Source, describe, is_many, open_sheets
+from maintlog.io.spreadsheets.sources import Source, describe, is_many, list_files, open_sheets
 from maintlog.io.spreadsheets.zones import Zone
 
 _MOST_MEGABYTES = 200
+_MOST_PEEKED_MEGABYTES = 2000  # As much as any reader takes.
 _MOST_BEFORE_IDS = 8  # Columns to the left of a square's ids.
 _MOST_SQUARE_MEGABYTES = 400  # Enough for the largest matrix of distances that can be solved.
 
@@ -460,6 +462,22 @@ def read_table(
         else:
             joiner.remarks.append(f"not read, as it has other columns: {part.name}")
     return _make_table(describe(source), joiner, columns, may_be_empty)
+
+
+def first_rows(source: Source, columns: Columns, measured: Sequence[str] = ()) -> Table | None:
+    """The first block of rows under the header with the most of `columns`; None if none has any."""
+    file = next(iter(list_files(describe(source)))) if is_many(source) else source
+    wanted = Wanted(columns, (), (), measured, (), None, "")
+    sheets = open_sheets(file, _MOST_PEEKED_MEGABYTES, headless=())
+    headers = [best_header(sheet, wanted) for sheet in sheets]
+    _, candidate, found = max(headers, key=lambda one: len(one.columns), default=("", None, {}))
+    if candidate is None:
+        return None
+    body = candidate.body
+    candidate = candidate._replace(body=lambda width: itertools.islice(body(width), 1))
+    joiner = Joiner(describe(file), MOST_ROWS, None)
+    joiner.add(make_part(describe(file), candidate, columns, {})._replace(columns=found))
+    return _make_table(describe(file), joiner, columns, may_be_empty=True)
 
 
 def read_square(

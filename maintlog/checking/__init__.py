@@ -1,0 +1,1 @@
+"""Shows how input files of any domain would be read."""
