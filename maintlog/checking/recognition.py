@@ -125,7 +125,10 @@ def _of_many_rows(table: Table, source: Source) -> Kind:
         return Kind.READINGS
     if has_words("kind") and table.heading("kind").casefold() == "kind":
         return Kind.EVENTS
-    numbers: list[int | str] = [*table.others(), *(table.columns.keys() & {"distance", "place", "demand", "kind"})]
+    numbers: list[int | str] = [
+        *table.others(),
+        *(table.columns.keys() & {"distance", "place", "demand", "kind"}),
+    ]
     if any(map(table.is_numeric, numbers)):
         return Kind.READINGS
     if has_words("kind"):

@@ -1,6 +1,7 @@
 """Reading and writing whole files. Every failure is an `InputError` that names the file."""
 
 import contextlib
+import glob
 import gzip
 import math
 import os
@@ -91,12 +92,22 @@ def read_text(path: PathLike, most_megabytes: int) -> str:
 
 
 def protect(targets: Iterable[PathLike], inputs: Iterable[object]) -> None:
-    """Refuses to write over a file among `inputs`. Those that are not paths are passed over."""
+    """Refuses to write over a file among `inputs`. Those that are not paths are passed over.
+
+    An input may also be a pattern, or a folder of tables.
+    """
     input_paths = [source for source in inputs if isinstance(source, str | os.PathLike)]
-    input_files = list(filter(os.path.exists, input_paths))
+    input_files = [file for path in input_paths for file in _files_of(str(path))]
     for target in filter(os.path.exists, targets):
-        if any(os.path.samefile(file, target) for file in input_files):
+        if any(os.path.samefile(file, target) for file in filter(os.path.exists, input_files)):
             raise InputError(f"{target}: is an input of this command; write to another file")
+
+
+def _files_of(path: str) -> list[str]:
+    """The file itself, or all that a pattern matches or a folder holds, unless that is a run."""
+    if os.path.isdir(path) and not os.path.exists(os.path.join(path, "run.json")):
+        return glob.glob(os.path.join(glob.escape(path), "**"), recursive=True)
+    return [path] if os.path.exists(path) else glob.glob(path, recursive=True)
 
 
 def protect_unrelated(target: PathLike, marks: Iterable[str]) -> None:

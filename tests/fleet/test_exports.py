@@ -40,7 +40,10 @@ def as_historian_export(file, folder):
 @pytest.mark.parametrize("export", [as_monthly_workbook, as_historian_export])
 def test_an_export_gives_the_forecasts_of_the_clean_files(demo, tmp_path, export):
     folder, _ = demo
-    clean, exported = rul.Layout(events=folder / "events.csv"), rul.Layout(events=folder / "events.csv")
+    clean, exported = (
+        rul.Layout(events=folder / "events.csv"),
+        rul.Layout(events=folder / "events.csv"),
+    )
     history = rul.read_lives(export(folder / "history.csv", tmp_path), exported)
     expected = rul.read_lives(folder / "history.csv", clean)
     # The digest is of all that training sees, so either file would train this same model.

@@ -73,6 +73,7 @@ def test_all_visible_sheets_with_the_headings_are_joined(tmp_path):
 
     with maintlog.reading() as account:
         assert read(workbook(tmp_path / "a.xlsx", sheets, hide)) == (["a", "b", "c"], [1, 2, 3])
+    assert account.notes[-2].endswith("are not read: About")
     assert account.notes[-1].endswith("a.xlsx, sheet Log")
 
 
@@ -129,6 +130,9 @@ def test_many_files_by_folder_or_pattern(tmp_path):
     (folder / "c.csv").write_text("x (m),y\n3,0\n")
     with pytest.raises(InputError, match=r"has 'x \(m\)' where .* has 'x'"):
         read(folder, named_by_file="id")
+    for source in (folder, tmp_path / "*" / "*.csv"):
+        with pytest.raises(InputError, match="is an input"):
+            files.protect([folder / "a.csv"], [source])
     with pytest.raises(InputError, match="no such file"):
         read(folder / "*.tsv")
 
@@ -158,6 +162,7 @@ def test_a_long_table_is_held_as_numbers_and_reads_the_same(tmp_path, monkeypatc
     ("cells", "numbers"),
     [
         (["$1,400.00", "-$8,000.50", "$210"], [1400, -8000.5, 210]),
+        (["($1,400.00)", "210.5-"], [-1400, -210.5]),
         (["$1,400", "$210"], [1400, 210]),
         (["1.400,50 €", "210 EUR"], [1400.5, 210]),
         (["51%", "7.5 %"], [0.51, 0.075]),
@@ -177,6 +182,7 @@ def test_two_currencies_are_refused():
     [
         {"date": ["20250330 06:30", "20250401"]},
         {"when": [20250330063000, 20250401000000]},
+        {"date": [45746.2708333, 45748]},
         {"when": [1743316200, 1743465600]},
         {"when": [1743316200000, 1743465600000]},
         {"date": ["2025-03-30", "2025-04-01"], "time": ["06:30", "00:00"]},

@@ -49,7 +49,12 @@ def test_it_finds_the_lives_gaps_and_faults_of_a_farm(answer, command, tmp_path)
 
 
 def test_every_command_accounts_for_its_columns(answer, command, tmp_path):
-    rows = ["Plant,state,periods,remark", "boiler,failed,0,", "chiller,alert,4,", "crane,healthy,9,"]
+    rows = [
+        "Plant,state,periods,remark",
+        "boiler,failed,0,",
+        "chiller,alert,4,",
+        "crane,healthy,9,",
+    ]
     (tmp_path / "now.csv").write_text("\n".join(rows))
     line = "dispatch next plant.toml now.csv --policy reactive"
     assert "--column" in command(line)[2]

@@ -42,6 +42,7 @@ _DATE_FORMATS = {
 _DAY_IN_DIGITS = r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 _STAMP_IN_DIGITS = rf"^((?:19|20){_DAY_IN_DIGITS})T?([01]\d|2[0-3])([0-5]\d)([0-5]\d)?(Z?)$"
 _EPOCH_SECONDS = (6.3e8, 4.1e9)  # From 1990 to 2100.
+_SERIAL_DAY_OF_1970 = 25_569
 _EPOCH_TICKS = (1, 1e3, 1e6, 1e9)  # In a second.
 
 
@@ -93,6 +94,15 @@ def from_digits(cells: pl.Series, numbers: np.ndarray, zone: Zone | None) -> Tim
         if earliest <= np.median(numbers) / ticks <= latest and numbers.max() / ticks < 9 * latest:
             return Times(numbers / ticks, True)
     return None
+
+
+def from_serial_days(numbers: np.ndarray, zone: Zone | None) -> Times | None:
+    """Dates as a spreadsheet counts them, if these could be."""
+    clock = ((numbers - _SERIAL_DAY_OF_1970) * SECONDS["d"]).round()
+    earliest, latest = _EPOCH_SECONDS
+    if not (earliest <= clock.min() and clock.max() <= latest):
+        return None
+    return Times(zone.from_local(clock) if zone else clock, True)
 
 
 def are_short_digits(cells: pl.Series) -> bool:

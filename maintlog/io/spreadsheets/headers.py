@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from maintlog.core.errors import InputError
+from maintlog.core.errors import InputError, listing
 from maintlog.io.spreadsheets.cells import Candidate, Sheet
 from maintlog.io.spreadsheets.columns import Columns, chosen, find_columns, plain
 from maintlog.io.spreadsheets.joining import Part
@@ -34,13 +34,15 @@ class Header(NamedTuple):
     columns: dict[str, int]
 
 
-def find_parts(source: Source, wanted: Wanted, most_megabytes: int) -> Iterator[Part]:
-    """Each file's sheets that have the header. A file that has none is refused."""
+def find_parts(
+    source: Source, wanted: Wanted, most_megabytes: int, remarks: list[str]
+) -> Iterator[Part]:
+    """Each file's sheets that have the header; `remarks` names the rest. A file must have one."""
     files = list_files(describe(source)).items() if is_many(source) else [(source, "")]
     for file, short_name in files:
         sheets = open_sheets(file, most_megabytes, wanted.headless)
         headers = [best_header(sheet, wanted) for sheet in sheets]
-        yield from _parts_of_file(describe(file), short_name, headers, wanted)
+        yield from _parts_of_file(describe(file), short_name, headers, wanted, remarks)
 
 
 def make_part(name: str, candidate: Candidate, wanted: Columns, columns: dict[str, int]) -> Part:
@@ -72,7 +74,7 @@ def best_header(sheet: Sheet, wanted: Wanted) -> Header:
 
 
 def _parts_of_file(
-    file: str, short_name: str, headers: list[Header], wanted: Wanted
+    file: str, short_name: str, headers: list[Header], wanted: Wanted, remarks: list[str]
 ) -> Iterator[Part]:
     """`short_name` is empty unless the file is one of several."""
     role = wanted.named_by_file
@@ -89,6 +91,8 @@ def _parts_of_file(
             f"{file}: no header row with the columns {needed}; missing: {', '.join(missing)}; "
             f"{wanted.advice or 'name yours with --column ROLE=HEADING'}"
         )
+    if skipped := [header.sheet for header in headers if header not in found]:
+        remarks.append(f"sheets without these headings are not read: {listing(skipped)}")
     for sheet, candidate, columns in found:
         assert candidate is not None
         name = f"{file}, sheet {sheet}" if len(found) > 1 else file

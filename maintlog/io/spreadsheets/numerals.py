@@ -17,7 +17,7 @@ _WITH_DECIMAL_POINTS = (",", "")  # The separators of a comma-separated file and
 _PROBED_ROWS = 100
 _SAMPLED_CELLS = 500  # Enough to tell a column of numbers from one of text.
 _CURRENCY = rf"(?i:{'|'.join(map(re.escape, CURRENCIES))})"
-_STARTS_AS_NUMBER = rf"^[+\-\u2212]?(?:{_CURRENCY}\s*)?[+\-\u2212]?[.,]?\d"
+_STARTS_AS_NUMBER = rf"^[(+\-\u2212]?(?:{_CURRENCY}\s*)?[+\-\u2212]?[.,]?\d"
 # What historians and spreadsheets write in place of a reading. Any other word counts as one too,
 # but these do so even where they outnumber the readings.
 _STATUS_WORD = r"(?i)bad|time ?out|error|fail|no ?data|shut ?down|off ?line|invalid|^--+$|^#"
@@ -40,6 +40,7 @@ def read(cells: pl.Expr, mark: str) -> pl.Expr:
     exponent = r"(?:[eE][+-]?[0-9]+)?"
 
     cells = cells.str.replace("\N{MINUS SIGN}", "-", literal=True)
+    cells = cells.str.replace(r"^\((.+)\)$|^(.*\d)-$", "-${1}${2}")  # As accounts and SAP have it.
     divisor = pl.when(cells.str.ends_with("%")).then(100).otherwise(1)
     cells = cells.str.replace(rf"^([+-]?){_CURRENCY}\s*|\s*(?:{_CURRENCY}|%)$", "${1}")
     is_number = cells.str.contains(rf"^[+-]?{mantissa}{exponent}$")

@@ -350,7 +350,10 @@ class Table:
             if "date" in heading and dates.are_short_digits(texts):
                 cause = f"is ambiguous: {texts[0]!r} may be day or year first; write YYYY-MM-DD"
                 raise numerals.CellError(0, cause)
-            return dates.from_digits(texts, numbers, zone) or dates.Times(numbers, False)
+            found = dates.from_digits(texts, numbers, zone)
+            if not found and re.search("date|stamp", heading):
+                found = dates.from_serial_days(numbers, zone)
+            return found or dates.Times(numbers, False)
 
     def _with_time_of_day(self, name: str, clock: str | None) -> pl.Series:
         """The column's text, joined to the one that has the other half of each time, if any."""
@@ -451,7 +454,7 @@ def read_table(
     """
     wanted = Wanted(columns, required, instead, measured, headless, named_by_file, advice)
     joiner = Joiner(describe(source), most_rows, is_sensor)
-    for part in find_parts(source, wanted, most_megabytes):
+    for part in find_parts(source, wanted, most_megabytes, joiner.remarks):
         if joiner.fits(part):
             joiner.add(part)
         elif is_many(source):

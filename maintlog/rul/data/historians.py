@@ -9,6 +9,7 @@ from maintlog.core.errors import InputError, listing
 from maintlog.io.spreadsheets.columns import plain, position
 from maintlog.io.spreadsheets.dates import SECONDS, Times
 from maintlog.io.spreadsheets.tables import Table
+from maintlog.io.spreadsheets.units import show_seconds
 from maintlog.io.spreadsheets.zones import local
 from maintlog.rul.data.inputs import MOST_INPUTS, check_size
 from maintlog.rul.data.lives import Input, Schema
@@ -60,7 +61,7 @@ def is_long(table: Table, schema: Schema | None) -> bool:
         return False
     if schema and Input(table.heading("value")) in schema.inputs:
         return False
-    # Under these headings, numbers are more likely readings than names.
+    # A wide table may well have each unit's name, beside a sensor that is called `value`.
     heading = plain(table.heading("tag"))
     return heading != "name" or "unit" not in table.columns or _has_several_tags(table)
 
@@ -175,12 +176,13 @@ def _gather(
     step = float(np.median(gaps)) if len(gaps) else float(np.ptp(time))
     gaps_of_any_tag = np.diff(time)[(opens & ~next_unit)[1:]]
     if len(gaps_of_any_tag) and np.mean(gaps_of_any_tag < (1 - _STEP_TOLERANCE) * step) > 0.25:
-        step, grain = _round_step(step) if times.dated else (step, step)
+        step, grain = _round_step(step) if times.dated else (step, 0)
         clock = local(time, times.zone)
         slots = min((np.floor(clock / step + early) for early in _EARLY_SHARES), key=looseness)
         opens = openings(slots) if len(gaps) else next_unit
-        time = time + np.maximum(clock // grain * grain, slots * step) - clock
-        length = f"{step:g} s" if times.dated else f"{step:g}"
+        if times.dated:  # Or a scan that is due at an event would fall just after it.
+            time = time + np.maximum(clock // grain * grain, slots * step) - clock
+        length = show_seconds(step) if times.dated else f"{step:g}"
         table.note(f"tags that are read at staggered times are gathered in steps of {length}")
     scan = np.empty(len(order), int)
     scan[order] = opens.cumsum() - 1

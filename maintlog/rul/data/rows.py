@@ -120,8 +120,8 @@ def _merge_repeats(
         )
     cause = ", some from an hour that came twice, which are averaged" if differ.any() else ""
     table.note(
-        f"{len(repeats):,} rows that repeat a unit and a time are merged{cause}: "
-        f"the first is {table.line(order[repeats[0]])}"
+        f"rows that repeat a unit and a time are merged{cause}: {len(repeats):,}, "
+        f"first on {table.line(order[repeats[0]])}"
     )
     values[shared[starts]] = (low + high) / 2
     # In place and by column, as a long table has no room for a copy.
