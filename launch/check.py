@@ -2,10 +2,13 @@
 
 import argparse
 import dataclasses
+from typing import Any
 
 import maintlog
 
 from . import display, options, sensors
+
+_APART = ("components", "inputs")  # Have lines of their own.
 
 
 def register(commands: options.Commands) -> None:
@@ -22,13 +25,15 @@ def run(args: argparse.Namespace) -> None:
         return
     for one in found.files:
         print(f"{one.file}: {one.kind}")
-        lines = dict(one.used) | dict.fromkeys(one.unused, "unused")
-        width = max(map(len, lines), default=0)
-        for heading, role in lines.items():
-            print(f"  {heading:{width}}  {role}")
-        figures = {name: value for name, value in one.found.items() if name != "components"}
-        for name, counts in one.found.get("components", {}).items():
-            print(f"  {name}: {sensors.counts(counts)}")
-        print(f"  {display.cell(figures)}\n" if figures else "")
+        _print_pairs(one.used | dict.fromkeys(one.unused, "unused"))
+        figures = {name: value for name, value in one.found.items() if name not in _APART}
+        _print_pairs(figures | one.found.get("components", {}))
     for note in found.notes:
         print(f"note: {note}")
+
+
+def _print_pairs(pairs: dict[str, Any]) -> None:
+    width = max(map(len, pairs), default=0)
+    for name, value in pairs.items():
+        print(f"  {name:{width}}  {display.cell(value)}")
+    print(end="\n" if pairs else "")

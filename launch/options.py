@@ -13,6 +13,7 @@ import maintlog
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 TABLES = (".csv", ".tsv", ".xlsx", ".json")
+_NOT_TABLE_SUFFIXES = (".toml", ".json", ".tsp", ".atsp", ".vrp", ".npz")
 _NOT_TABLES = ("out", "plot", "folder", "workdir", "model", "config", "problem", "imports")
 
 
@@ -137,6 +138,7 @@ def reading(args: argparse.Namespace) -> "contextlib.AbstractContextManager[main
         for name, value in vars(args).items()
         for text in (value if isinstance(value, list) else [value])
         if isinstance(text, str) and name not in _NOT_TABLES
+        if not text.lower().endswith(_NOT_TABLE_SUFFIXES)
     ]
     files = [text for text in texts if os.path.exists(text) or glob.glob(text, recursive=True)]
     return maintlog.reading(columns, files)

@@ -10,14 +10,15 @@ from maintlog import dispatch, railway, routing, rul
 from maintlog.checking.recognition import Kind, recognise
 from maintlog.core.errors import InputError, listing
 from maintlog.dispatch.problem import status
+from maintlog.dispatch.problem.components import Component
 from maintlog.dispatch.problem.network_files import read_assets
 from maintlog.fleet.inputs import crews
 from maintlog.fleet.inputs.clock import STALE_GAPS
 from maintlog.fleet.inputs.sites import period_length
 from maintlog.io.spreadsheets import units
-from maintlog.io.spreadsheets.columns import reading
-from maintlog.io.spreadsheets.ids import refuse_lookalikes
-from maintlog.io.spreadsheets.tables import Source, Table, describe
+from maintlog.io.spreadsheets.columns import reading, unaccounted
+from maintlog.io.spreadsheets.ids import ASSET_HEADINGS, COMPONENT_HEADINGS, refuse_lookalikes
+from maintlog.io.spreadsheets.tables import Source, Table, describe, first_rows
 from maintlog.railway.logs import logged_actions
 from maintlog.railway.pomdp.costs import load_costs
 from maintlog.routing.formats.crew_tables import open_crews
@@ -176,7 +177,14 @@ def _count_gaps(lives: rul.Lives, notes: list[str]) -> int:
 
 def _of_sites(source: Source, watched: list[rul.Lives], notes: list[str]) -> Findings:
     period = period_length(watched[0].schema, 1) if watched else ""
-    assets = read_assets(source, wearing=False, visited=False, period=period)
+    with unaccounted():
+        table = first_rows(source, {"asset": ASSET_HEADINGS, "component": COMPONENT_HEADINGS})
+    parts = table.codes("component")[0] if table and "component" in table.columns else [""]
+    assets = [
+        asset
+        for part in parts
+        for asset in read_assets(source, False, False, period, component=Component(part, parts))
+    ]
     names = list(dict.fromkeys(asset.name for asset in assets))
     for lives in watched:
         refuse_lookalikes(lives.origin, lives.units, describe(source), names)

@@ -1,7 +1,17 @@
 import numpy as np
 import pytest
 
+from maintlog import fleet
 from maintlog.fleet.validation import simulator
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """One short demo: its folder and its plan."""
+    folder = tmp_path_factory.mktemp("demo")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(simulator, "_WANTED_LIVES", 1)
+        return folder, fleet.demo(folder, samples=100_000)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,7 @@
 """The demo's farm, as a planner's systems would export it."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -40,10 +42,7 @@ def as_historian_export(file, folder):
 @pytest.mark.parametrize("export", [as_monthly_workbook, as_historian_export])
 def test_an_export_gives_the_forecasts_of_the_clean_files(demo, tmp_path, export):
     folder, _ = demo
-    clean, exported = (
-        rul.Layout(events=folder / "events.csv"),
-        rul.Layout(events=folder / "events.csv"),
-    )
+    clean = exported = rul.Layout(events=folder / "events.csv")
     history = rul.read_lives(export(folder / "history.csv", tmp_path), exported)
     expected = rul.read_lives(folder / "history.csv", clean)
     # The digest is of all that training sees, so either file would train this same model.
@@ -75,6 +74,14 @@ def test_units_of_sites_and_speeds_are_converted_to_the_period():
     assert "the data: PM time (hours) is rounded up to whole periods" in account.notes
     with pytest.raises(InputError, match="different units of time"):
         load_sites(SITES, 1, 0)
+
+
+def test_plan_learns_again_what_is_damaged(demo, tmp_path, short_replays):
+    folder = shutil.copytree(demo[0], tmp_path / "farm")
+    (file,) = folder.glob("fitted/*.json")
+    file.write_text("{}")
+    again = fleet.demo(folder, samples=100_000)
+    assert (again.refitted, again.orders) == (True, demo[1].orders)
 
 
 def test_plan_keeps_files_that_are_not_its_own(tmp_path):

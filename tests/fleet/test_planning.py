@@ -12,20 +12,12 @@ from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.validation import folds, simulator
 from maintlog.io.spreadsheets.output import write_table
 
-SAMPLES = 100_000
+SAMPLES = 100_000  # As for the fixture `demo`, whose model these plans then find.
 SENSORS = ("wind", "air_temp", "power", "oil_temp", "bearing_temp", "vibration", "particles")
 FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings", "events", "sites"))
 PLAN = f"plan {FILES} --speed 12 --samples {SAMPLES} --out farm --crews farm/crews.csv"
 
 pytestmark = pytest.mark.xdist_group("farm")
-
-
-@pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(simulator, "_WANTED_LIVES", 1)
-        return folder, fleet.demo(folder, samples=SAMPLES)
 
 
 @pytest.fixture
