@@ -49,6 +49,20 @@ def test_a_long_table_has_a_sensor_for_each_tag(read, form):
     assert shown(lives) == ["2025-01-01", "2025-01-02", "2025-01-03"]
 
 
+def test_files_are_units_only_if_they_cover_the_same_times(tmp_path):
+    def write(name, days, tags):
+        rows = [f"{tag},2025-01-0{day},{day}" for day in days for tag in tags]
+        (tmp_path / name).write_text("\n".join(["tag,time,value", *rows]))
+
+    write("early.csv", (1, 2), ["WT1_oil_temp", "WT2_oil_temp"])
+    write("late.csv", (3, 4), ["WT1_oil_temp", "WT2_oil_temp"])
+    lives = rul.read_lives(tmp_path)
+    assert (list(lives.units), sensors(lives)) == (["WT1", "WT2"], {"oil_temp": [1, 2, 3, 4] * 2})
+    for name in ("fan.csv", "pump.csv"):
+        write(f"unit {name}", (1, 2), ["motor.temp", "bearing.temp"])
+    assert list(rul.read_lives(tmp_path / "unit *").units) == ["unit fan", "unit pump"]
+
+
 def test_a_model_of_wide_readings_reads_long_ones(read):
     wide, _ = read("asset,date,Vib\nA,2025-01-01,1\nA,2025-01-02,2\n")
     assert sensors(read(LONG["staggered"], wide.schema)[0]) == {"Vib": [2, -1, 4]}

@@ -9,6 +9,9 @@ from maintlog.io.spreadsheets.columns import Columns, chosen, find_columns, plai
 from maintlog.io.spreadsheets.joining import Part
 from maintlog.io.spreadsheets.sources import Source, describe, is_many, list_files, open_sheets
 
+FILE_NAME, SHEET_NAME = OWN_NAMES = ("the file's name", "the sheet's name")
+"""The headings of a column that has each row's file or sheet."""
+
 
 class Wanted(NamedTuple):
     """What a header must have, as `read_table` describes it."""
@@ -98,8 +101,6 @@ def _parts_of_file(
         name = f"{file}, sheet {sheet}" if len(found) > 1 else file
         part = make_part(name, candidate, wanted.columns, columns)
         if role and role not in columns and (short_name or len(found) > 1):
-            own_name = (
-                ("the file's name", short_name) if short_name else ("the sheet's name", sheet)
-            )
+            own_name = (FILE_NAME, short_name) if short_name else (SHEET_NAME, sheet)
             part = part._replace(constants={role: own_name})
         yield part

@@ -1,5 +1,6 @@
 """Historians' long tables, with a row for each unit, time and tag, as a row for each scan."""
 
+import dataclasses
 import re
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from maintlog.core.errors import InputError, listing
 from maintlog.io.spreadsheets.columns import plain, position
 from maintlog.io.spreadsheets.dates import SECONDS, Times
+from maintlog.io.spreadsheets.headers import OWN_NAMES
 from maintlog.io.spreadsheets.tables import Table
 from maintlog.io.spreadsheets.units import show_seconds
 from maintlog.io.spreadsheets.zones import local
@@ -25,7 +27,8 @@ ROLES = {
 }
 """The usual headings of a long table's own columns."""
 
-_TAG_WITH_UNIT = r"(.+)[./:\\]([^./:\\]+)"  # As in `WT01.oil_temp`.
+# As in `WT01.oil_temp`, and `WT01_oil_temp`.
+_TAGS_WITH_UNITS = (r"^(.+)[./:\\][^./:\\]+$", r"^([A-Za-z-]+\d+)_.+$")
 _BAD_QUALITY = r"(?i)^bad"
 _MOST_CELLS = 250_000_000  # As many as the largest wide file has.
 _USUAL_STEPS = np.array(
@@ -66,16 +69,24 @@ def is_long(table: Table, schema: Schema | None) -> bool:
     return heading != "name" or "unit" not in table.columns or _has_several_tags(table)
 
 
-def with_units_from_tags(table: Table) -> Table:
-    """For a table with no column of units, whose tags begin with them."""
-    tags, _ = table.codes("tag")
-    if odd := [tag for tag in tags if not re.fullmatch(_TAG_WITH_UNIT, tag)]:
+def with_units(table: Table) -> Table:
+    """Without a column of units, they are the tags' beginnings, or else the names of the files."""
+    if "unit" in table.columns and table.heading("unit") not in OWN_NAMES:
+        return table
+    tags, tag = table.codes("tag")
+    forms = (form for form in _TAGS_WITH_UNITS if all(re.match(form, one) for one in tags))
+    form = next(forms, None)
+    if "unit" in table.columns and (form is None or _files_overlap(table, tag == tag[0])):
+        return table
+    if form is None:
         raise InputError(
-            f"{table.path}: has no column of units, and the tag {odd[0]!r} does not begin with "
-            "one, as WT01.oil_temp does; name the column with --unit"
+            f"{table.path}: has no column of units, and not all tags begin with one, as "
+            "WT01.oil_temp does; name the column with --unit"
         )
     table.note(f"each {table.heading('tag')} is read as a unit and a sensor, as in {tags[0]!r}")
-    return table.with_column("unit", table.series("tag").str.extract(f"^{_TAG_WITH_UNIT}$", 1))
+    if "unit" in table.columns:
+        table = dataclasses.replace(table, ignored=table.ignored | {table.columns["unit"]})
+    return table.without("unit").with_column("unit", table.series("tag").str.extract(form))
 
 
 def read_scans(
@@ -125,6 +136,13 @@ def read_scans(
     with np.errstate(invalid="ignore"):
         values /= np.bincount(cell, minlength=len(values))
     return Scans(scan, time, inputs, values.reshape(len(time), len(inputs)))
+
+
+def _files_overlap(table: Table, rows: np.ndarray) -> bool:
+    """Whether these rows of one tag cover the same time in several files, as those of units do."""
+    own = table.where(rows)
+    by_time = own.part[np.argsort(own.times("time").values, kind="stable")]
+    return bool(np.count_nonzero(np.diff(by_time.astype(int))) >= 2 * len(set(by_time)) - 1 > 1)
 
 
 def _has_several_tags(table: Table) -> bool:

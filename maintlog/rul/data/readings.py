@@ -306,8 +306,8 @@ def _open(source: Source, layout: Layout, schema: Schema | None) -> Table:
     )
     if not historians.is_long(table, schema):
         table = table.without(*historians.ROLES)
-    elif "unit" not in table.columns:
-        return historians.with_units_from_tags(table)
+    else:
+        table = historians.with_units(table)
     # A model knows its own column of units, but `unit` may have come first among the usual ones.
     settled = (
         layout.unit or "unit" not in table.columns or (schema and plain(schema.unit) == "unit")
