@@ -29,6 +29,8 @@ COMMANDS = {
     "dispatch evaluate": "dispatch evaluate assets{n}.csv --speed 20 --policy planner --episodes 8",
     "dispatch next": "dispatch next assets{n}.csv status{n}.csv --speed 20",
     "route solve": "route solve stops{n}.csv",
+    "route day": "route solve jobs.csv --crews crews.csv --distances km.csv --durations min.csv "
+    "--crew-costs costs.csv --out day.csv",
     "route train": "route train --samples {n}e5 --workdir {run}",
     "route evaluate": "route evaluate tsp100 --first {n}e2",
     "rail simulate": "rail simulate --explore 0.1 --sections {n}00 --out log{n}.csv",
@@ -83,6 +85,39 @@ def write_inputs(folder, scale):
         (folder / f"{name}{scale}.csv").write_text("\n".join(lines))
 
 
+def write_day(folder, jobs=200, crews=20):
+    """A dispatcher's day with every rule, and more work than fits."""
+    random = np.random.default_rng(0)
+    ids = [*(f"J{job}" for job in range(jobs)), *(f"H{crew}" for crew in range(crews))]
+    places = random.uniform(0, 60, (len(ids), 2))
+    windows = [",", ",", "08:00,12:00", "12:00,16:00", "10:00,11:00"]
+    stops = ["id,x,y,demand,service (min),earliest,latest,skill,crew,prize"]
+    for job, (x, y) in enumerate(places[:jobs]):
+        work = f"{random.integers(1, 5)},{random.choice([20, 30, 45, 60])},{random.choice(windows)}"
+        skill = random.choice(["", "", "gas", "electric"])
+        who = f",T{job // 20}" if job % 20 == 0 else f"{skill},"
+        stops.append(f"J{job},{x},{y},{work},{who},{30 if job % 7 == 1 else ''}")
+    stops += [f"H{crew},{x},{y},,,,,,," for crew, (x, y) in enumerate(places[jobs:])]
+    team = [
+        "id,home,end,shift,break,skills,capacity,fixed_cost,distance_cost,max_distance,max_duration"
+    ]
+    for crew in range(crews):
+        end = ["", "", "anywhere", "H0"][crew % 4]
+        shift = ["08:00-16:30", "07:00-16:00"][crew % 2]
+        skills = ["gas", "electric", "gas; electric"][crew % 3]
+        terms = f"{25 + crew % 3 * 5},{50 + crew % 2 * 30},{1 + crew % 2 / 2},150,8h"
+        team.append(f"T{crew},H{crew},{end},{shift},30 min,{skills},{terms}")
+    costs = ["stop,crew,cost", *(f"J{job},T{job % crews},15" for job in range(jobs))]
+    tables = {"jobs": stops, "crews": team, "costs": costs}
+    km = np.linalg.norm(places[:, None] - places, axis=-1) * random.uniform(1.2, 1.4, len(ids))
+    closed = random.random(km.shape) < 0.01
+    for name, values in {"km": km, "min": 1.2 * km}.items():
+        cells = np.where(closed, "closed", values.round(1).astype(str))
+        tables[name] = [",".join(row) for row in np.vstack([[name, *ids], np.c_[ids, cells]])]
+    for name, lines in tables.items():
+        (folder / f"{name}.csv").write_text("\n".join(lines))
+
+
 def run(folder, cache, lines):
     """Seconds to the end of the first line and for the last one, and the peak memory in MB."""
     started, environment = time.time(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
@@ -108,6 +143,7 @@ def main(names):
     with tempfile.TemporaryDirectory() as scratch:
         for scale in (1, 10):
             write_inputs(Path(scratch), scale)
+        write_day(Path(scratch))
         for name in names:
             for scale in (1, 10) if "{n}" in COMMANDS[name] or "{m}" in COMMANDS[name] else (1,):
                 cache, stem = tempfile.mkdtemp(dir=scratch), f"{name.replace(' ', '-')}-{scale}"

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import maintlog
@@ -23,10 +24,7 @@ _FLEET = (
     "max_distance",
 )
 _EFFORT = ("seconds", "iterations", "steps", "chains", "seed")
-_TIMETABLE = (
-    *("route", "crew", "id", "arrival", "waiting", "start", "departure"),
-    *("break_start", "break_end"),
-)
+_TIMETABLE = ("route", "crew", "id", "arrival", "waiting", "start", "departure")
 _MOST_PRINTED_VISITS = 250  # A longer timetable is for `--out`.
 _SCORED_INSTANCES = 64  # On which the runs of a sweep, or of several seeds, are compared.
 
@@ -213,7 +211,7 @@ def _show_details(args: argparse.Namespace, solutions: list[Any], described: dis
         name = {"name": summary["name"]}
         routes += [name | row for row in _route_rows(summary, solution.problem.has_own_crews)]
         if len(solution.problem.stops) <= _MOST_PRINTED_VISITS:
-            visits += [row for route in summary["schedules"] or () for row in route]
+            visits += [row for route in summary["schedules"] or () for row in _with_break(route)]
         left_out += [
             name | {"left_out": str(one.stop), "reason": one.reason} for one in solution.unassigned
         ]
@@ -221,6 +219,15 @@ def _show_details(args: argparse.Namespace, solutions: list[Any], described: dis
     for rows in filter(None, (routes, visits, left_out)):
         print()
         display.show(args, {}, rows)
+
+
+def _with_break(route: display.Rows) -> Iterator[dict[str, Any]]:
+    """A route's timetable, in which the break has a row of its own."""
+    for row in route:
+        if row.get("break_start") is not None:
+            times = {"start": row["break_start"], "departure": row["break_end"]}
+            yield row | {"id": "(break)", "arrival": None, "waiting": None} | times
+        yield row
 
 
 def _route_rows(solution: dict[str, Any], has_crews: bool) -> list[dict[str, Any]]:

@@ -28,6 +28,8 @@ _MIN_COSINE = 0.05  # Keeps a map near a pole from collapsing.
 _MAX_HOUR_MARKS = 10
 _FEWEST_LANES = 3  # A lone crew's bars would otherwise fill the height.
 _BAR_HEIGHT = 0.6
+_DARKER = 0.6
+_JOB_LABEL: dict[str, Any] = {"fontsize": 7, "color": "white", "weight": "bold"}
 _BARS: dict[str, dict[str, Any]] = {
     "waiting": {"facecolor": "0.8"},
     "job": {"edgecolor": "white", "linewidth": 0.5},
@@ -120,7 +122,7 @@ def _draw_timeline(axes: "Axes", solution: Solution) -> None:
             middles = (schedule.start + schedule.departure) / 2
             for stop, middle in zip(solution.plan[schedule.crew], middles[1:], strict=False):
                 name = str(stops.ids[stop])
-                axes.text(middle, lane, name, rotation=90, ha="center", va="center", fontsize=6)
+                axes.text(middle, lane, name, rotation=90, ha="center", va="center", **_JOB_LABEL)
     lanes = len(solution.schedules)
     if lanes <= _MAX_LABELS:
         axes.set_yticks(range(lanes), list(map(str, solution.crews)))
@@ -139,10 +141,10 @@ def _spans(problem: Problem, schedule: Schedule) -> dict[str, list[tuple[float, 
     """The start and the length of each time at which a crew is not driving."""
     waits = zip(schedule.arrival, schedule.start - schedule.arrival, strict=True)
     jobs = zip(schedule.start, schedule.departure - schedule.start, strict=True)
-    spans = {"waiting": [wait for wait in waits if wait[1]], "job": list(jobs), "break": []}
+    spans = {"waiting": list(waits), "job": list(jobs), "break": []}
     if schedule.break_start is not None:
         spans["break"] = [(schedule.break_start, problem.crews.break_length[schedule.crew])]
-    return spans
+    return {kind: [span for span in found if span[1]] for kind, found in spans.items()}
 
 
 def _mark_hours(axes: "Axes", stops: Stops) -> None:
@@ -157,8 +159,8 @@ def _mark_hours(axes: "Axes", stops: Stops) -> None:
 
 
 def _colour(route: int) -> Any:
-    """Twenty colours, the ten darker ones first."""
+    """Ten hues and then the same ones darker, on all of which white text can be read."""
     from matplotlib import colormaps  # Slow to import.
 
     shade, hue = divmod(route % 20, 10)
-    return colormaps["tab20"](2 * hue + shade)
+    return np.array(colormaps["tab10"](hue)[:3]) * (_DARKER if shade else 1)

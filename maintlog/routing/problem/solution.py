@@ -91,7 +91,9 @@ class Solution:
                 name = problem.stops.ids[end]
                 notes.append(f"{name} is a depot or a crew's end, so its service is not planned")
         if missed := self._missed():
-            notes.append(f"{problem.stops.origin}: no plan was found for {missed:,} of its stops")
+            required = np.isinf(problem.prize[problem.customers()]).sum()
+            origin = problem.stops.origin
+            notes.append(f"{origin}: {missed:,} of the {required:,} required stops did not fit")
         if self.interrupted:
             notes.append("interrupted; these are the best routes so far")
         return notes
