@@ -31,6 +31,7 @@ from maintlog.io.spreadsheets.zones import Zone
 
 _MOST_MEGABYTES = 200
 _MOST_PEEKED_MEGABYTES = 2000  # As much as any reader takes.
+_FIRST_ROWS = 30  # Room for titles, and for each separator that is tried.
 _MOST_BEFORE_IDS = 8  # Columns to the left of a square's ids.
 _MOST_SQUARE_MEGABYTES = 400  # Enough for the largest matrix of distances that can be solved.
 
@@ -121,6 +122,14 @@ class Table:
             self.account.roles.pop(self.columns[name], None)
         columns = {name: place for name, place in self.columns.items() if name not in names}
         return dataclasses.replace(self, columns=columns)
+
+    def blanked(self, places: Sequence[int], words: Sequence[str]) -> tuple["Table", np.ndarray]:
+        """With these lower-case words made empty in those text columns, and where they stood."""
+        names = [self.cells.columns[place] for place in places]
+        is_word = pl.col(names).str.to_lowercase().is_in(words)
+        emptied = pl.when(~is_word).then(pl.col(names)).otherwise(pl.lit("")).name.keep()
+        table = dataclasses.replace(self, cells=self.cells.with_columns(emptied))
+        return table, self.cells.select(is_word).to_numpy()
 
     def with_role(self, name: str, place: int) -> "Table":
         """With that role moved to the column at this position."""
@@ -513,6 +522,13 @@ def read_square(
                 table.use(place, "stop")
         return dataclasses.replace(table, columns=found | {"id": id_column})
     raise InputError(f"{path}: no square table with the same ids along its top and down its side")
+
+
+def has_header(source: Source, columns: Columns) -> bool:
+    """Whether one of the first rows names all these columns. It is quick on a wide table too."""
+    sheets = open_sheets(source, _MOST_SQUARE_MEGABYTES, headless=())
+    rows = (row for sheet in sheets for row in itertools.islice(sheet.candidates(), _FIRST_ROWS))
+    return any(find_columns(row.header, columns).keys() == columns.keys() for row in rows)
 
 
 def named(*headings: str) -> dict[str, Sequence[str]]:

@@ -11,7 +11,7 @@ from maintlog.core.errors import InputError, listing
 from maintlog.io.spreadsheets import units
 from maintlog.io.spreadsheets.columns import Columns, split_unit
 from maintlog.io.spreadsheets.sources import MOST_ROWS, Source
-from maintlog.io.spreadsheets.tables import Table, read_square, read_table
+from maintlog.io.spreadsheets.tables import Table, has_header, read_square, read_table
 from maintlog.routing.problem.stops import MAX_MATRIX_STOPS
 
 _ENDS = {
@@ -57,15 +57,10 @@ class Roads:
 
 def read_roads(source: Source, role: str) -> Roads:
     """Either form of table, whose values have the `role` `distance` or `duration`."""
-    columns = {**_ENDS, role: (*_VALUES[role], "value")}
-    advice = "or a square with the same ids along its top and down its side"
-    try:
-        table = read_table(source, columns, tuple(_ENDS), MOST_ROWS, advice=advice, measured=[role])
-    except InputError as error:
-        if not str(error).endswith(advice):
-            raise
+    if not has_header(source, _ENDS):
         return _from_square(read_square(source, MAX_MATRIX_STOPS), blank_is_closed=True)
-    return _from_rows(table, role)
+    columns = {**_ENDS, role: (*_VALUES[role], "value")}
+    return _from_rows(read_table(source, columns, tuple(_ENDS), MOST_ROWS, measured=[role]), role)
 
 
 def read_matrix(source: Source, columns: Columns, measured: Sequence[str]) -> Roads:
@@ -134,17 +129,8 @@ def _from_rows(table: Table, role: str) -> Roads:
 
 def _numbers(table: Table, places: list[int], labels: Sequence[str]) -> np.ndarray:
     """`[rows, places]`, with NaN for an empty cell and infinity for a word that means closed."""
-    try:
-        return table.numbers(*places, labels=labels, blank=np.nan).copy()
-    except InputError:
-        values = np.full((len(table), len(places)), np.inf)
-    for column, place in enumerate(places):
-        is_open = ~table.series(place).str.to_lowercase().is_in(_CLOSED).to_numpy()
-        names = np.array(labels, object)[is_open].tolist() if labels else ()
-        if is_open.any():
-            numbers = table.where(is_open).numbers(place, labels=names, blank=np.nan)
-            values[is_open, column] = numbers[:, 0]
-    return values
+    table, is_closed = table.blanked(places, _CLOSED)
+    return np.where(is_closed, np.inf, table.numbers(*places, labels=labels, blank=np.nan))
 
 
 def _mirrored(table: Table, values: np.ndarray) -> np.ndarray:
