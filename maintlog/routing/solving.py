@@ -17,7 +17,7 @@ from maintlog.routing.problem.crews import Crews
 from maintlog.routing.problem.definition import Problem
 from maintlog.routing.problem.solution import Solution
 from maintlog.routing.problem.stops import Stops
-from maintlog.routing.solver.batches import RULES, search_all
+from maintlog.routing.solver.batches import search_all
 
 Given: TypeAlias = Stops | np.ndarray | Source
 
@@ -91,7 +91,7 @@ def solve(
         A `Solution`, or a list of them for a batch.
 
     Raises:
-        InputError: If the input is not valid.
+        InputError: If the input is not valid, or the search ends with a plan that breaks a rule.
     """
     columns = {"demand": demand, "service": service, "prize": prize}
     columns |= {"earliest": earliest, "latest": latest}
@@ -123,9 +123,6 @@ def solve_problems(
     check_seed(seed)
     _check_effort(policy is not None, seconds, iterations, steps, chains)
     if policy is None:
-        for problem in problems:
-            if lacking := sorted(problem.rules() - RULES):
-                raise InputError(f"{problem.stops.origin}: not supported: {', '.join(lacking)}")
         solutions = search_all(problems, seconds, iterations, seed, on_progress)
     else:
         from maintlog.routing.two_opt.improving import improve  # It imports Flax, which is slow.
@@ -137,9 +134,8 @@ def solve_problems(
     for solution in solutions:
         if violations := solution.violations():
             raise InputError(
-                f"{solution.problem.stops.origin}: no plan within the limits was found, so they "
-                f"are probably impossible: in the last one {violations[0]}. Allow more vehicles, "
-                "a longer shift or more seconds"
+                f"{solution.problem.stops.origin}: no plan within the rules was found: in the best "
+                f"one, {violations[0]}. Allow fewer salesmen, wider limits or more seconds"
             )
     return solutions
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from maintlog import routing
+from maintlog import InputError, routing
 from maintlog.core.geometry import great_circle
 
 pytestmark = pytest.mark.xdist_group("solver")
@@ -49,7 +49,9 @@ def test_the_example_day_keeps_every_rule_and_can_be_planned_again(answer):
                 assert job["earliest"] <= row["start"] <= (job["latest"] or "24:00")
                 assert job["skill"] in crew["skills"]
                 assert job["crew"] in ("", name)
-                assert minutes(row["departure"]) - minutes(row["start"]) == int(job["service (min)"])
+                assert minutes(row["departure"]) - minutes(row["start"]) == int(
+                    job["service (min)"]
+                )
 
     for earlier in ("plan.csv", "plan.json"):
         line = f"{DAY} --iterations 1 --start-from {earlier} --out plan.json"
@@ -78,6 +80,15 @@ def test_two_homes_each_get_the_jobs_near_them(answer):
     line = "route solve homes.csv --depot Ann --depot Bob --salesmen 2 --iterations 500"
     (solution,) = answer(line)["solutions"]
     assert (solution["routes"], solution["crews"], solution["cost"]) == ([["A"], ["B"]], [1, 2], 6)
+
+
+def test_a_plan_that_breaks_a_rule_is_never_returned(monkeypatch):
+    def overloaded(problems, *_):
+        return [routing.Solution(problems[0], [np.array([1, 2])])]
+
+    monkeypatch.setattr("maintlog.routing.solving.search_all", overloaded)
+    with pytest.raises(InputError, match="crew 1 carries 4, over its capacity of 3"):
+        routing.solve(np.eye(3, 2), demand=[0, 2, 2], capacity=3)
 
 
 def test_closed_roads_do_not_spoil_the_rest():

@@ -8,15 +8,11 @@ import numpy as np
 
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.routing.problem.definition import Problem
-from maintlog.routing.problem.rules import Rule
 from maintlog.routing.problem.solution import Solution
 from maintlog.routing.solver import annealing
 from maintlog.routing.solver.annealing import Effort, Job
 from maintlog.routing.solver.route_job import RouteJob
 from maintlog.routing.solver.tour_job import TourJob, is_one_tour
-
-RULES: frozenset[Rule] = frozenset(Rule)
-"""Those that the search honours. A problem with any other is refused."""
 
 # The default time: a second for so many stops, within bounds.
 _TOUR_STOPS_PER_SECOND = 200
