@@ -149,7 +149,7 @@ def predict(args: argparse.Namespace) -> None:
     schema = next(iter(components.values())).schema
     caps = {name: models[name].problem.cap for name in components}
     cap = max(caps.values())
-    within = choose_horizon(args.within, min(caps.values()))
+    within = choose_horizon(args.within, min(caps.values()), schema)
     predictions = maintlog.rul.predict(components, models, within=within, every_row=args.every_row)
     rows = [sensors.by_component(vars(prediction).items()) for prediction in predictions]
     _draw(args, components, models)

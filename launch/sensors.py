@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import maintlog
 
+from . import options
+
 if TYPE_CHECKING:
     from maintlog.rul import Layout
 
@@ -56,9 +58,9 @@ def flags(parser: argparse.ArgumentParser, training: bool) -> None:
 def within_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--within",
-        type=float,
+        type=options.amount,
         metavar="H",
-        help="risk is of failing within this; default: about a tenth of the cap",
+        help="risk is of failing within this, as 30 or 2d; default: about a tenth of the cap",
     )
 
 

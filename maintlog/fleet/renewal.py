@@ -30,6 +30,7 @@ from maintlog.fleet.validation.completion import complete_lives
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
 from maintlog.fleet.validation.results import Imputation
 from maintlog.io.spreadsheets.tables import Source
+from maintlog.io.spreadsheets.units import Amount
 from maintlog.rul.data.lives import total_counts
 from maintlog.rul.data.present import Snapshot
 from maintlog.rul.data.readings import Data
@@ -141,7 +142,7 @@ def due(
     pm_cost: float | None = None,
     cm_cost: float | None = None,
     sites: Source | None = None,
-    within: float | None = None,
+    within: Amount | None = None,
     every_row: bool = False,
     model: Models | None = None,
     cap: float | None = None,
@@ -185,7 +186,8 @@ def due(
     notes = [
         note for lives in past.values() for note in (*lives.remarks, *check_history(lives, period))
     ]
-    choose_horizon(within, 1)
+    schema = first(past).schema
+    choose_horizon(within, 1, schema, period)
     in_service, priced = read_in_service(readings, layout, past), {}
     for name, lives in in_service.items():
         priced[name] = _read_costs(pm_cost, cm_cost, sites, lives, period, list(past))
@@ -196,7 +198,7 @@ def due(
     )
     models = rul.Components({name: models[name] for name in past})
     caps = [one.problem.cap for one in models.values()]
-    within = choose_horizon(within, min(caps) / period)
+    within = choose_horizon(within, min(caps), schema, period)
     clock = Clock.of(first(in_service), None, period)
     answers = [
         _answer(models[name], past[name], current, *priced[name], clock, within, every_row, seed)
@@ -211,7 +213,6 @@ def due(
         )
     notes += [note for one in answers for note in one.notes]
     notes += Imputation.total([one.imputation for one in answers]).notes()
-    schema = first(past).schema
     return Due(
         assets=[renewal for one in answers for renewal in one.assets],
         results=results,

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from maintlog.core.errors import check_range
-from maintlog.rul.data.lives import Lives, column_names
+from maintlog.core.errors import InputError, check_range
+from maintlog.io.spreadsheets.units import Amount, quantity
+from maintlog.rul.data.lives import Lives, Schema, column_names
 from maintlog.rul.data.present import Snapshot, at_every_row, at_present
 from maintlog.rul.data.readings import Data, Layout
 from maintlog.rul.distribution import Forecast
@@ -58,7 +59,7 @@ def predict(
     model: Models,
     layout: Layout | None = None,
     *,
-    within: float | None = None,
+    within: Amount | None = None,
     every_row: bool = False,
 ) -> list[Prediction]:
     """Forecasts the remaining life of units in service.
@@ -68,7 +69,7 @@ def predict(
             the `layout` has logs in their place.
         model: A trained model, one for each component, or the run directory.
         layout: What the file cannot say of itself.
-        within: The horizon of `risk`, in the time unit; by default about a tenth of the cap.
+        within: The horizon of `risk`, in the time unit or as `2d`; by default a tenth of the cap.
         every_row: Whether to answer at each reading, from it and earlier ones alone. Such
             answers have no drivers.
 
@@ -80,7 +81,8 @@ def predict(
         InputError: If the data is malformed, or lacks one of the model's inputs.
     """
     models = restore_components(model)
-    within = choose_horizon(within, min(one.problem.cap for one in models.values()))
+    shortest = min((one.problem for one in models.values()), key=lambda problem: problem.cap)
+    within = choose_horizon(within, shortest.cap, shortest.schema)
     found: list[Prediction] = []
     for name, lives in read_for(models, data, layout).items():
         for snapshot in snapshots(models[name], lives, every_row):
@@ -89,12 +91,16 @@ def predict(
     return found
 
 
-def choose_horizon(within: float | None, cap: float) -> float:
-    """The horizon that was asked for, or else a round tenth of the cap."""
+def choose_horizon(within: Amount | None, cap: float, schema: Schema, period: float = 1) -> float:
+    """In periods of so many time units: what was asked for, or else a round tenth of the cap."""
     if within is None:
-        return float(f"{cap / _HORIZONS_IN_CAP:.1g}")
-    check_range("--within", within, 1e-9, 1e15)
-    return within
+        return float(f"{cap / period / _HORIZONS_IN_CAP:.1g}")
+    asked = quantity(within, "--within")
+    if asked.unit and not schema.time_unit:
+        raise InputError(f"--within {within}: the times are not dates, so give a bare number")
+    horizon = asked.to(schema.time_unit) / period if asked.unit else asked.value
+    check_range("--within", horizon, 1e-9, 1e15)
+    return horizon
 
 
 def snapshots(model: Model, lives: Lives, every_row: bool) -> Iterator[Snapshot]:

@@ -9,6 +9,7 @@ import numpy as np
 from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.parallel import parallel_map
+from maintlog.io.spreadsheets.units import Amount
 from maintlog.rul.data.checks import check_training_data
 from maintlog.rul.data.lives import Lives, stratified_folds
 from maintlog.rul.data.readings import Data, Layout
@@ -90,7 +91,7 @@ def validate(
     folds: int = 10,
     layout: Layout | None = None,
     *,
-    within: float | None = None,
+    within: Amount | None = None,
     module: "OwnModule | None" = None,
     **options: Unpack[Options],
 ) -> Validation:
@@ -115,7 +116,8 @@ def validate(
     for lives in components:
         check_training_data(lives)
     splits = [folds_by_unit(lives, folds, options.get("seed", 0)) for lives in components]
-    within = choose_horizon(within, options.get("cap") or min(map(default_cap, components)))
+    cap = options.get("cap") or min(map(default_cap, components))
+    within = choose_horizon(within, cap, components[0].schema)
     found, outcomes = [], []
     for index, (lives, fold) in enumerate(zip(components, splits, strict=True)):
         own = Options(on_progress=part_of(options.get("on_progress"), index, len(components)))

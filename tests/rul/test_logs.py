@@ -160,7 +160,7 @@ def test_each_component_is_forecast_from_its_own_signs(plant, plant_run, answer,
     with pytest.raises(InputError, match="belt, pump; choose one"):
         rul.restore(plant_run)
     maintlog.export(plant_run, tmp_path / "small")
-    rows = answer(f"rul predict {flags} --model small --within 2 --every-row")["predictions"]
+    rows = answer(f"rul predict {flags} --model small --within 48h --every-row")["predictions"]
     start = np.datetime64("2025-01-01T06:00")
 
     def mean_risk(component, before_failure_of):

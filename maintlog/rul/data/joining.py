@@ -90,7 +90,7 @@ def cut_components(
     for own in filter(None, events.values()):
         readings = without_downtime(readings, own)
     if down := watched - len(readings.time):
-        notes.append(f"{down:,} rows from between a failure and its repair are left out")
+        notes.append(f"rows between a failure and its repair are left out: {down:,}")
 
     found = Components[Lives]()
     for name in names:

@@ -155,7 +155,7 @@ def _has_status(table: Table, words: set[str]) -> np.ndarray:
 def _leave_out(table: Table, rows: np.ndarray, cause: str) -> Table:
     if rows.any():
         first = table.line(rows.argmax())
-        table.note(f"{rows.sum():,} rows are left out as {cause}: the first is {first}")
+        table.note(f"rows that are left out as {cause}: {rows.sum():,}, first on {first}")
     return table.where(~rows)
 
 
