@@ -7,6 +7,7 @@ import pytest
 
 import maintlog
 from maintlog import InputError, rul
+from maintlog.rul.survival.rounds import find_rounds
 
 READINGS = "asset,date,heat\n" + "".join(f"A,2026-03-{day:02},{day}\n" for day in range(1, 29))
 
@@ -87,6 +88,11 @@ def test_a_repair_after_now_is_not_known(read, form):
 def test_an_open_breakdown_is_a_failure_that_is_still_down(read):
     lives = read(events="ASSETNUM,WORKTYPE,REPORTDATE,ACTFINISH\nA,EM,2026-03-28 06:00,")
     assert (spans(lives), lives.last_events["A"].down) == ([(1, 28, 28.25, True)], True)
+
+
+def test_a_closed_order_with_no_finish_was_done(read):
+    lives = read(events="ASSETNUM,WORKTYPE,STATUS,REPORTDATE,ACTFINISH\nA,PM,CLOSE,2026-03-20,")
+    assert spans(lives) == [(1, 20, 20, False), (21, 28, 8, False)]
 
 
 def test_a_renewal_long_after_a_failure_is_not_its_repair(read):
@@ -193,3 +199,17 @@ def test_validation_scores_each_component(plant, answer):
     assert (belt["component"], len(found["folds"])) == ("belt", 4)
     assert pump["average_precision"] > 0.8 > 0.1 > pump["baseline"]["average_precision"]
     assert found["auc"] == pytest.approx((belt["auc"] + pump["auc"]) / 2)
+
+
+def test_rounds_are_found_only_where_failures_keep_to_them():
+    ages = 90 * np.random.default_rng(0).weibull(3, 60)
+
+    def rounds(ages):
+        time = np.ceil(ages)
+        failures = {"asset": range(60), "time": time}
+        layout = rul.Layout(failures=failures, renewals={"asset": range(60), "time": 0 * time})
+        return find_rounds(rul.read_lives(None, layout))
+
+    found = rounds(12 * np.ceil(ages / 12) + 1)
+    assert found.until_next(np.array([11, 12, 13, 14])).tolist() == [2, 1, 12, 11]
+    assert rounds(ages) is None

@@ -36,7 +36,7 @@ _ROLES = {
         *("malfunct start", "malfunction start", *_FAILURE_TIMES, "faildate", "reportdate"),
         *("reported date", *TIME_NAMES, "actual start", "actstart", "start", "start date"),
     ),
-    "time of day": ("start malfn (t)", "malfunction start time", "start time"),
+    "time of day": ("start malfn (t)", "start malfn t", "malfunction start time", "start time"),
     "finish": (
         *("actual finish", "actfinish", "actual finish date", "completion date", "malfunct end"),
         *("malfunction end", "finish", "finished", "repaired at"),
@@ -209,6 +209,7 @@ def _settle_times(
     """Each row's time, finish and meaning as in an `Entry`. Work that is not done has no time."""
     is_failure = np.isin(meanings, [FAILURE, CORRECTIVE])
     if "finish" in table.columns:
+        finish = np.where(np.isnan(finish) & _has_status(table, _DONE), start, finish)
         # An order with a time of its own for the failure is no mere repair of an earlier one.
         meanings = np.where(is_failure & ~np.isnan(start), FAILURE, meanings)
         meanings = np.where(is_failure & np.isnan(start), CORRECTIVE, meanings)
