@@ -2,6 +2,8 @@
 
 import shutil
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -39,10 +41,37 @@ def as_historian_export(file, folder):
     return target
 
 
-@pytest.mark.parametrize("export", [as_monthly_workbook, as_historian_export])
-def test_an_export_gives_the_forecasts_of_the_clean_files(demo, tmp_path, export):
+def as_sap_list(file, folder):
+    """With a deleted breakdown and an open overhaul for each turbine, which must not count."""
+    lines = [
+        "Order;Description;Equipment;Description;Functional Loc.;Description;Order Type;Breakdown;"
+        "Malfunct. start;Start Malfn (T);Actual Finish;System status"
+    ]
+
+    def add(asset, kind, mark, start, finish, status):
+        names = f"{4000 + len(lines)};Gearbox;{asset};Turbine;NS-{asset};North Sea"
+        lines.append(f"{names};{kind};{mark};{start};00:00:00;{finish};{status}")
+
+    events = pl.read_csv(file, try_parse_dates=True)
+    for asset, day, kind in events.rows():
+        if kind == "failure":
+            add(asset, "PM01", "X", f"{day:%d.%m.%Y}", f"{day:%d.%m.%Y}", "TECO CNF PRC")
+        else:
+            add(asset, "PM02", "", "00.00.0000", f"{day:%d.%m.%Y}", "CLSD CNF")
+    for asset in events["asset"].unique(maintain_order=True):
+        add(asset, "PM01", "X", "14.05.2026", "15.05.2026", "CRTD DLFL")
+        add(asset, "PM02", "", "20.05.2026", "", "REL PRC")
+    (target := folder / "orders.csv").write_text("\n".join(lines))
+    return target
+
+
+@pytest.mark.parametrize(
+    ("export", "log"), [(as_monthly_workbook, shutil.copy), (as_historian_export, as_sap_list)]
+)
+def test_an_export_gives_the_forecasts_of_the_clean_files(demo, tmp_path, export, log):
     folder, _ = demo
-    clean = exported = rul.Layout(events=folder / "events.csv")
+    clean = rul.Layout(events=folder / "events.csv")
+    exported = rul.Layout(events=log(folder / "events.csv", tmp_path))
     history = rul.read_lives(export(folder / "history.csv", tmp_path), exported)
     expected = rul.read_lives(folder / "history.csv", clean)
     # The digest is of all that training sees, so either file would train this same model.
