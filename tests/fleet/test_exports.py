@@ -2,8 +2,6 @@
 
 import shutil
 
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest

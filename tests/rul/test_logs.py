@@ -7,7 +7,7 @@ import pytest
 
 import maintlog
 from maintlog import InputError, rul
-from maintlog.rul.survival.rounds import find_rounds
+from maintlog.rul.survival.rounds import Rounds, find_rounds
 
 READINGS = "asset,date,heat\n" + "".join(f"A,2026-03-{day:02},{day}\n" for day in range(1, 29))
 
@@ -202,14 +202,20 @@ def test_validation_scores_each_component(plant, answer):
 
 
 def test_rounds_are_found_only_where_failures_keep_to_them():
-    ages = 90 * np.random.default_rng(0).weibull(3, 60)
+    random = np.random.default_rng(0)
+    ages = np.ceil(90 * random.weibull(3, 60))
 
-    def rounds(ages):
-        time = np.ceil(ages)
-        failures = {"asset": range(60), "time": time}
-        layout = rul.Layout(failures=failures, renewals={"asset": range(60), "time": 0 * time})
-        return find_rounds(rul.read_lives(None, layout))
+    def belts(failures, oiled):
+        renewals = {"asset": [*range(60)] * 2, "time": np.append(0 * ages, oiled)}
+        renewals["part"] = ["belt"] * 60 + ["oil"] * 60
+        failures = {"asset": range(60), "time": failures, "part": ["belt"] * 60}
+        layout = rul.Layout(failures=failures, renewals=renewals, component="belt")
+        return rul.read_lives(None, layout)
 
-    found = rounds(12 * np.ceil(ages / 12) + 1)
-    assert found.until_next(np.array([11, 12, 13, 14])).tolist() == [2, 1, 12, 11]
-    assert rounds(ages) is None
+    on_rounds, oiled = 12 * np.ceil(ages / 12), random.integers(1, 12, 60)
+    assert find_rounds(belts(ages, oiled)) is None
+    assert find_rounds(belts(on_rounds + 1, oiled)) == Rounds(12, 1, 1, since_visit=False)
+    found = find_rounds(lives := belts(on_rounds + oiled, oiled))
+    assert found == Rounds(12, 0, 1, since_visit=True)
+    rows = np.flatnonzero(lives.failed[lives.life] & (lives.remaining == 2))
+    assert set(found.until_next(lives, rows)) == {2}

@@ -92,7 +92,7 @@ def cut_components(
     if down := watched - len(readings.time):
         notes.append(f"rows between a failure and its repair are left out: {down:,}")
 
-    found = Components[Lives]()
+    found, visits = Components[Lives](), logs.visits()
     for name in names:
         own, rows = events[name], readings
         if own and schema.timeline:
@@ -102,6 +102,7 @@ def cut_components(
         found[name] = lives.replace(
             origin=f"{lives.origin}, {name}" if name else lives.origin,
             component=name,
+            visits=visits,
             remarks=tuple(dict.fromkeys(notes)),
             ends_given=lives.ends_given or (readings.all_failed and bool(layout.failed)),
         )

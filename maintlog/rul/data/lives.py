@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -138,6 +138,7 @@ class Lives:
         unwatched: The number of logged failures without readings before them.
         last_events: By asset, with or without readings.
         component: That whose lives these are; empty for whole assets.
+        visits: By asset, the rising times of the logged work on any of its components.
     """
 
     origin: str
@@ -158,6 +159,7 @@ class Lives:
     unwatched: int = 0
     last_events: Mapping[str, LastEvent] = dataclasses.field(default_factory=dict)
     component: str = WHOLE
+    visits: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.units)

@@ -51,6 +51,14 @@ class Logs(NamedTuple):
         own = (one for one in self.entries if not component or one.component in (component, ""))
         return pair_entries(self.origin, own, self.day)
 
+    def visits(self) -> dict[str, list[float]]:
+        """By asset, the rising times at which any work on it was finished."""
+        times: dict[str, list[float]] = {}
+        for entry in self.entries:
+            if not np.isnan(entry.finish):
+                times.setdefault(entry.asset, []).append(entry.finish)
+        return {asset: sorted(own) for asset, own in times.items()}
+
     def check_ids(self, origin: str, names: Sequence[str] | np.ndarray) -> None:
         """Refuses an asset that a log spells otherwise than this table does."""
         for log, assets in self.assets:

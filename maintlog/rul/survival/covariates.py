@@ -141,7 +141,7 @@ class Covariates:
         time = self._time(histories, rows)
         parts = [by_sensor.reshape(len(rows), -1), *lags, *totals, attributes, time]
         if self.rounds:
-            wait = self.rounds.until_next(lives.age[rows])
+            wait = self.rounds.until_next(lives, rows)
             parts.append(np.column_stack([np.log(wait), 1 / wait]))
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
