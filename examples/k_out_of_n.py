@@ -101,7 +101,7 @@ class KOutOfFour(Environment):
         return working[: self.k].sum()
 
 
-def main(workdir, k, minutes=3.0):
+def main(workdir, k, minutes=2.0):
     env = KOutOfFour(k)
     custom.train(env, workdir, minutes=minutes)
     results = custom.evaluate(env, [workdir, "always-0"], episodes=200_000)
