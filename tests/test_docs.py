@@ -33,6 +33,7 @@ def test_every_link_has_its_target():
 
 
 def test_every_command_has_flags_that_exist(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     code = "".join(code for page in PAGES for _, code in blocks(page)).replace("\\\n", "")
     lines = [line for line in code.splitlines() if re.fullmatch(r"maintlog [^$]*", line)]
