@@ -208,8 +208,9 @@ def _whole_rows(blocks: Iterator[str]) -> Iterator[str]:
     """With Unix line ends, and joined where a block ends inside quotation marks."""
     pending, marks = [], 0
     for block in blocks:
-        pending.append(block.replace("\r\n", "\n").replace("\r", "\n"))
-        marks += block.count('"')
+        # Looking for one character is many times faster than replacing or counting it.
+        pending.append(block.replace("\r\n", "\n").replace("\r", "\n") if "\r" in block else block)
+        marks += block.count('"') if '"' in block else 0
         if marks % 2 == 0:
             yield "".join(pending)
             pending = []

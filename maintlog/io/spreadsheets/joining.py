@@ -178,9 +178,10 @@ class Joiner:
 
     def _pack(self, block: pl.DataFrame) -> pl.DataFrame:
         """With every column of the table, and numbers for the text of those in `words`."""
-        absent = [str(place) for place in range(len(self.header)) if str(place) not in block]
+        types = block.schema
+        absent = [str(place) for place in range(len(self.header)) if str(place) not in types]
         block = block.with_columns(pl.lit("").alias(name) for name in absent)
-        places = [place for place in self.words if block.schema[str(place)] == pl.String]
+        places = [place for place in self.words if types.get(str(place)) != pl.Float64]
         if not places:
             return block
         text = block.select(map(str, places))

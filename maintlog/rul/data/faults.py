@@ -99,11 +99,12 @@ def find_faults(lives: Lives, limits: tuple[Limits, ...]) -> np.ndarray:
 
 
 def _find_faults(lives: Lives, limits: tuple[Limits, ...]) -> np.ndarray:
-    certain, spikes, wild = np.zeros((3, *lives.values.shape), bool)
+    certain, spikes, wild = np.zeros((3, *lives.values.shape[::-1]), bool).swapaxes(1, 2)
     for column, own in enumerate(limits):
         values = np.ascontiguousarray(lives.values[:, column])
         certain[:, column], spikes[:, column] = _suspects(lives, values, own)
-        wild[:, column] = np.abs(own.excess(values)) > _WILD_MARGIN
+        if spikes[:, column].any():
+            wild[:, column] = np.abs(own.excess(values)) > _WILD_MARGIN
     alone = np.sum(spikes & ~wild, axis=1, keepdims=True) < 2
     return certain | (spikes & (wild | alone))
 
@@ -161,7 +162,8 @@ def _suspects(lives: Lives, values: np.ndarray, limits: Limits) -> tuple[np.ndar
 
 def _is_among(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
     """In the precision of the values, as 999.9 is another number in each."""
-    return np.isin(values, np.array(codes, values.dtype))
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return np.isin(values, [code for code in np.array(codes, values.dtype) if low <= code <= high])
 
 
 def _frozen(lives: Lives, values: np.ndarray, repeats: int) -> np.ndarray:

@@ -50,12 +50,13 @@ class Conditions:
 
     def standardise(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """`[N, columns]` z-scores; NaN where a value or the row's condition is unknown."""
-        condition = self.assign(values)
+        # A single condition's row is broadcast, which is far cheaper than a copy for each reading.
+        condition = self.assign(values[:1] if len(self.centres) == 1 else values)
         centres = np.array(self.centres)[:, columns]
         spreads = np.array(self.spreads)[:, columns]
         inverse_spreads = 1 / np.where(spreads > 0, spreads, np.nan)
         last_row_for_unknown = np.full(len(columns), np.nan)
-        scores = values[:, columns] - centres[condition]
+        scores = values.take(np.asarray(columns, int), axis=1) - centres[condition]
         scores *= np.vstack([inverse_spreads, last_row_for_unknown])[condition]
         return scores
 

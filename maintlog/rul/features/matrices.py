@@ -26,6 +26,8 @@ def matrix_power(symmetric: np.ndarray, power: float) -> np.ndarray:
 
 def second_moments(values: np.ndarray) -> np.ndarray:
     """`[S, S]` mean products of `[N, S]` columns, each over the rows that have both."""
+    if not np.isnan(values).any():
+        return values.T @ values / max(len(values), 1)
     present = (~np.isnan(values)).astype(float)
     filled = np.nan_to_num(values)
     return filled.T @ filled / np.maximum(present.T @ present, 1)

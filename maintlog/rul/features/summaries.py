@@ -66,12 +66,14 @@ class Histories:
         steps[lives.starts[:-1]] = 1
         self._clock = steps.cumsum()
 
-        present = ~np.isnan(scores)
-        bounded = np.where(present, np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE), 0)
         self._sums = np.zeros((len(scores) + 1, scores.shape[1]))
-        self._counts = np.zeros(self._sums.shape, np.int32)
-        np.cumsum(bounded, axis=0, out=self._sums[1:])
-        np.cumsum(present, axis=0, out=self._counts[1:])
+        bounded = np.clip(scores, -_LARGEST_SCORE, _LARGEST_SCORE, out=self._sums[1:])
+        self._counts = np.arange(len(scores) + 1, dtype=np.int32)[:, None]
+        if (missing := np.isnan(scores)).any():
+            bounded[missing] = 0
+            self._counts = np.zeros(self._sums.shape, np.int32)
+            np.cumsum(~missing, axis=0, out=self._counts[1:])
+        np.cumsum(bounded, axis=0, out=bounded)
 
     def as_recorded(self, rows: np.ndarray) -> Segments:
         """The whole histories up to `rows`."""

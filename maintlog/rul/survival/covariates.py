@@ -163,7 +163,7 @@ class Covariates:
 
     def _scatter(self, lives: Lives, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """`[R, 4, sensors]`: the mean size of the changes between readings, in each window."""
-        movement = Histories(lives, np.arcsinh(np.abs(_changes(lives, values))), self.span)
+        movement = Histories(lives, _compressed_size(_changes(lives, values)), self.span)
         *by_window, _ = movement.trailing_means(rows, self.windows[_PAIR:])
         return np.stack(by_window, axis=1)
 
@@ -186,8 +186,16 @@ def _window_lengths(lives: Lives, span: float) -> np.ndarray:
     return np.array([gap, 2 * gap, *np.geomspace(short, long, 3)])
 
 
+def _compressed_size(changes: np.ndarray) -> np.ndarray:
+    """`arcsinh(abs(changes))`, by its logarithm and in place, at a third of the time."""
+    sizes = np.abs(changes, out=changes)
+    sizes += np.sqrt(sizes * sizes + 1)
+    return np.log(sizes, out=sizes)
+
+
 def _changes(lives: Lives, values: np.ndarray) -> np.ndarray:
     """From each reading's predecessor; NaN at the start of a life."""
-    changes = np.diff(values, axis=0, prepend=np.nan)
+    changes = np.empty(values.shape)
+    np.subtract(values[1:], values[:-1], out=changes[1:])
     changes[lives.first] = np.nan
     return changes
