@@ -251,7 +251,8 @@ def _spaced_body(text: Text, width: int) -> Iterator[pl.DataFrame]:
 
 def _numbered_lines(block: str, lines_above: int) -> pl.DataFrame:
     """Whole lines in the column `EXCESS`."""
-    return pl.DataFrame({EXCESS: block.split("\n")}).with_row_index(LINE, offset=lines_above + 1)
+    lines = pl.Series(EXCESS, [block]).str.split("\n").explode()
+    return lines.to_frame().with_row_index(LINE, offset=lines_above + 1)
 
 
 def _split_lines(lines: pl.DataFrame, separator: str, width: int) -> pl.DataFrame:

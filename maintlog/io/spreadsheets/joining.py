@@ -1,7 +1,8 @@
 """Gathers the rows under one or more headers into one table, a block at a time."""
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class Joiner:
         ]
         index = pl.lit(len(self.parts) - 1, pl.UInt32).alias(PART)
         last_row = None
-        for block in part.candidate.body(width):
+        for block in _ahead(part.candidate.body(width)):
             block = block.with_columns(own_cells.str.strip_chars().fill_null(""))
             if len(long_lines := block[LINE].filter(block[EXCESS] != "")):
                 raise InputError(
@@ -194,6 +195,15 @@ class Joiner:
         for place, column in zip(places, values.T, strict=True):
             self.words[place] += numerals.count_words(text[str(place)], column)
         return block.with_columns(pl.DataFrame(values, schema=text.columns, orient="row"))
+
+
+def _ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Cuts each block in a thread, while the one before is turned into numbers."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
 
 
 def _refuse_totals(name: str, line: int, *last_cells: str) -> None:

@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -228,14 +229,15 @@ class Table:
     ) -> np.ndarray:
         """Like `numbers`, with NaN for an empty cell, or a status word, which is noted.
 
-        `order` gives the rows to return, by default all as they are. `single` allows float32,
+        `order` gives the order of the rows, by default as they are. `single` allows float32,
         if that holds all whole numbers as large as these.
         """
         places = [self._place(name) for name in names]
         single &= all(self._fits_single(place) for place in places)
-        shape = len(self) if order is None else len(order), len(places)
-        values = np.empty(shape, np.float32 if single else float)
-        rows = slice(None) if order is None else order
+        shape = len(self), len(places)
+        # By column, as a long table is written and mostly worked on.
+        values = np.empty(shape, np.float32, order="F") if single else np.empty(shape)
+        rows = slice(None) if order is None or (np.diff(order) == 1).all() else order
         words = {place: self.words.get(place) for place in places}
         if texts := [index for index, place in enumerate(places) if place not in self.words]:
             text_places = [places[index] for index in texts]
@@ -401,7 +403,8 @@ class Table:
 
     def _fits_single(self, place: int) -> bool:
         numbers = self._peek(place).cast(pl.Float64, strict=False)
-        return not (numbers.abs().fill_nan(0) > _LARGEST_SINGLE).any()
+        extremes: list[Any] = [numbers.min() or 0, numbers.max() or 0]
+        return not (np.abs(extremes) > _LARGEST_SINGLE).any()
 
     def _peek(self, name: str | int) -> pl.Series:
         """A column's cells, which does not count as a use."""

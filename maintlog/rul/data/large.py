@@ -69,5 +69,8 @@ def at_rows(
 
 
 def _in_double(lives: Lives, chosen: np.ndarray) -> Lives:
-    taken = lives.take(chosen)
-    return taken.replace(values=taken.values.astype(float, copy=False))
+    spans = zip(lives.first[chosen], lives.starts[chosen + 1], strict=True)
+    taken = lives.replace(values=lives.values[:, :0]).take(chosen)
+    values = np.empty((len(taken.age), lives.values.shape[1]))
+    np.concatenate([lives.values[start:stop] for start, stop in spans], out=values)
+    return taken.replace(values=values)
