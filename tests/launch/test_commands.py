@@ -116,7 +116,10 @@ def test_reproduce_gives_the_command_for_a_missing_agent_and_then_uses_it(answer
         ("rul predict stops.csv --model .", "not a run directory"),
         ("rail advise stops.csv", "missing: time, measurement, action"),
         ("rail evaluate --policy always-paint", "the actions are nothing, tamping, renewal"),
-        ("plan --history stops.csv --readings stops.csv --sites stops.csv --out new", "pm_cost"),
+        (
+            "plan --history stops.csv --readings stops.csv --sites stops.csv --out new",
+            "missing: time",
+        ),
         ("reproduce 3.3 --data .", "has no C-MAPSS files"),
         ("reproduce 7.2 --train", "--train does not apply"),
     ],
