@@ -29,7 +29,10 @@ def test_every_link_has_its_target():
             assert target.exists(), (page, file)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-                assert anchor in [one.lower().replace(" ", "-") for one in headings], (page, anchor)
+                anchors = [
+                    re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings
+                ]
+                assert anchor in anchors, (page, anchor)
 
 
 def test_every_command_has_flags_that_exist(tmp_path, monkeypatch):
