@@ -53,10 +53,15 @@ def test_the_example_day_keeps_every_rule_and_can_be_planned_again(answer):
                     job["service (min)"]
                 )
 
+    # So small a day is often solved at once, so the test takes a seed with which it is not.
+    hasty = next(
+        line
+        for line in (f"{DAY} --iterations 1 --seed {seed}" for seed in range(30))
+        if answer(line)["solutions"][0]["cost"] > solution["cost"] + 1
+    )
     for earlier in ("plan.csv", "plan.json"):
-        line = f"{DAY} --iterations 1 --start-from {earlier} --out plan.json"
+        line = f"{hasty} --start-from {earlier} --out plan.json"
         assert answer(line)["solutions"][0]["cost"] <= solution["cost"] + 1e-6
-    assert answer(f"{DAY} --iterations 1")["solutions"][0]["cost"] > solution["cost"] + 1
 
 
 def test_a_day_that_is_too_full_gets_the_best_plan_and_says_what_is_left(command, answer):

@@ -161,6 +161,17 @@ def test_a_search_with_only_some_rules_compiled_in_is_optimal(mix):
         assert_optimal(make_day(seed, {RULES[mix % len(RULES)], *others}))
 
 
+@pytest.mark.slow
+def test_a_tight_mixed_fleet_is_filled_with_every_stop():
+    """The large stops fit only if the two lightest, which lie far apart, share a vehicle."""
+    random = np.random.default_rng(0)
+    places = np.r_[[[50, 50], [0, 0], [100, 100]], 100 * random.random((44, 2))]
+    demand = np.r_[0, 60, 62, 90, 95, 85, 80, random.integers(1, 10, 40)]
+    crews = Crews(list(range(9)), capacity=[125] * 5 + [50] * 4)
+    day = routing.Stops("", "", list(range(47)), coords=places, demand=demand, depot=0, crews=crews)
+    assert not len(routing.solve(day, iterations=30_000).left_out)
+
+
 def busy_day(seed=0):
     """Large enough to be cut into regions, with more work than fits."""
     return make_day(seed, set(RULES) - {"capacity"}, jobs=160, crews=20, is_padded=True)
@@ -208,18 +219,15 @@ def test_fewer_cores_work_where_their_copies_would_take_too_much_memory(monkeypa
 def test_the_search_runs_inside_another_program_with_costs_made_there():
     job = RouteJob(make_problem(make_day(0, {"pairs"})), np.random.default_rng(0))
     (task,) = job.tasks(1, annealing.Round(1000, 0, 1, 1))
-    data, rules = job.inputs
 
-    def plan_day(task, only_crew):
-        crews = np.arange(len(rules.pair_costs)) % job.encoded.fleet_size
-        costs = jax.numpy.where(crews == only_crew, 0, 2**27)
-        outcome = sequential.native(route_search.search)(
-            task, data, rules._replace(pair_costs=costs)
-        )
-        return task._replace(successors=outcome.best), outcome.routes[:6]
+    def replay(task, data, rules):
+        def plan_day(task, only_crew):
+            crews = np.arange(len(rules.pair_costs)) % job.encoded.fleet_size
+            todays = rules._replace(pair_costs=jax.numpy.where(crews == only_crew, 0, 2**27))
+            outcome = sequential.native(route_search.search)(task, data, todays)
+            return task._replace(successors=outcome.best), outcome.routes[:6]
 
-    replay = jax.jit(
-        lambda: jax.lax.scan(plan_day, task, np.arange(3))[1],
-        compiler_options=sequential.COMPILER_OPTIONS,
-    )
-    assert replay().tolist() == [[0] * 6, [1] * 6, [2] * 6]
+        return jax.lax.scan(plan_day, task, np.arange(3))[1]
+
+    compiled = jax.jit(replay, compiler_options=sequential.COMPILER_OPTIONS)
+    assert compiled(task, *job.inputs).tolist() == [[0] * 6, [1] * 6, [2] * 6]

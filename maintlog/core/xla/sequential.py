@@ -245,7 +245,11 @@ class Table:
 
 
 def native(program: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes one CPU kernel of `program`, which must be compiled with `COMPILER_OPTIONS`."""
+    """Makes one CPU kernel of `program`, which must be compiled with `COMPILER_OPTIONS`.
+
+    Its arguments must be inputs of the outer program, or computed from them: XLA aborts on a kernel
+    that is passed constants.
+    """
 
     def call(*arguments: Any) -> Any:
         (first, *others), structure = jax.tree.flatten(jax.jit(program)(*arguments))

@@ -16,7 +16,7 @@ from maintlog.routing.solver.tour_job import TourJob, is_one_tour
 
 # The default time: a second for so many stops, within bounds.
 _TOUR_STOPS_PER_SECOND = 200
-_ROUTE_STOPS_PER_SECOND = 50
+_ROUTE_STOPS_PER_SECOND = 100
 _MIN_SECONDS = 0.3
 _MAX_SECONDS = 60
 _TINY_STOPS = 10

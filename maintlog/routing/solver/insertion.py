@@ -21,25 +21,23 @@ class _Terms(NamedTuple):
 
     node: Array
     blink: Array
-    fixed_share: Array
     load_weight: Array
     time_weight: Array
     target: Array
 
 
-def cheapest_place(plan: Plan, node: Array, fixed_share: Array) -> tuple[Array, Array]:
+def cheapest_place(plan: Plan, node: Array) -> tuple[Array, Array]:
     """The best place for a lifted stop on either side of the nodes in `m.anchors`.
 
     Args:
         plan: A settled plan.
         node: The stop.
-        fixed_share: How much of an idle vehicle's fixed cost is counted.
 
     Returns:
         The node that the stop would follow, and what that would cost.
     """
     m = plan.m
-    terms = _Terms(node, m.below(_BLINK_ODDS), fixed_share, m.load_weight, m.time_weight, m.target)
+    terms = _Terms(node, m.below(_BLINK_ODDS), m.load_weight, m.time_weight, m.target)
     pricing = functools.partial(_least_key, plan.nodes.fields, plan.routes.fields)
     problem = plan.data, plan.rules, plan.tuning
     key = read(pricing, *problem, terms, m.anchors, plan.nodes.cells, plan.routes.cells)
@@ -105,9 +103,11 @@ class _Prices:
         overload = jnp.clip(self._total("load") + demand - vehicle.capacity, 0, demand)
         cost = terms.load_weight * tuning.load_penalty * overload
         is_barred = self.is_foreign
+        if jnp.ndim(vehicle.capacity):
+            is_barred |= demand > vehicle.capacity
         if vehicle.fixed_cost is not None:
             fixed_cost = vehicle.fixed_cost * (self._total("size") == 0)
-            cost += terms.fixed_share * rules.charge_unit * fixed_cost
+            cost += rules.charge_unit * fixed_cost
         if rules.pair_costs is not None:
             pair_cost = rules.pair_cost(terms.node, self.route)
             cost += rules.charge_unit * pair_cost

@@ -172,6 +172,7 @@ class Tuning(NamedTuple):
         time_penalty: For each unit of time or distance beyond a limit.
         fault_penalty: For a closed road, a barred vehicle, or a stop too few.
         missing_cost: For leaving out a required stop.
+        weight_drift: The factor, less 1, by which the penalties' weights move in an iteration.
     """
 
     max_string_length: Any
@@ -180,3 +181,4 @@ class Tuning(NamedTuple):
     time_penalty: Any
     fault_penalty: Any
     missing_cost: Any
+    weight_drift: Any

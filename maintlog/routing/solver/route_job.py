@@ -1,10 +1,11 @@
 """The job of finding several routes, on which the cores work together.
 
 In each round a large plan is cut anew into regions of whole routes, one for each core, and the
-annealed regions are joined again. A small plan has a chain on each core, and now and then all go on
+annealed regions are joined again. A small plan has a chain on each core, and near the end all go on
 from the best.
 """
 
+import enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,11 @@ from maintlog.routing.solver.route_search import MAX_WEIGHT, Outcome, Task
 
 # Temperatures are in typical legs: between the mean leg and that to the third neighbour elsewhere.
 _TYPICAL_RANK = 3
-_START_TEMPERATURE = 1.0
-_END_TEMPERATURE = 0.05
+_START_TEMPERATURE = 1.6
+_MIXED_FLEET_HEAT = 2  # Moves between unlike vehicles take larger steps.
+# Longer routes start hotter, by this power of their stops over the usual number, up to a limit.
+_USUAL_ROUTE, _LONG_ROUTE, _SIZE_EXPONENT = 10, 30, 0.4
+_END_TEMPERATURE = 0.03
 _STOPS_PER_SECOND = 200.0  # It needs a core-second for so many to gain from its start temperature.
 
 # Vidal's weights in the proximity of two stops, for the least waiting and the least time warp.
@@ -28,22 +32,42 @@ _WAIT_WEIGHT = 0.2
 _WARP_WEIGHT = 1.0
 _TIME_PENALTY = 3.0  # For each unit of time beyond a limit, in units of distance.
 _MISSING_LEGS = 8  # A required stop is worth so many of the longest legs, and all prizes.
-_MISSING_WHEN_LONGEST = 1000  # So many times more, as the longest route is always penalised.
+_FORCED = 1000  # So many times more, where no penalty is to push it out.
 
 # The first round builds or repairs the plan under hard limits, with so many iterations in all.
 _FIRST_ITERATIONS = 200
 _FIRST_ITERATIONS_PER_STOP = 3
-_CROWDED_WEIGHT = 100  # The penalties' weight after it, if a required stop is still left out.
-# Until so much of the effort is spent, so large a share of the routes may break their limits.
-_TOLERANT_UNTIL = 0.9
-_TOLERATED_SHARE = 0.05
+# If few required stops are then left out, they are forced in, and the search has so much of its
+# effort to make that feasible. Where it cannot, it goes on under hard limits.
+_FEW_STOPS, _FEW_SHARE = 5, 0.05
+_SQUEEZE_UNTIL = 0.3
+_LAST_REHEATING = 0.5  # A phase that begins before this has a cooling of its own.
+
+# Weights that swing faster than a plan can settle would heat it, so large plans' drift slowly.
+_FIRST_WEIGHT = 10
+_MAX_DRIFT = 2e-3
+_DRIFT_STOPS = 130  # Beyond so many, the drift falls with their square.
+_MIN_DRIFT = 3e-5
+_RISE = 1.5  # Of a weight, after a round that found no feasible plan.
+
+# When so much of the effort is spent, the temperature has come so far, and all go on from the best.
+_MEETING = 0.85
+_MEETING_DEPTH = 0.75
+_COOLING_SECONDS = 2e-5  # Times the square of the stops. With more time it cools several times.
+_MAX_COOLINGS = 8
 
 _REGION_STOPS = 70  # The fewest in a region, on average.
 _REGION_ROUTES = 4
 _IDLE_SHARE = 0.15  # Of the used vehicles: so many idle ones are offered, and some of each kind.
 _IDLE_OF_A_KIND = 2
-_MEETINGS = (0.6, 0.8)  # The fractions of the effort at which the chains meet.
 _MAX_CHAINS = 64
+
+
+class _Phase(enum.Enum):
+    FIRST = "builds or repairs the plan"
+    SQUEEZE = "looks for a feasible plan with every required stop"
+    SOFT = "anneals with penalties that adapt"
+    HARD = "anneals among feasible plans that leave required stops out"
 
 
 class _Chain(NamedTuple):
@@ -89,40 +113,46 @@ class RouteJob:
             )
         self.inputs = data, encoded.rules
 
-        self.chains = [self._chain_of(first_plans.first_routes(encoded, self.neighbours))]
+        self.chains = [
+            self._chain_of(dict(enumerate(first_plans.first_routes(encoded, self.neighbours))))
+        ]
         self.best: np.ndarray | None = None
         self.best_rank = (NEVER, NEVER, 0.0)
         self.regions: list[_Region] = []
-        self.meetings = list(_MEETINGS)
+        self.has_met = False
+        self.coolings = 1
         self.is_divisible = not problem.min_stops and problem.objective != "longest"
         regions = encoded.customers // _REGION_STOPS
         self.useful_cores = regions if self.is_divisible and regions > 1 else _MAX_CHAINS
-        self.is_first = True
+        self.phase: _Phase | None = None
+        self.phase_began = 0.0
         self._calibrate()
 
     def tasks(self, cores: int, this_round: Round) -> list[Task]:
-        self.regions = [] if self.is_first else self._divide(cores)
+        affordable = this_round.seconds / (_COOLING_SECONDS * len(self.stops) ** 2)
+        self.coolings = int(np.clip(affordable, 1, _MAX_COOLINGS))
+        self._choose_phase(this_round.begin)
+        if not self.has_met and this_round.begin >= _MEETING:
+            self.has_met = True
+            if self.coolings > 1 or len(self.chains) > 1:
+                self._meet()
+        self.regions = self._divide(cores) if self.phase in (_Phase.SOFT, _Phase.HARD) else []
         if self.regions:
             pairs = [(self.chains[0], region) for region in self.regions]
         else:
-            if cores > 1 and self.meetings and this_round.begin >= self.meetings[0]:
-                self.meetings.pop(0)
-                self._meet()
             chains = [self.chains[core % len(self.chains)] for core in range(cores)]
             pairs = [(chain, _Region(self.stops, self._offered(chain))) for chain in chains]
         return [self._task(chain, region, this_round) for chain, region in pairs]
 
     def gather(self, outcomes: list[Outcome]) -> None:
+        outcomes = [one._replace(weights=_next_weights(one)) for one in outcomes]
         if self.regions:
             outcomes = [self._join(outcomes)]
         outcomes = sorted(outcomes, key=self._rank)
         self.chains = [_Chain(one.successors, one.routes, one.weights) for one in outcomes]
         if (rank := self._rank(outcomes[0])) < self.best_rank and rank[0] < NEVER:
             self.best, self.best_rank = outcomes[0].best, rank
-        if self.is_first:
-            self.is_first = False
-            weights = np.full(2, _CROWDED_WEIGHT if self.best_rank[0] else 1, np.float32)
-            self.chains = [chain._replace(weights=weights) for chain in self.chains]
+        if self.phase == _Phase.FIRST:
             self._calibrate()
 
     def plan(self) -> list[np.ndarray]:
@@ -130,18 +160,50 @@ class RouteJob:
             return []
         routes = self._routes_of(self.chains[0].successors if self.best is None else self.best)
         if not self.encoded.kinds.any():
-            routes = [route for route in routes if len(route)]
-        return [self.encoded.order[route] for route in routes]
+            return [self.encoded.order[stops] for stops in routes.values()]
+        return [self.encoded.order[routes.get(vehicle, [])] for vehicle in self.vehicles.tolist()]
+
+    def _temperatures(self, this_round: Round) -> list[float]:
+        """At the round's beginning and its end."""
+        seconds = this_round.seconds * max(len(self.regions), 1)
+        progress = np.array([this_round.begin, this_round.end])
+        if self.has_met:
+            shares = np.interp(progress, [_MEETING, 1], [_MEETING_DEPTH, 1])
+        else:
+            cooled = np.interp(progress, [self.phase_began, _MEETING], [0, self.coolings])
+            shares = np.minimum(cooled - np.floor(cooled[0]), 1) * _MEETING_DEPTH
+        return [self.cooling.at(share, seconds) for share in shares]
+
+    def _choose_phase(self, progress: float) -> None:
+        missing = self.best_rank[0]
+        is_few = missing <= max(_FEW_STOPS, _FEW_SHARE * len(self.stops))
+        if self.phase is None:
+            phase = _Phase.FIRST
+        elif not missing or not self.is_divisible:
+            phase = _Phase.SOFT
+        else:
+            phase = _Phase.SQUEEZE if is_few and progress < _SQUEEZE_UNTIL else _Phase.HARD
+        if phase == self.phase:
+            return
+        if self.phase == _Phase.SQUEEZE:
+            self._meet()
+        self.phase = phase
+        if progress <= _LAST_REHEATING:
+            self.phase_began = progress
+        weight = MAX_WEIGHT if phase in (_Phase.FIRST, _Phase.HARD) else _FIRST_WEIGHT
+        self.chains = [one._replace(weights=np.full(2, weight, np.float32)) for one in self.chains]
 
     def _task(self, chain: _Chain, region: _Region, this_round: Round) -> Task:
-        seconds = this_round.seconds * max(len(self.regions), 1)
-        temperatures = [self.cooling.at(share, seconds) for share in this_round[1:3]]
-        iterations, weights = this_round.iterations, chain.weights
-        used = np.count_nonzero(self._is_used(chain)[region.vehicles])
-        tolerance: float = used * _TOLERATED_SHARE * max(1 - this_round.end / _TOLERANT_UNTIL, 0)
-        if self.is_first:
+        temperatures = self._temperatures(this_round)
+        iterations, weights, tuning = this_round.iterations, chain.weights, self.tuning
+        if self.phase == _Phase.FIRST:
             iterations = _FIRST_ITERATIONS + _FIRST_ITERATIONS_PER_STOP * len(self.stops)
-            temperatures, tolerance = [self.cooling.end] * 2, 0.0
+            temperatures = [self.cooling.end] * 2
+        elif self.phase == _Phase.SQUEEZE:
+            tuning = tuning._replace(missing_cost=np.float32(_FORCED * tuning.missing_cost))
+            weights = np.minimum(weights, _FIRST_WEIGHT)
+        if self.phase != _Phase.SOFT:
+            tuning = tuning._replace(weight_drift=np.float32(0))
         vehicles = self.random.permutation(region.vehicles)
         room = self.encoded.fleet_size + ruin_recreate.ANCHORS
         return Task(
@@ -154,10 +216,9 @@ class RouteJob:
             iterations=np.int32(iterations),
             temperatures=np.array(temperatures, np.float32),
             weights=weights,
-            tolerance=np.int32(tolerance),
-            longest=np.int32(NEVER if self.is_first else self.best_rank[1]),
+            longest=np.int32(self.best_rank[1]),
             seed=np.int32(self.random.integers(2**31)),
-            tuning=self.tuning,
+            tuning=tuning,
         )
 
     def _divide(self, cores: int) -> list[_Region]:
@@ -213,7 +274,9 @@ class RouteJob:
             routes[nodes] = outcome.routes[nodes]
         score = route_search.Score(*np.array([one.score for one in outcomes], np.int64).sum(axis=0))
         weights = np.exp(np.mean(np.log([one.weights for one in outcomes]), axis=0))
-        return Outcome(best, score, successors, routes, weights)
+        return Outcome(
+            best, score, successors, routes, weights, sum(one.broken for one in outcomes)
+        )
 
     def _meet(self) -> None:
         if self.best is not None:
@@ -229,7 +292,7 @@ class RouteJob:
 
     def _offered(self, chain: _Chain) -> np.ndarray:
         """The used vehicles and a few idle ones. More would crowd out the used ones' depots."""
-        if self.is_first or not self.is_divisible:
+        if self.phase == _Phase.FIRST or not self.is_divisible:
             return self.vehicles
         is_used = self._is_used(chain)
         idle = self.vehicles[~is_used]
@@ -239,30 +302,25 @@ class RouteJob:
         share = _IDLE_SHARE * is_used.sum() / max(np.count_nonzero(rank_in_kind == 0), 1)
         return np.append(self.vehicles[is_used], idle[rank_in_kind < max(share, _IDLE_OF_A_KIND)])
 
-    def _chain_of(self, routes: list[np.ndarray]) -> _Chain:
+    def _chain_of(self, routes: dict[int, Any]) -> _Chain:
         successors = np.arange(self.first_depot + self.encoded.fleet_size, dtype=np.int32)
         successors[: self.first_depot] = ABSENT
         route_of = np.full_like(successors, ABSENT)
-        for vehicle, route in enumerate(routes):
-            if len(route):
-                depot = self.first_depot + vehicle
-                successors[depot], successors[route[:-1]], successors[route[-1]] = (
-                    route[0],
-                    route[1:],
-                    depot,
-                )
-                route_of[route] = vehicle
+        for vehicle, stops in routes.items():
+            if len(stops):
+                ring = np.append(self.first_depot + vehicle, stops)
+                successors[ring] = np.roll(ring, -1)
+                route_of[stops] = vehicle
         return _Chain(successors, route_of, np.full(2, MAX_WEIGHT, np.float32))
 
-    def _routes_of(self, successors: np.ndarray) -> list[np.ndarray]:
-        following = successors.tolist()
-        routes = []
-        for vehicle in self.vehicles.tolist():
-            stops, node = [], following[self.first_depot + vehicle]
+    def _routes_of(self, successors: np.ndarray) -> dict[int, list[int]]:
+        """The stops of each vehicle that has any."""
+        following = successors[: len(self.stops)].tolist()
+        routes: dict[int, list[int]] = {}
+        for vehicle, node in enumerate(successors[self.first_depot + self.vehicles].tolist()):
             while node < self.first_depot:
-                stops.append(node)
+                routes.setdefault(vehicle, []).append(node)
                 node = following[node]
-            routes.append(np.array(stops, int))
         return routes
 
     def _proximity(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -305,15 +363,22 @@ class RouteJob:
             mean_leg = float(np.append(outward, distance(planned, following)).mean()) + 1
             route_size = len(planned) / len(used)
         leg = np.sqrt(mean_leg * near_leg)
-        self.cooling = Cooling(
-            _START_TEMPERATURE * leg, _END_TEMPERATURE * leg, len(self.stops) / _STOPS_PER_SECOND
+        hottest = (
+            _START_TEMPERATURE
+            * leg
+            * (min(route_size, _LONG_ROUTE) / _USUAL_ROUTE) ** _SIZE_EXPONENT
         )
+        hottest *= _MIXED_FLEET_HEAT if encoded.kinds.any() else 1
+        self.cooling = Cooling(hottest, _END_TEMPERATURE * leg, len(self.stops) / _STOPS_PER_SECOND)
         tuning: tuple[Any, ...] = (
             *np.array(ruin_recreate.string_limits(route_size), np.int32),
             np.float32(mean_leg / (rules.demand[self.stops].mean() or 1)),
             np.float32(_TIME_PENALTY),
             np.float32(2 * mean_leg),
             np.float32(self._missing_cost()),
+            np.float32(
+                np.clip(_MAX_DRIFT * (_DRIFT_STOPS / len(self.stops)) ** 2, _MIN_DRIFT, _MAX_DRIFT)
+            ),
         )
         self.tuning = Tuning(*tuning)
 
@@ -324,4 +389,11 @@ class RouteJob:
         if rules.prize is not None:
             charges += np.maximum(rules.prize, 0).sum()
         cost = _MISSING_LEGS * self.encoded.longest_leg + rules.charge_unit * max(charges, 0)
-        return cost if rules.minimise_longest is None else cost * _MISSING_WHEN_LONGEST
+        return cost if rules.minimise_longest is None else cost * _FORCED
+
+
+def _next_weights(outcome: Outcome) -> np.ndarray:
+    is_too_light = (outcome.broken > 0) & (outcome.score.missing == NEVER)
+    return np.minimum(
+        outcome.weights * np.where(is_too_light, _RISE, 1), MAX_WEIGHT, dtype=np.float32
+    )

@@ -20,8 +20,8 @@ from maintlog.routing.solver.ruin_recreate import RuinAndRecreate
 MAX_WEIGHT = 1e10
 """With penalties so heavy, a stop is left out rather than a limit broken."""
 
-_TWO_OPT_TRIES = 4  # In each iteration. Most are rejected at the cost of a few reads.
-_VEHICLE_CHANGE_ODDS = 16  # With unlike vehicles, one iteration in so many begins with one.
+_TWO_OPT_TRIES = 8  # In each iteration. Most are rejected at the cost of a few reads.
+_VEHICLE_CHANGE_ODDS = 8  # With unlike vehicles, one iteration in so many begins with one.
 _TARGET_SHIFT_BITS = 8  # The longest route aims at 1 / 2**8 below the best plan's.
 # Moves are made among so many stops in a row of the task's list, whose data stays in the cache.
 _WINDOW = 64
@@ -30,7 +30,6 @@ _REPAIR_ODDS = 8
 _REPAIR_REACH = 256
 
 _FEASIBLE_SHARE = 0.5  # Of the iterations. A penalty's weight drifts until it gives this.
-_WEIGHT_DRIFT = 2e-3
 _MIN_WEIGHT = 0.01
 _SWEEP_GROWTH = 1.002
 _SWEEP_END = 30
@@ -52,7 +51,6 @@ class Task(NamedTuple):
         iterations: The moves to try.
         temperatures: `float32[2]`, the first and the last.
         weights: `float32[2]`, of the penalties for load and for all else.
-        tolerance: How many routes may break each kind of limit before its weight rises.
         longest: The longest duration in the best plan so far, or `NEVER`.
         seed: Decides all random choices.
         tuning: The sizes of ruins, and the penalties.
@@ -67,7 +65,6 @@ class Task(NamedTuple):
     iterations: Any
     temperatures: Any
     weights: Any
-    tolerance: Any
     longest: Any
     seed: Any
     tuning: Tuning
@@ -91,6 +88,7 @@ class Outcome(NamedTuple):
         successors: Those in the last plan.
         routes: `[N + V]`, each node's vehicle in it, or a negative number.
         weights: The last weights of the penalties.
+        broken: `[2]`, how many routes of the last plan pay each of them.
     """
 
     best: Any
@@ -98,6 +96,7 @@ class Outcome(NamedTuple):
     successors: Any
     routes: Any
     weights: Any
+    broken: Any
 
 
 def search(task: Task, data: ProblemData, rules: Rules) -> Outcome:
@@ -112,6 +111,7 @@ def search(task: Task, data: ProblemData, rules: Rules) -> Outcome:
         successors=nodes.column("next"),
         routes=nodes.column("route"),
         weights=jnp.stack([m.load_weight, m.time_weight]),
+        broken=jnp.stack([m.overloaded, m.overdue]),
     )
 
 
@@ -228,7 +228,7 @@ class _Annealer:
 
         @m.when(is_ruin)
         def _() -> None:
-            has_fault = (m.missing > 0) | (m.overloaded + m.overdue > task.tolerance)
+            has_fault = (m.missing > 0) | (m.overloaded + m.overdue > 0)
             m.when(has_fault & (m.below(_REPAIR_ODDS) == 0))(self._centre_on_fault)
             self.moves.ruin(m.centre, task.customers)
 
@@ -292,7 +292,7 @@ class _Annealer:
         m = self.m
 
         def adapted(weight: Array, broken: Array) -> Array:
-            drift = _WEIGHT_DRIFT * (_FEASIBLE_SHARE - (broken <= self.task.tolerance))
+            drift = self.task.tuning.weight_drift * (_FEASIBLE_SHARE - (broken == 0))
             return jnp.clip(weight * (1 + drift), _MIN_WEIGHT, MAX_WEIGHT)
 
         m.load_weight = adapted(m.load_weight, m.overloaded)

@@ -4,6 +4,7 @@ Beside the variables of `plan`, the machine holds:
 
 lifted, sort_key    the `lifted_count` stops that are out, sorted; the first `placed` are dealt with
 ruins, last_ruined  the number of this ruin, and of the last that touched each route
+opened              an idle vehicle that the first of them is to take, or -1
 anchors             the nodes beside which a stop is tried: near stops, and then depots
 """
 
@@ -39,9 +40,11 @@ _LONG_ROUTE_STRINGS = 3  # A route that is longer than so many strings may lose 
 _RANDOM_KEYS = 2**15
 _MAX_LIFTED = 112  # No string goes on beyond so many stops in all.
 _MAX_PICKED_UP = 16  # Of the stops that were left out, in one ruin.
-# No one stop pays for a new route. So once in so many ruins fixed costs are overlooked, and as
-# often optional stops are taken at a loss.
-_OPTIMISM_ODDS = 6
+# No one stop pays for a new route. So once in so many ruins optional stops are taken at a loss, and
+# with unlike vehicles or fixed costs, as often the first stop is put on a random idle vehicle.
+_OPTIMISM_ODDS = 5
+_IDLE_TRIES = 6
+_DISSOLVING_ODDS = 3  # In such a ruin, all strings but one in so many take their whole routes.
 
 
 def string_limits(route_size: float) -> tuple[int, int]:
@@ -64,6 +67,9 @@ class RuinAndRecreate:
         m.anchors = Cells(jnp.zeros(ANCHORS, jnp.int32))
         m.last_ruined = Cells(jnp.zeros(plan.routes.rows, jnp.int32))
         m.ruins = m.lifted_count = 0
+        m.opened = -1
+        fleet = plan.rules.vehicles
+        self.opens_routes = bool(jnp.ndim(fleet.start)) or fleet.fixed_cost is not None
 
     def ruin(self, centre: Array, customers: Array) -> None:
         """Lifts strings of stops around `centre`, and absent stops among them."""
@@ -76,6 +82,8 @@ class RuinAndRecreate:
             self.vehicles, m.below(self.vehicle_count), ANCHORS
         )
         m.anchors = Cells(plan.first_depot + some_vehicles)
+        if self.opens_routes:
+            self._choose_idle_vehicle()
         m.rank = 0
 
         @m.loop(lambda: (m.strings_left > 0) & (m.rank < jnp.minimum(NEIGHBOURS, customers)))
@@ -108,9 +116,6 @@ class RuinAndRecreate:
         m, plan, rules = self.m, self.plan, self.plan.rules
         m.placed = 0
         m.goes_on = True
-        fixed_share = jnp.float32(1)
-        if rules.vehicles.fixed_cost is not None:
-            fixed_share = jnp.float32(m.below(_OPTIMISM_ODDS) > 0)
         if rules.prize is not None:
             round_trip = 2 * self._from_depot(centre)
             m.allowance = (m.below(_OPTIMISM_ODDS) == 0) * m.uniform() * round_trip
@@ -119,22 +124,39 @@ class RuinAndRecreate:
         def _() -> None:
             plan.settle()
             m.goes_on = (m.placed < m.lifted_count) & may_be_accepted()
-            m.when(m.goes_on)(lambda: self._place(m.lifted[m.placed], fixed_share))
+            m.when(m.goes_on)(lambda: self._place(m.lifted[m.placed]))
 
-        m.inserted = -1
+        m.inserted = m.opened = -1
 
-    def _place(self, node: Array, fixed_share: Array) -> None:
+    def _choose_idle_vehicle(self) -> None:
+        m = self.m
+
+        @m.repeat("tries", _IDLE_TRIES * (m.below(_OPTIMISM_ODDS) == 0))
+        def _() -> None:
+            route = at(self.vehicles, m.below(self.vehicle_count))
+            m.opened = jnp.where(self.plan.routes.get("size", route) == 0, route, m.opened)
+
+    def _place(self, node: Array) -> None:
         """Inserts a stop where it costs least, unless leaving it out costs less."""
         m, plan, rules = self.m, self.plan, self.plan.rules
         m.placed += 1
         self._list_anchors(node)
-        before, cost = cheapest_place(plan, node, fixed_share)
+        before, cost = cheapest_place(plan, node)
         is_worthwhile = cost < plan.tuning.missing_cost
         if rules.prize is not None:
             loss = jnp.maximum(cost - rules.charge_unit * at(rules.prize, node), 0)
             is_optional = ~plan.is_required(node)
             is_worthwhile = jnp.where(is_optional, loss <= m.allowance, is_worthwhile)
             m.allowance -= jnp.where(is_optional & is_worthwhile, loss, 0)
+        if self.opens_routes:
+            is_opening = (m.opened >= 0) & (
+                at(rules.demand, node) <= rules.vehicles.of(m.opened).capacity
+            )
+            if rules.pair_costs is not None:
+                is_opening &= rules.pair_cost(node, m.opened) != BARRED
+            before = jnp.where(is_opening, plan.first_depot + m.opened, before)
+            is_worthwhile |= is_opening
+            m.opened = -1
         m.inserted = node
         m.when(is_worthwhile)(lambda: plan.insert(node, before))
         m.when(~is_worthwhile)(lambda: plan.leave_out(node))
@@ -178,6 +200,12 @@ class RuinAndRecreate:
         length = 1 + m.below(
             jnp.minimum(plan.routes.get("size", route), plan.tuning.max_string_length)
         )
+        if self.opens_routes:
+            size = plan.routes.get("size", route)
+            is_short = size <= _LONG_ROUTE_STRINGS * plan.tuning.max_string_length
+            dissolves = (m.opened >= 0) & is_short & (m.below(_DISSOLVING_ODDS) > 0)
+            length = jnp.where(dissolves, size, length)
+            m.strings_left = jnp.where(dissolves, jnp.minimum(m.strings_left, 1), m.strings_left)
         spared = m.below(2) * (1 + m.below(_MAX_SPARED))
         spared = jnp.minimum(spared, plan.routes.get("size", route) - length)
         first_spared = 1 + m.below(length)
