@@ -52,7 +52,7 @@ setup(
             *("hypothesis", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"),
         ],
         "benchmarks": [
-            *("elkai", "gymnasium", "hygese", "ortools", "pyvrp"),
+            *("elkai", "gymnasium", "hygese", "pyvrp"),
             *("sb3-contrib", "scikit-learn", "torch"),
         ],
     },

@@ -1,4 +1,4 @@
-"""`route solve` beside LKH, HGS, PyVRP and OR-Tools, each given the same core-seconds.
+"""`route solve` beside LKH, HGS and PyVRP, each given the same core-seconds.
 
 maintlog spends them on all cores together. A peer gets one core for each instance, and several
 instances run at once. Compilation and the building of distance matrices for peers are left out.

@@ -42,35 +42,86 @@ def pyvrp(matrix, demand, capacity, seconds):
     return [[visit.idx + 1 for visit in route if visit.is_client()] for route in best.routes()]
 
 
-def or_tools(matrix, demand, capacity, seconds):
-    from ortools.constraint_solver import pywrapcp, routing_enums_pb2
+def pyvrp_model(problem):
+    """Any of the benchmarks' problems: PyVRP's data, each crew's vehicle type, and the scale."""
+    import pyvrp as peer
 
-    vehicles = 1 if demand is None else int(1.15 * demand.sum() / capacity) + 2
-    manager = pywrapcp.RoutingIndexManager(len(matrix), vehicles, 0)
-    model = pywrapcp.RoutingModel(manager)
-    model.SetArcCostEvaluatorOfAllVehicles(model.RegisterTransitMatrix(matrix.tolist()))
-    if demand is not None:
-        loads = model.RegisterUnaryTransitVector(demand.tolist())
-        model.AddDimensionWithVehicleCapacity(loads, 0, [capacity] * vehicles, True, "load")
-    settings = pywrapcp.DefaultRoutingSearchParameters()
-    first = routing_enums_pb2.FirstSolutionStrategy
-    settings.first_solution_strategy = first.PATH_CHEAPEST_ARC
-    settings.local_search_metaheuristic = (
-        routing_enums_pb2.LocalSearchMetaheuristic.GUIDED_LOCAL_SEARCH
+    crews, customers = problem.crews, problem.customers()
+    scale = round(1 / (problem.stops.step or 1e-3))
+    places = np.arange(len(problem.stops))
+    matrix = np.rint(scale * problem.stops.between(places[:, None], places)).astype(np.int64)
+
+    def whole(**values):
+        return {name: round(scale * value) for name, value in values.items() if value < np.inf}
+
+    clients = [
+        peer.Client(
+            stop,
+            delivery=[round(scale * problem.demand[stop])],
+            required=bool(np.isinf(problem.prize[stop])),
+            **whole(service_duration=problem.service[stop], prize=problem.prize[stop]),
+            **whole(tw_early=problem.earliest[stop], tw_late=problem.latest[stop]),
+        )
+        for stop in customers
+    ]
+    allowed = (
+        np.ones((len(places), len(crews)), bool) if problem.allowed is None else problem.allowed
     )
-    settings.time_limit.FromMilliseconds(round(1000 * seconds))
-    if (found := model.SolveWithParameters(settings)) is None:
-        return None
-    routes = [[] for _ in range(vehicles)]
-    for vehicle, route in enumerate(routes):
-        index = found.Value(model.NextVar(model.Start(vehicle)))
-        while not model.IsEnd(index):
-            route.append(manager.IndexToNode(index))
-            index = found.Value(model.NextVar(index))
-    return routes
+    masks, profile = np.unique(allowed[customers].T, axis=0, return_inverse=True)
+    distances = [matrix.copy() for _ in masks]
+    for table, mask in zip(distances, masks, strict=True):  # As PyVRP's own reader bars a stop.
+        table[customers[~mask]] = table[:, customers[~mask]] = peer.constants.MAX_VALUE
+        np.fill_diagonal(table, 0)
+    terms = np.c_[crews.kinds(), profile]
+    _, firsts, kinds = np.unique(terms, axis=0, return_index=True, return_inverse=True)
+    depots = problem.depots.tolist()
+    fleet = [
+        peer.VehicleType(
+            int(count),
+            [round(scale * min(crews.capacity[crew], problem.demand.sum()))],
+            *(depots.index(crews.start[crew]), depots.index(crews.end[crew])),
+            unit_distance_cost=round(crews.distance_cost[crew]),
+            profile=int(profile[crew]),
+            **whole(fixed_cost=crews.fixed_cost[crew], shift_duration=crews.max_duration[crew]),
+            **whole(tw_early=crews.shift_start[crew], tw_late=crews.shift_end[crew]),
+        )
+        for crew, count in zip(firsts, np.bincount(kinds), strict=True)
+    ]
+    locations = [peer.Location(0, 0) for _ in places]
+    homes = [peer.Depot(depot) for depot in depots]
+    return peer.ProblemData(locations, clients, homes, fleet, distances, distances), kinds, scale
 
 
-SOLVERS = {"LKH": lkh, "HGS": hgs, "PyVRP": pyvrp, "OR-Tools": or_tools}
+def pyvrp_cost(solution, scale):
+    import pyvrp as peer
+
+    cost = peer.CostEvaluator([0], 0, 0).cost(solution)
+    return cost / scale if solution.is_feasible() else np.nan
+
+
+def pyvrp_rich(problem, seconds):
+    """The cost of PyVRP's plan, or NaN if it is infeasible."""
+    import pyvrp as peer
+
+    data, _, scale = pyvrp_model(problem)
+    best = peer.solve(data, peer.stop.MaxRuntime(seconds), collect_stats=False).best
+    return pyvrp_cost(best, scale)
+
+
+def pyvrp_price(problem, plan):
+    """Likewise for a plan of maintlog's."""
+    import pyvrp as peer
+
+    data, kinds, scale = pyvrp_model(problem)
+    routes = [
+        peer.Route(data, np.searchsorted(problem.customers(), route).tolist(), int(kinds[crew]))
+        for crew, route in enumerate(plan)
+        if len(route)
+    ]
+    return pyvrp_cost(peer.Solution(data, routes), scale)
+
+
+SOLVERS = {"LKH": lkh, "HGS": hgs, "PyVRP": pyvrp}
 
 
 def run(name, seconds, stops):
