@@ -54,6 +54,7 @@ _RISE = 1.5  # Of a weight, after a round that found no feasible plan.
 _MEETING = 0.85
 _MEETING_DEPTH = 0.75
 _COOLING_SECONDS = 2e-5  # Times the square of the stops. With more time it cools several times.
+_COSTED_COOLING_SECONDS = 3e-4  # Where vehicles have costs, as their mix settles slowly.
 _MAX_COOLINGS = 8
 
 _REGION_STOPS = 70  # The fewest in a region, on average.
@@ -129,7 +130,9 @@ class RouteJob:
         self._calibrate()
 
     def tasks(self, cores: int, this_round: Round) -> list[Task]:
-        affordable = this_round.seconds / (_COOLING_SECONDS * len(self.stops) ** 2)
+        has_costs = self.encoded.rules.vehicles.fixed_cost is not None
+        needed = _COSTED_COOLING_SECONDS if has_costs else _COOLING_SECONDS
+        affordable = this_round.seconds / (needed * len(self.stops) ** 2)
         self.coolings = int(np.clip(affordable, 1, _MAX_COOLINGS))
         self._choose_phase(this_round.begin)
         if not self.has_met and this_round.begin >= _MEETING:
