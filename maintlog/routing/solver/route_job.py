@@ -56,6 +56,9 @@ _MEETING_DEPTH = 0.75
 _COOLING_SECONDS = 2e-5  # Times the square of the stops. With more time it cools several times.
 _COSTED_COOLING_SECONDS = 3e-4  # Where vehicles have costs, as their mix settles slowly.
 _MAX_COOLINGS = 8
+# With so few stops and seconds, and no rule but limits, shorter and hotter coolings do better.
+_HURRIED_SECONDS = 0.5
+_SMALL_STOPS, _SMALL_COOLING_SECONDS, _SMALL_HEAT = 130, 8e-6, 1.56
 
 _REGION_STOPS = 70  # The fewest in a region, on average.
 _REGION_ROUTES = 4
@@ -125,6 +128,8 @@ class RouteJob:
         self.is_divisible = not problem.min_stops and problem.objective != "longest"
         regions = encoded.customers // _REGION_STOPS
         self.useful_cores = regions if self.is_divisible and regions > 1 else _MAX_CHAINS
+        is_plain = self.is_divisible and not problem.rules()
+        self.is_small = is_plain and encoded.customers <= _SMALL_STOPS
         self.phase: _Phase | None = None
         self.phase_began = 0.0
         self._calibrate()
@@ -132,6 +137,7 @@ class RouteJob:
     def tasks(self, cores: int, this_round: Round) -> list[Task]:
         has_costs = self.encoded.rules.vehicles.fixed_cost is not None
         needed = _COSTED_COOLING_SECONDS if has_costs else _COOLING_SECONDS
+        needed = _SMALL_COOLING_SECONDS if self._is_hurried(this_round) else needed
         affordable = this_round.seconds / (needed * len(self.stops) ** 2)
         self.coolings = int(np.clip(affordable, 1, _MAX_COOLINGS))
         self._choose_phase(this_round.begin)
@@ -175,7 +181,12 @@ class RouteJob:
         else:
             cooled = np.interp(progress, [self.phase_began, _MEETING], [0, self.coolings])
             shares = np.minimum(cooled - np.floor(cooled[0]), 1) * _MEETING_DEPTH
-        return [self.cooling.at(share, seconds) for share in shares]
+        heat = _SMALL_HEAT if self._is_hurried(this_round) else 1
+        cooling = self.cooling._replace(start=heat * self.cooling.start)
+        return [cooling.at(share, seconds) for share in shares]
+
+    def _is_hurried(self, this_round: Round) -> bool:
+        return self.is_small and this_round.seconds < _HURRIED_SECONDS
 
     def _choose_phase(self, progress: float) -> None:
         missing = self.best_rank[0]
