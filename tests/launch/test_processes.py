@@ -96,7 +96,9 @@ def test_two_processes_forecast_as_one_does_and_only_one_draws(launch, answer, r
     (tmp_path / "lives.csv").write_text("\n".join(["unit,cycle,heat,RUL", *rows]))
     line = "rul evaluate lives.csv --model life"
     first, second = (one.communicate(timeout=200)[0] for one in launch(f"{line} --plot life.svg"))
-    assert (json.loads(first), second) == (pytest.approx(answer(line), abs=1e-4), "")
+    shared, alone = json.loads(first), answer(line)
+    assert shared.pop("tables") == alone.pop("tables")
+    assert (shared, second) == (pytest.approx(alone, abs=1e-4), "")
     assert (tmp_path / "life.svg").exists()
 
 
