@@ -22,6 +22,7 @@ from maintlog.dispatch.wear.recorded import Prognosis
 _NEIGHBOURS = 16  # The positions to which one try may move an asset.
 _SOON = 10  # Strides. A change for an asset that is due within so many is heeded first.
 _PLACE_BITS = MOST_ASSETS.bit_length()  # An asset's index and a repair time share 31 bits.
+_STRIDE_BITS = LOOK_AHEAD.bit_length()  # A number of strides and a condition share another 31.
 _FOR_EVER = 10**9  # Longer than `NOT_DUE`, and within 32 bits.
 _BLOCKING_PENALTY = 1e20  # For a visit that is not due, ahead of one that is.
 
@@ -45,7 +46,7 @@ def first_rounds(costs: VisitCosts, observation: Observation, visits: int) -> Ro
     assets = len(observation.status)
     engineers = jnp.arange(len(observation.busy))
     due = costs.due_times(observation)
-    urgent = jnp.argsort(_earliest_starts(costs, observation, due))[:visits]
+    urgent = jnp.argsort(_queue_ranks(costs, observation, due))[:visits]
     entries = jnp.append(assets + engineers, urgent)
     owners = jnp.append(engineers, jnp.arange(len(urgent)) % len(engineers))
     return Rounds(entries[jnp.argsort(owners)], due, jnp.zeros(assets))
@@ -72,7 +73,7 @@ def improve(costs: VisitCosts, observation: Observation, rounds: Rounds, tries: 
     assets = len(observation.status)
     engineers = len(observation.busy)
     due = rounds.due
-    earliest = _earliest_starts(costs, observation, due)
+    ranks = _queue_ranks(costs, observation, due)
 
     def try_move(number: Array, rounds: Rounds) -> Rounds:
         engineer = number - tries + engineers
@@ -80,10 +81,10 @@ def improve(costs: VisitCosts, observation: Observation, rounds: Rounds, tries: 
         tour = rounds.tour
 
         is_listed = jnp.zeros(assets + engineers, bool).at[tour].set(True)[:assets]
-        entering = first_max(jnp.where(is_listed, -_FOR_EVER, -earliest))
-        listed_earliest = jnp.where(tour < assets, earliest[tour], -1)
-        leaving = first_max(listed_earliest)
-        is_sooner = earliest[entering] < listed_earliest[leaving]
+        entering = first_max(jnp.where(is_listed, -_FOR_EVER, -ranks))
+        listed_ranks = jnp.where(tour < assets, ranks[tour], -1)
+        leaving = first_max(listed_ranks)
+        is_sooner = ranks[entering] < listed_ranks[leaving]
         displaces = ~is_listed[entering] & is_sooner & ~is_last_try
         tour = tour.at[leaving].set(jnp.where(displaces, entering, tour[leaving]))
 
@@ -105,7 +106,8 @@ def timetable(
 ) -> tuple[Array, Array]:
     """Times the visits of many rearrangements of a tour.
 
-    A repair is made at its best time, or as much earlier as the later ones need, if it can be.
+    A repair is made at its best time, or as much earlier as the later ones need, if it can be;
+    but never so early that it would be better left undone.
 
     Args:
         costs: The network's tables.
@@ -124,18 +126,21 @@ def timetable(
     duration = repair_times[place] * (tour < assets)  # Only an engineer's own entry has none.
     due = jnp.append(due, observation.busy)[tour]
     conditions = params.degradation.conditions(observation)[place]
+    soonest = costs.soonest[place, conditions] * (tour < assets)
 
     # Gathers take most of the time. So a visit's facts are packed, and each is gathered once.
-    facts = jax.lax.optimization_barrier((duration << _PLACE_BITS | place, due, conditions))
-    packed, due, conditions = (at(fact, candidates) for fact in facts)
-    place = packed & (2**_PLACE_BITS - 1)
-    duration = packed >> _PLACE_BITS
+    facts = duration << _PLACE_BITS | place, due, conditions << _STRIDE_BITS | soonest
+    job, due, health = (at(fact, candidates) for fact in jax.lax.optimization_barrier(facts))
+    place = job & (2**_PLACE_BITS - 1)
+    duration = job >> _PLACE_BITS
+    soonest = costs.stride * (health & (2**_STRIDE_BITS - 1))
+    conditions = health >> _STRIDE_BITS
 
     is_visit = duration > 0
     previous_place = jnp.roll(place, 1, axis=0)
     travel = at(params.travel.ravel(), previous_place * assets + place) * is_visit
     least_gap = jnp.where(is_visit, travel + jnp.roll(duration, 1, axis=0), -_FOR_EVER)
-    start = _start_times(due, least_gap)
+    start = _start_times(due, soonest, least_gap)
 
     tolled = travel
     if isinstance(params.degradation, Prognosis) and params.degradation.site is not None:
@@ -150,13 +155,17 @@ def timetable(
     return start, jnp.sum(visit_cost * is_made + _BLOCKING_PENALTY * is_blocking, axis=0)
 
 
-def _earliest_starts(costs: VisitCosts, observation: Observation, due: Array) -> Array:
-    """`int32[M]`: when each is due and within reach. Of a long backlog, the nearest come first."""
+def _queue_ranks(costs: VisitCosts, observation: Observation, due: Array) -> Array:
+    """`int32[M]`: by when each is due and within reach, and among equals the failed first.
+
+    So of a long backlog, the nearest enter the rounds.
+    """
     nearest_engineer = costs.params.travel[observation.location].min(axis=0)
-    return jnp.maximum(due, nearest_engineer)
+    earliest_start = jnp.maximum(due, nearest_engineer)
+    return 2 * earliest_start + (observation.status != FAILED)
 
 
-def _start_times(due: Array, least_gap: Array) -> Array:
+def _start_times(due: Array, soonest: Array, least_gap: Array) -> Array:
     """`[L, B]`: the latest starts that keep to `due`, delayed where nobody can be there by then.
 
     `least_gap` is the time needed after the start before. A negative one begins a new round.
@@ -174,7 +183,7 @@ def _start_times(due: Array, least_gap: Array) -> Array:
 
     unbounded = jnp.full(due.shape[1], _FOR_EVER)
     _, wanted = jax.lax.scan(bring_forward, unbounded, (due, least_gap), reverse=True)
-    _, start = jax.lax.scan(delay, unbounded, (wanted, least_gap))
+    _, start = jax.lax.scan(delay, unbounded, (jnp.maximum(wanted, soonest), least_gap))
     return start
 
 

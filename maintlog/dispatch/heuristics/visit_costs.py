@@ -41,6 +41,7 @@ class VisitCosts:
         stride: The periods between the times in `cost`. It is static, so dividing by it is quick.
         cost: `[M, C, LOOK_AHEAD + 1]`, of a repair just then, above one at the best time.
         due: `[M, C]`, that best time, in periods; or `NOT_DUE`.
+        soonest: `int32[M, C]`, the strides before which a renewal costs more than none at all.
         affordable: `[M, C]`, the price of an engineer's period above which it no longer pays.
         toll: The cost of a period's travel: money, and time that other assets may need.
     """
@@ -49,6 +50,7 @@ class VisitCosts:
     stride: int = dataclasses.field(metadata={"static": True})
     cost: Array
     due: Array
+    soonest: Array
     affordable: Array
     toll: Array
 
@@ -116,9 +118,11 @@ def visit_costs(params: Params, stride: int, far_stride: int) -> VisitCosts:
     due = jnp.where(best_time < planned_times[-1], best_time, NOT_DUE)
     due = jnp.where(is_failed, 0, due).astype(jnp.int32)
     toll = params.travel_cost + _TOLL_SHARE * jnp.mean(cost_rate)
+    beats_never = waiting[..., : len(planned_times)] <= waiting[..., -1:]
+    soonest = jnp.where(is_failed, 0, beats_never.argmax(axis=-1)).astype(jnp.int32)
     gain = _gain_per_added_visit(times, failure_cdf, waiting)
     affordable = jnp.where(is_failed, jnp.inf, gain / (journey + params.pm_time)[:, None])
-    return VisitCosts(params, stride, cost, due, affordable, toll)
+    return VisitCosts(params, stride, cost, due, soonest, affordable, toll)
 
 
 def _gain_per_added_visit(times: np.ndarray, failure_cdf: Array, waiting: Array) -> Array:
