@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from maintlog.core.replay_buffer import Replay
+from maintlog.core.replay_buffer import ReplayBuffer, pack, unpack
 from maintlog.core.xla.refresh import refresh_rows
 
 
@@ -41,11 +41,12 @@ def test_replay_gives_every_run_that_it_still_holds_and_no_other(written):
             "odd": jnp.full(2, time % 2 == 1),
         }
 
-    replay = Replay(step(0), capacity=7)
-    ring = replay.empty()
+    replay = ReplayBuffer(capacity=7, per_environment=True)
+    ring = replay.empty(pack(step(0)))
     for time in range(written):
-        ring = replay.add(ring, step(time), time)
-    runs = replay.sample(ring, jax.random.split(jax.random.key(0)), written, count=100, length=3)
+        ring = replay.add(ring, pack(step(time)), time)
+    words = replay.sample(ring, jax.random.split(jax.random.key(0)), written, count=100, length=3)
+    runs = unpack(words, like=step(0))
     assert set(runs["time"][:, 0].tolist()) == set(range(max(0, written - 7), written - 2))
     assert (np.diff(runs["time"]) == 1).all()
     np.testing.assert_array_equal(runs["odd"], runs["time"] % 2 == 1)
