@@ -3,9 +3,12 @@ from .backtesting import backtest as backtest
 from .demonstration import demo as demo
 from .inputs.situation import Health as Health
 from .inputs.windfarm import simulate_wind_farm as simulate_wind_farm
+from .orders.results import Change as Change
 from .orders.results import Down as Down
 from .orders.results import Order as Order
 from .orders.results import Plan as Plan
+from .orders.results import Route as Route
+from .orders.results import Unassigned as Unassigned
 from .planning import plan as plan
 from .renewal import Due as Due
 from .renewal import PolicyCost as PolicyCost

@@ -176,6 +176,9 @@ def plan(
             report=str(report_file),
             policy=winner.policy if winner else "planner",
             down=down,
+            routes=[],
+            unassigned=[],
+            changes=[],
         )
         page = render(made, title, network, crew, clock, current, models, cost_notes)
         _write_orders(orders_file, orders, has_components=any(names))
@@ -185,7 +188,7 @@ def plan(
 
 
 def _write_orders(file: Path, orders: list[Order], has_components: bool) -> None:
-    headings = [field.name for field in dataclasses.fields(Order)]
+    headings = ["engineer", "asset", "action", "start", "reason", "period", "periods", "component"]
     if not has_components:
         headings.remove("component")
     write_table(file, headings, [[getattr(order, name) for name in headings] for order in orders])

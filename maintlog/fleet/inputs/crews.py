@@ -8,6 +8,7 @@ from maintlog.core.errors import check_range
 from maintlog.dispatch import Network
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
 from maintlog.dispatch.problem.status import unknown_asset
+from maintlog.fleet.inputs.calendars import read_times
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.io.spreadsheets.tables import Source, Table, read_table
 
@@ -59,12 +60,7 @@ def load_crew(source: Source | None, engineers: int, sites: Network, clock: Cloc
 def _periods_until_free(table: Table, clock: Clock) -> np.ndarray:
     """`int32[K]`. An engineer without a `free_from` is free now."""
     busy = np.zeros(len(table), np.int32)
-    if "free_from" not in table.columns:
-        return busy
-    times, dated, _ = table.times("free_from", blank=True, zone=clock.zone, dated=clock.dated)
+    times = read_times(table, "free_from", clock)
     given = ~np.isnan(times)
-    if dated != clock.dated:
-        kind = "a date" if clock.dated else "a number"
-        raise table.refuse(given.argmax(), f"free_from must be {kind}, as the readings' times are")
     busy[given] = clock.periods_until(times[given])
     return busy
