@@ -3,14 +3,13 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from maintlog.core.errors import listing
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
-from maintlog.fleet.inputs.clock import Clock, rough
+from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import Crew
 from maintlog.fleet.orders.projection import Job, Outlook, project_jobs
+from maintlog.fleet.orders.reasons import renewal_reason
 from maintlog.fleet.orders.results import Down, Order
 
 _MOST_NAMED = 5  # Of the repairs that come before that of an asset which is down.
@@ -49,9 +48,10 @@ class _OrderWriter:
     ) -> None:
         self.network, self.crew, self.clock, self.rounds = network, crew, clock, rounds
         self.health = [health for outlook in outlooks for health in outlook.situation.assets]
-        self.outlook = [outlook for outlook in outlooks for _ in outlook.situation.assets]
-        self.failure_cdf = [
-            curve for one in outlooks for curve in one.situation.failure_cdf(one.scale, 0)
+        self.entries = [
+            (outlook.situation, position)
+            for outlook in outlooks
+            for position in range(len(outlook.situation.assets))
         ]
         # By asset: its first repair, and who makes it.
         self.first_repairs: dict[int, tuple[Job, int]] = {}
@@ -143,20 +143,5 @@ class _OrderWriter:
         if health.status == "failed":
             cost = self.network.assets[job.asset].downtime_cost
             return f"it has failed, and costs {cost:,g} for each period that it is down"
-        if health.rul is None:
-            return "it will be near the end of a usual life"
-
-        situation, scale, *_ = self.outlook[job.asset]
-        cap = situation.forecast.cap
-        low, high = health.low or 0, health.high or 0
-        interval = f"{rough(low)} to {rough(high)}{' or more' if high >= cap else ''}"
-        reason = f"about {self.clock.duration(health.rul)} left ({interval})"
-        risk = float(np.interp(job.period, scale.times, self.failure_cdf[job.asset]))
-        if risk > 0.5:
-            reason += ", so it will probably have failed before anyone can be there"
-        elif job.period > 0:
-            chance = f"{risk:.0%}" if risk >= 0.01 else "under 1%"
-            reason += f", {chance} chance of failing first"
-        if health.drivers:
-            reason += f"; wear shows in {', '.join(health.drivers)}"
-        return reason
+        situation, position = self.entries[job.asset]
+        return renewal_reason(situation, position, job.period, self.clock)
