@@ -4,6 +4,7 @@ from .demonstration import demo as demo
 from .inputs.situation import Health as Health
 from .inputs.windfarm import simulate_wind_farm as simulate_wind_farm
 from .orders.results import Change as Change
+from .orders.results import DayOff as DayOff
 from .orders.results import Down as Down
 from .orders.results import Order as Order
 from .orders.results import Plan as Plan

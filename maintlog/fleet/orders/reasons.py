@@ -1,4 +1,4 @@
-"""Says in words why an asset is to be renewed on a job's date."""
+"""The words of an order: who does it, and why an asset is to be renewed on that date."""
 
 import numpy as np
 
@@ -30,6 +30,11 @@ def renewal_reason(situation: Situation, asset: int, periods: float, clock: Cloc
     else:
         reason = _life_left(now, clock, "now")
     return reason + _signs_of_wear(health)
+
+
+def engineer_name(engineer: int | str) -> str:
+    """What to call one who may have only a number."""
+    return f"Engineer {engineer}" if isinstance(engineer, int) else engineer
 
 
 def chance(probability: float) -> str:

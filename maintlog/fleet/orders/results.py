@@ -35,6 +35,7 @@ class Order:
         priority: A job's: 1 if the asset is down, 2 if it was asked for or is overdue, else 3.
         saving: What a job is expected to save, against leaving the asset until it fails. For an
             asset that is down, it is the downtime in the rest of the look-ahead.
+        origin: The asset from which a journey sets out.
     """
 
     engineer: int | str
@@ -49,6 +50,7 @@ class Order:
     end: str | float | None = None
     priority: int | None = None
     saving: float | None = None
+    origin: str | None = None
 
     @property
     def label(self) -> str:
@@ -87,6 +89,21 @@ class Route:
     path: list[list[float]]
     break_start: str | None = None
     break_end: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class DayOff:
+    """A day of the look-ahead on which an engineer is not at work.
+
+    Attributes:
+        engineer: Their id in the crews.
+        day: Its ISO date.
+        reason: `leave` or `day off`.
+    """
+
+    engineer: int | str
+    day: str
+    reason: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,6 +201,7 @@ class Plan:
         routes: With shifts, each engineer's days that have any work, by day.
         unassigned: The jobs that could not be fitted in, the dearest first.
         changes: Against the last plan in the same folder; empty if there was none.
+        days_off: Where times are dates, those of each engineer.
     """
 
     orders: list[Order]
@@ -203,3 +221,4 @@ class Plan:
     routes: list[Route] = dataclasses.field(default_factory=list)
     unassigned: list[Unassigned] = dataclasses.field(default_factory=list)
     changes: list[Change] = dataclasses.field(default_factory=list)
+    days_off: list[DayOff] = dataclasses.field(default_factory=list)
