@@ -44,7 +44,7 @@ class Progress:
         self.last = last.without(self._is_done)
         self.requests = [request for request in requests if not self._is_met(request)]
         self.notes = [
-            f"{label(one.asset, one.component)}: has been renewed as the jobs ask, so its row can go"
+            f"{label(one.asset, one.component)}: is renewed as the jobs ask, so its row can go"
             for one in requests
             if self._is_met(one)
         ]
