@@ -5,6 +5,7 @@ import pytest
 from maintlog import InputError, dispatch, routing
 
 
+@pytest.mark.slow
 def test_own_dispatch_network_learns_and_is_restored(root, tmp_path):
     example = runpy.run_path(str(root / "examples" / "own_dispatch_network.py"))
     own, greedy, reactive = example["main"](tmp_path)
@@ -39,6 +40,7 @@ def test_the_set_up_cost_is_learned_and_the_command_restores_the_run(
     assert "trained with the module Quantiles" in errors
 
 
+@pytest.mark.slow
 def test_own_routing_network_learns_and_is_restored(root, tmp_path):
     example = runpy.run_path(str(root / "examples" / "own_routing_network.py"))
     own, expert = example["main"](tmp_path)
@@ -64,5 +66,6 @@ def test_own_environment_is_learned_to_its_optimum(root, tmp_path):
     assert learned.cost == pytest.approx(20 * 0.1, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_runs_inside_a_users_jit(root):
     assert run(root, "restore_in_jit")[-1] == pytest.approx(3.83, abs=0.2)

@@ -82,6 +82,7 @@ def test_constant_and_random_policies_cost_what_dynamic_programming_says():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "samples", "unit"), [("actor-critic", 2 * 10**6, 1e4), ("qrdqn", 200_000, 1e-3)]
 )

@@ -87,6 +87,7 @@ def test_the_published_optima_are_found():
         assert optimum(name, "full") == pytest.approx(PUBLISHED[name]["optimum (L3)"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_reference_optima_are_found(reference, data):
     for name in dispatch.PRESETS[:9]:
         assert optimum(name, "alerts") == pytest.approx(reference[name]["optimum_alerts"], rel=1e-3)

@@ -4,8 +4,13 @@ from maintlog import InputError, dispatch
 from maintlog.dispatch import Asset, Network
 from maintlog.dispatch.reproduce import PUBLISHED
 
+LARGER_ARE_SLOW = [
+    pytest.param(name, marks=[pytest.mark.slow] if name.startswith(("M4", "M6")) else [])
+    for name in dispatch.PRESETS
+]
 
-@pytest.mark.parametrize("name", dispatch.PRESETS)
+
+@pytest.mark.parametrize("name", LARGER_ARE_SLOW)
 def test_greedy_and_reactive_match_the_reference_costs(reference, name):
     for result in dispatch.evaluate(name, ["greedy", "reactive"], episodes=8192):
         assert result.cost == pytest.approx(reference[name][result.policy], rel=0.01)
@@ -19,6 +24,7 @@ def test_tmh_is_optimal_for_one_machine(name):
     assert (result.lower_bound, result.refined_cost) == pytest.approx((optimum, optimum), rel=3e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["M2-Q2Q3-C1", "M4-Q2Q3-C2", "M6-Q2Q3Q4-C"])
 def test_tmh_is_no_worse_than_the_thesiss(name):
     (result,) = dispatch.evaluate(name, ["tmh"], episodes=256, bound=True)

@@ -12,6 +12,7 @@ def test_the_shipped_planner_is_near_the_optimum_of_four_machines():
     assert 0.99 < result.refined_cost / 103.139 < 1.02
 
 
+@pytest.mark.slow
 def test_the_shipped_planner_beats_the_heuristics_on_a_network_it_never_saw(data):
     planner, *others = dispatch.evaluate(
         data / "dispatch" / "hospitals-35.toml", ["planner", *HEURISTICS], episodes=32, bound=True
@@ -20,6 +21,7 @@ def test_the_shipped_planner_beats_the_heuristics_on_a_network_it_never_saw(data
     assert all(planner.refined_cost + planner.refined_ci95 < other.refined_cost for other in others)
 
 
+@pytest.mark.slow
 def test_a_trained_planner_serves_other_assets_and_crews(root, tmp_path):
     network = dispatch.load_network(root / "examples" / "plant.toml")
     small = {"learner.batch": 16, "width": 16}
@@ -38,6 +40,7 @@ def test_a_trained_planner_serves_other_assets_and_crews(root, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_training_on_generated_networks_starts_from_the_shipped_weights(tmp_path):
     dispatch.train(
         None,
@@ -68,6 +71,7 @@ def test_orders_do_not_depend_on_the_currency():
         assert dispatch.next_orders(dearer, status) == dispatch.next_orders(network, status)
 
 
+@pytest.mark.slow
 def test_the_planner_copes_with_periods_twenty_times_finer_than_it_has_seen():
     assets = tuple(
         dispatch.Asset(str(x), (0.001, 0.01, 0.01, 0.01), 3, 15, 0.1, 1, 20, 60, x=x, y=x % 2)

@@ -111,6 +111,7 @@ def test_a_charge_costs_what_the_same_price_in_the_network_does(in_ledger):
     assert charged.refined_cost == pytest.approx(charged.cost, abs=1.5 * charged.ci95)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["planner", "scheduler", "tmh", "greedy"])
 def test_stock_policies_ignore_what_is_added_and_poisson_draws_have_their_mean(policy):
     (stock,) = dispatch.evaluate(NETWORK, [policy], episodes=64)
@@ -130,6 +131,7 @@ def test_an_episode_costs_nothing_after_it_terminates():
     assert result.refined_cost == pytest.approx(one_repair, abs=1.5 * result.refined_ci95)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "overrides", "samples"),
     [("qrdqn", SMALL_QRDQN, 200_000), ("planner", {"learner.batch": 16}, 100_000)],
@@ -147,6 +149,7 @@ def test_a_learner_gives_up_prevention_when_a_variant_makes_it_dear(
     assert dear.other == 0 < dear.downtime
 
 
+@pytest.mark.slow
 def test_qrdqn_learns_from_an_added_observation_and_then_needs_it(tmp_path):
     env = BusyLines(STOCK)
     dispatch.train(ONE_MACHINE, tmp_path, "qrdqn", SMALL_QRDQN, env=env, samples=300_000)
@@ -168,6 +171,7 @@ def test_the_planner_trains_on_generated_networks_in_a_variant_with_its_own_stat
     assert 0 < optax.tree.norm(optax.tree.sub(trained, shipped), ord="inf") < 1e-2
 
 
+@pytest.mark.slow
 def test_the_planner_takes_an_nnx_module_and_an_optimiser(tmp_path):
     module = LinearPlanner(nnx.Rngs(0))
     # One step of this optimiser moves every weight that has a gradient by exactly its rate.
@@ -179,6 +183,7 @@ def test_the_planner_takes_an_nnx_module_and_an_optimiser(tmp_path):
         dispatch.restore(tmp_path, NETWORK, dispatch.PlannerNetwork())
 
 
+@pytest.mark.slow
 def test_qrdqn_takes_an_optimiser(tmp_path):
     kernels = []
     for rate in (0.0, 0.25):

@@ -62,6 +62,7 @@ def test_due_goes_by_each_components_own_wear_and_costs(plant, plant_run):
     assert cost["planner"] < 0.7 * cost["age-based"] < 0.6 * cost["reactive"]
 
 
+@pytest.mark.slow
 def test_parts_that_fall_due_together_share_a_visit(plant, plant_run, tmp_path, short_replays):
     down = list(itertools.product(["M1", "M2", "M3"], ["belt", "pump"]))
     assets, components = zip(*down, strict=True)

@@ -103,6 +103,7 @@ def test_units_of_sites_and_speeds_are_converted_to_the_period():
         load_sites(SITES, 1, 0)
 
 
+@pytest.mark.slow
 def test_plan_learns_again_what_is_damaged(demo, tmp_path, short_replays):
     folder = shutil.copytree(demo[0], tmp_path / "farm")
     (file,) = folder.glob("fitted/*.json")

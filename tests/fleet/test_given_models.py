@@ -28,6 +28,7 @@ def first_repair(plan):
     return next(order["asset"] for order in plan["orders"] if order["action"] == "repair")
 
 
+@pytest.mark.slow
 def test_a_folder_of_the_first_release_is_learned_anew_and_its_model_still_serves(
     old_model, answer, tmp_path
 ):
@@ -50,6 +51,7 @@ def test_a_folder_of_the_first_release_is_learned_anew_and_its_model_still_serve
     assert cost["planner"] < 0.3 * cost["reactive"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("old_model")
 def test_a_windowed_run_plans_from_the_lives_that_it_did_not_learn_from(answer, command, tmp_path):
     small = {"window": 3, "extractor.widths": [8], "regression.widths": [8], "cap": 30}

@@ -82,6 +82,7 @@ def repairs(plan):
     return [(order.asset, order.period) for order in plan.orders if order.action == "repair"]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("short_replays")
 def test_a_memoryless_fleet_gets_no_orders_and_replays_its_own_failure_rate(history, tmp_path):
     plan = fleet.plan(history(stats.expon(scale=60)), AGES, SITES, tmp_path, look_ahead=100)
@@ -92,6 +93,7 @@ def test_a_memoryless_fleet_gets_no_orders_and_replays_its_own_failure_rate(hist
     assert reactive.failures == pytest.approx(4 / 62, rel=0.15)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("short_replays")
 def test_wear_out_is_renewed_at_its_best_age_unless_a_rule_does_better(
     history, tmp_path, monkeypatch
@@ -126,6 +128,7 @@ def lifetimes(units=3000):
     return {"time": end[seen], "event": (end == life)[seen], "entry": entry[seen]}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("short_replays")
 def test_a_lifetime_table_with_late_entry_is_due_and_planned_at_the_best_age(tmp_path):
     now = {"id": AGES["unit"], "time": AGES["age"]}
@@ -139,6 +142,7 @@ def test_a_lifetime_table_with_late_entry_is_due_and_planned_at_the_best_age(tmp
     assert " or more)" in next(order.reason for order in plan.orders if order.asset == "b")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("short_replays")
 def test_over_a_thousand_sites_are_served_and_their_like_notes_are_one(watch, tmp_path):
     """All are young and stale but the last, which has failed. The crew cannot keep up with them."""

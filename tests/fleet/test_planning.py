@@ -104,6 +104,7 @@ def test_odd_assets_are_named_and_the_page_fits_any_screen(farm, answer, tmp_pat
             assert page.locator("#costs tbody tr").count() == 5
 
 
+@pytest.mark.slow
 def test_a_given_model_is_kept_and_the_learned_planner_serves_a_failure(farm, answer, monkeypatch):
     monkeypatch.setattr(simulator, "_WANTED_LIVES", 1)
     monkeypatch.setattr(rul, "train", pytest.fail)
@@ -148,6 +149,7 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
     assert sum(len(fold.assets) for fold in fitted) >= lives.failed.sum()
 
 
+@pytest.mark.slow
 def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
     model = rul.restore(next((farm / "fitted").glob("model-*")))
     monkeypatch.setattr(rul, "fit", lambda data, **_: model)

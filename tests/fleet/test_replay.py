@@ -163,6 +163,7 @@ def test_the_scheduler_beats_the_best_rule_where_travel_binds_by_heeding_it(fold
     assert blind.cost > best_rule.cost
 
 
+@pytest.mark.slow
 def test_an_overloaded_crew_does_no_worse_than_running_to_failure(folds):
     """Failures alone are more than the engineer can serve, so only short journeys help."""
     x, y = np.random.default_rng(0).uniform(0, 12, (2, 100))
@@ -181,6 +182,7 @@ def test_successive_lives_are_drawn_independently(pool):
     np.testing.assert_allclose(pairs, len(draws) / pool**2, atol=4.5 * len(draws) ** 0.5 / pool)
 
 
+@pytest.mark.slow
 def test_the_scheduler_serves_hidden_chains_too(root):
     own, greedy = dispatch.evaluate(
         root / "examples" / "plant.toml", ["scheduler", "greedy"], episodes=64

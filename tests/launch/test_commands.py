@@ -13,6 +13,7 @@ def test_the_installed_command_prints_json_and_no_noise(tmp_path):
     assert all(line.startswith("solving: ") for line in done.stderr.splitlines())
 
 
+@pytest.mark.slow
 def test_a_run_serves_its_own_problem_and_no_other(command, answer):
     line = "dispatch train M4-Q2Q3-C1 --config qrdqn --samples 600000 --workdir demo/dispatcher"
     assert answer(line).keys() >= {"samples", "updates", "seconds", "compile_seconds"}
@@ -64,6 +65,7 @@ def test_solve_keeps_ids_and_other_columns(command, answer, tmp_path):
     assert sorted((tmp_path / "own.tour").read_text().split()[-6:-2]) == ["1", "2", "3", "4"]
 
 
+@pytest.mark.slow
 def test_reproduce_gives_the_command_for_a_missing_agent_and_then_uses_it(answer):
     line = "reproduce 7.2 --only M1-Q1-C1 --episodes 1000"
     optimum, agent, *heuristics = answer(line)["rows"]

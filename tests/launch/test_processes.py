@@ -45,6 +45,7 @@ def launch(tmp_path):
         process.communicate()
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does_and_a_killed_run_resumes_in_one(launch, answer, tmp_path):
     line = f"{TRAIN} --samples 6400"
     first, second = (
@@ -82,6 +83,7 @@ def test_two_processes_evaluate_as_one_does(launch, answer):
     assert together["reward"] == pytest.approx(answer(line)["results"][0]["reward"], rel=1e-6)
 
 
+@pytest.mark.slow
 def test_two_processes_share_out_routes(launch, answer):
     line = "route evaluate tsp12 --first 5 --policy solver farthest-insertion"
     together = json.loads(launch(line)[0].communicate(timeout=200)[0])["results"]
@@ -97,11 +99,13 @@ def test_two_processes_forecast_as_one_does_and_only_one_draws(launch, answer, r
     line = "rul evaluate lives.csv --model life"
     first, second = (one.communicate(timeout=200)[0] for one in launch(f"{line} --plot life.svg"))
     shared, alone = json.loads(first), answer(line)
-    assert shared.pop("tables") == alone.pop("tables")
+    for listed in ("tables", "notes"):
+        assert shared.pop(listed) == alone.pop(listed)
     assert (shared, second) == (pytest.approx(alone, abs=1e-4), "")
     assert (tmp_path / "life.svg").exists()
 
 
+@pytest.mark.slow
 def test_each_of_several_seeds_is_the_run_of_that_seed_alone(answer, tmp_path):
     found = answer(f"{TRAIN} --samples 6400 --seeds 2 --seed 3 --tensorboard --workdir all")
     answer(f"{TRAIN} --samples 6400 --seed 4 --workdir alone")

@@ -13,6 +13,7 @@ TRAIN = "custom train --import own_environment.py --env Spares --samples 2e5 --w
 RATE = "learner.adam.learning_rate"
 
 
+@pytest.mark.slow
 def test_a_sweep_compares_its_runs_and_trains_only_what_is_new(answer, command):
     idle, learned = answer(f"{TRAIN} --sweep {RATE}=1e-12,0.003 --set widths=[16]")["trials"]
     assert (idle["values"], learned["values"]) == ({RATE: 1e-12}, {RATE: 0.003})

@@ -13,9 +13,14 @@ SMALL_SAC = {"widths": [12], "learner.batch": 16, "learner.adam.learning_rate": 
 @pytest.mark.parametrize(
     ("config", "changes", "samples"),
     [
-        ("recurrent", {}, 2_500_000),
+        pytest.param("recurrent", {}, 2_500_000, marks=pytest.mark.slow),
         ("sac-paper", SMALL_SAC, 3000),
-        ("sac-paper", SMALL_SAC | {"actions": True, "beliefs": True}, 2000),
+        pytest.param(
+            "sac-paper",
+            SMALL_SAC | {"actions": True, "beliefs": True},
+            2000,
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["recurrent", "model-free-sac", "sac-on-beliefs"],
 )

@@ -13,6 +13,7 @@ BUILT_IN = railway.load_problem(None)
 HEADER = "section,time,measurement,action\n"
 
 
+@pytest.mark.slow
 def test_a_fitted_model_plans_nearly_as_well_as_the_true_one(answer):
     answer("rail simulate --policy threshold --explore 0.1 --sections 120 --out log.csv")
     fitted = answer("rail fit log.csv --out fitted.json")

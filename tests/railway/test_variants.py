@@ -117,6 +117,7 @@ def test_a_variant_is_scored_by_its_own_discounted_returns():
     assert busy.difference == pytest.approx(busy.reward - idle.reward)
 
 
+@pytest.mark.slow
 def test_stock_policies_ignore_what_a_variant_adds_to_the_observation(stock_run):
     policies = ["mdp", "qmdp", "threshold", stock_run]
     stock = railway.evaluate(PROBLEM, policies, episodes=200)
@@ -124,6 +125,7 @@ def test_stock_policies_ignore_what_a_variant_adds_to_the_observation(stock_run)
     assert [one.reward for one in extended] == pytest.approx([one.raw_reward for one in stock])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "changes", "kind", "samples"),
     [
@@ -165,6 +167,7 @@ def test_an_optimiser_replaces_the_configs_and_an_nnx_modules_critics_start_apar
         railway.train(*run, samples=8, module=module, env=Orders(TRACK, 1.0), optimiser=frozen)
 
 
+@pytest.mark.slow
 def test_a_variant_with_its_own_types_and_a_key_in_its_state_is_trained_on(tmp_path, stock_run):
     railway.train(PROBLEM, tmp_path, overrides=TINY, samples=100, env=Traffic(TRACK))
     first_layer = "params.Dense_0.kernel"
@@ -192,6 +195,7 @@ def test_an_environment_that_does_not_fit_is_refused(env, message):
         railway.evaluate(PROBLEM, env=env)
 
 
+@pytest.mark.slow
 def test_the_command_trains_and_restores_the_examples_code(command, answer):
     own = "--import own_track.py --env Closures"
     answer(f"rail train {own} --module GatedMemory --set learner.batch=2 --samples 1 --workdir run")

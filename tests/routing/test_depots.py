@@ -62,6 +62,7 @@ def test_a_mask_allows_exactly_the_feasible_moves(kind, seed):
     np.testing.assert_array_equal(masks[-1], expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "name"), [("mtsp", "light"), ("cvrp", "light"), ("mtsp", "paper")]
 )

@@ -25,6 +25,7 @@ def minutes(clock):
     return 60 * int(hours) + int(rest)
 
 
+@pytest.mark.slow
 def test_the_example_day_keeps_every_rule_and_can_be_planned_again(answer):
     (solution,) = answer(f"{DAY} --iterations 20000 --out plan.csv --plot plan.png")["solutions"]
     jobs, crews = ({row["id"]: row for row in rows(name)} for name in ("jobs.csv", "crews.csv"))
@@ -96,6 +97,7 @@ def test_a_plan_that_breaks_a_rule_is_never_returned(monkeypatch):
         routing.solve(np.eye(3, 2), demand=[0, 2, 2], capacity=3)
 
 
+@pytest.mark.slow
 def test_closed_roads_do_not_spoil_the_rest():
     angles = np.random.default_rng(0).permutation(120) * 2 * math.pi / 120
     places = 100 * np.c_[np.cos(angles), np.sin(angles)]

@@ -66,7 +66,7 @@ def plain(w, coords, search, action):
     return log_prob, entropy, dense(w["critic_1"], hidden)[0]  # 5.19 and 5.20
 
 
-@pytest.mark.parametrize("dual", [True, False])
+@pytest.mark.parametrize("dual", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_the_fast_path_equals_the_equations_in_values_and_gradients(dual):
     env = routing.TwoOpt()
     network = routing.PointerNetwork(width=6, layers=2, dual=dual)

@@ -98,6 +98,7 @@ def slope(workdir):
     return float(value)
 
 
+@pytest.mark.slow
 def test_evaluate_adds_a_variants_cost_to_the_length():
     def evaluate(coords, **options):
         return routing.evaluate(coords, ["best-improvement"], **options)[0]
@@ -153,6 +154,7 @@ def test_the_light_policys_loss_counts_the_extra_cost():
     assert loss == pytest.approx(100 * np.log(1.2 + 0.5 * np.arange(3, 7)).mean(), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_policy_gradient_learns_a_variants_cost_with_an_nnx_module_and_an_optimiser(tmp_path):
     own = {"module": BySpan(), "optimiser": optax.adam(0.1), "samples": 8000}
     for name, toll in (("charged", 0.3), ("paid", -0.3)):
@@ -166,6 +168,7 @@ def test_policy_gradient_learns_a_variants_cost_with_an_nnx_module_and_an_optimi
         routing.train(tmp_path / "paid", "tsp20", SMALL, **own)
 
 
+@pytest.mark.slow
 def test_the_light_policy_takes_an_nnx_module_and_an_optimiser(tmp_path):
     def shift_by_one(updates, params):
         return jax.tree.map(jnp.ones_like, updates)
@@ -207,6 +210,7 @@ tolled = Tolled(routing.TwoOpt())
 """
 
 
+@pytest.mark.slow
 def test_the_command_trains_and_evaluates_imported_code(command, answer, tmp_path):
     (tmp_path / "my_routing.py").write_text(OWN_CODE)
     own = "--import my_routing.py"

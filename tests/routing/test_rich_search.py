@@ -177,6 +177,7 @@ def busy_day(seed=0):
     return make_day(seed, set(RULES) - {"capacity"}, jobs=160, crews=20, is_padded=True)
 
 
+@pytest.mark.slow
 def test_two_cores_in_regions_beat_one(monkeypatch):
     def ranks():
         return np.mean(

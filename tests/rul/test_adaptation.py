@@ -132,6 +132,7 @@ def test_transfer_components_are_the_leading_eigenvectors_of_tcas_matrix(monkeyp
     np.testing.assert_allclose(np.sort(quotients), eigenvalues[-alignment.COMPONENTS :], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_the_default_model_stops_trusting_a_sensor_that_drifts_the_other_way(tmp_path):
     def drifting(*slopes):
         return lambda wear, random: {

@@ -62,6 +62,7 @@ def test_predict_keeps_every_unit_and_says_what_drives_it(
     assert "the column 'heat' is missing" in command(line)[2]
 
 
+@pytest.mark.slow
 def test_censored_units_keep_it_from_underrating_life(fleet, tmp_path):
     (columns, left), (later, truth) = fleet(0, 80), fleet(1, 100)
     early, short = columns["cycle"] <= 70, columns["cycle"] + left <= 70
@@ -75,6 +76,7 @@ def test_censored_units_keep_it_from_underrating_life(fleet, tmp_path):
     assert predicted == pytest.approx(truth[new].mean(), abs=8)
 
 
+@pytest.mark.slow
 def test_it_adapts_to_a_shifted_fleet_whose_units_all_run(fleet, trained, tmp_path):
     rul.adapt(fleet(0)[0], fleet(3, 60, True, 25.0)[0], tmp_path, cap=50, samples=150_000)
     columns, left = fleet(4, offset=25.0, ends=False)

@@ -52,6 +52,7 @@ class NnxWindows(nnx.Module):
         return self.dropout(nnx.tanh(self.hidden(windows.mean(axis=0))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "module"), [("survival", Perceptron()), ("history", Pooled(nnx.Rngs(0)))]
 )
@@ -68,6 +69,7 @@ def test_a_module_stands_in_for_the_drift_networks(fleet, tmp_path, config, modu
             rul.restore(tmp_path, other)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", [LinenWindows(), NnxWindows(nnx.Rngs(0))])
 def test_a_module_stands_in_for_the_thesiss_extractor(steady_fleet, module):
     changes = {"window": 4, "batch": 64, "learning_rate": 0.01}
@@ -77,6 +79,7 @@ def test_a_module_stands_in_for_the_thesiss_extractor(steady_fleet, module):
     assert {layer.shape for layer in jax.tree.leaves(model.weights["features"])} == {(2, 16), (16,)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "changes", "part"),
     [

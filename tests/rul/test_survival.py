@@ -79,6 +79,7 @@ def test_lives_entered_late_forecast_units_that_are_watched_from_new():
     assert np.mean((risk - fails) ** 2) < 0.3 * fails.var()
 
 
+@pytest.mark.slow
 def test_where_lives_are_nearly_equal_sensors_do_not_spoil_what_age_tells():
     def fleet(seed, units):
         random = np.random.default_rng(seed)
@@ -91,6 +92,7 @@ def test_where_lives_are_nearly_equal_sensors_do_not_spoil_what_age_tells():
     assert rul.evaluate(columns, model).rmse < 1.2 * by_age
 
 
+@pytest.mark.slow
 def test_validation_suits_censoring_and_shows_age_alone(answer, tmp_path):
     columns = announced(0, 160)[0]
     np.savetxt(
