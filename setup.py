@@ -14,7 +14,7 @@ setup(
     packages=[*find_packages(include=["maintlog*"]), "maintlog.launch", "maintlog.configs"],
     package_dir={"maintlog.launch": "launch", "maintlog.configs": "configs"},
     package_data={
-        "": ["py.typed", "*.pyi", "*.html", "weights/**/*"],
+        "": ["py.typed", "*.pyi", "templates/*", "weights/**/*"],
         "maintlog.configs": ["*/*.toml"],
     },
     entry_points={"console_scripts": ["maintlog = maintlog.launch.main:run"]},
@@ -25,6 +25,7 @@ setup(
         "chex>=0.1.92",
         "filelock>=3.16",
         "flax>=0.12.8",
+        "icalendar>=6.1",
         "jax>=0.10.2,<0.13",  # A newer one may drop an XLA flag that every command sets.
         "jinja2>=3.1",
         "lazy-loader>=0.4",

@@ -92,6 +92,8 @@ def plan(args: argparse.Namespace) -> None:
             sensors.layout(args),
             crews=args.crews,
             status=args.status,
+            leave=args.leave,
+            jobs=args.jobs,
             as_of=args.as_of,
             look_ahead=args.look_ahead,
             model=args.model,
@@ -158,7 +160,9 @@ def _plan_flags(parser: argparse.ArgumentParser) -> None:
     )
     crew = parser.add_mutually_exclusive_group()
     crew.add_argument("--engineers", type=int, default=1, metavar="K", help="default: 1")
-    crew.add_argument("--crews", metavar="FILE", help="a table of id, at and free_from")
+    crew.add_argument("--crews", metavar="FILE", help="a table of id, at, free_from and days")
+    parser.add_argument("--leave", metavar="FILE", help="a table of id or all, from and to")
+    parser.add_argument("--jobs", metavar="FILE", help="work to pin, hold or add, by asset")
     parser.add_argument("--status", metavar="FILE", help="a table of asset and status: failed")
     parser.add_argument("--as-of", metavar="TIME", help="now; default: the latest reading")
     parser.add_argument(

@@ -23,6 +23,7 @@ from maintlog.fleet.inputs.history import (
     replayable_mean_life,
     split_period,
 )
+from maintlog.fleet.inputs.jobs import read_jobs
 from maintlog.fleet.inputs.parts import join_networks
 from maintlog.fleet.inputs.sites import (
     component,
@@ -33,15 +34,18 @@ from maintlog.fleet.inputs.sites import (
     staffed_parts,
 )
 from maintlog.fleet.inputs.situation import assess, match_readings
+from maintlog.fleet.orders.changes import LastPlan
+from maintlog.fleet.orders.files import REPORT, protect_outputs, write_outputs
 from maintlog.fleet.orders.fitted import FittedFolder
 from maintlog.fleet.orders.issuing import make_orders
 from maintlog.fleet.orders.projection import Outlook
-from maintlog.fleet.orders.results import Order, Plan
+from maintlog.fleet.orders.results import Plan
+from maintlog.fleet.report.charts import Evidence
+from maintlog.fleet.report.maps import Places
 from maintlog.fleet.report.page import render
 from maintlog.fleet.validation.results import better_rule, describe_defeat
-from maintlog.io.files import PathLike, protect, protect_unrelated, write_text
+from maintlog.io.files import PathLike
 from maintlog.io.runs.lock import lock_folder
-from maintlog.io.spreadsheets.output import write_table
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.io.spreadsheets.units import Amount
 from maintlog.rul.data.lives import total_counts
@@ -51,9 +55,6 @@ from maintlog.rul.model import Models, read_for
 _LOOK_AHEAD_LIVES = 0.25  # By default. Further on, too much will have changed for orders to hold.
 _LEAST_LOOK_AHEAD = 10
 _MOST_LOOK_AHEAD = 2000
-# What every version's outputs have had, also once a spreadsheet has saved them again.
-_ORDERS_MARKS = [rf"\A.*\b{heading}\b" for heading in ("engineer", "asset", "action", "reason")]
-_REPORT_MARKS = ["<h2>Do now</h2>"]
 
 
 def plan(
@@ -67,6 +68,8 @@ def plan(
     engineers: int = 1,
     crews: Source | None = None,
     status: Source | None = None,
+    leave: Source | None = None,
+    jobs: Source | None = None,
     as_of: str | float | None = None,
     look_ahead: int | None = None,
     travel_cost: Amount = 0.0,
@@ -89,12 +92,15 @@ def plan(
         readings: Those of the assets in service, whose ids are the sites'; likewise None.
         sites: A table of assets with their places and costs. It may have a row for each
             `component`, as may `status`.
-        out: The folder for `orders.csv`, `report.html` and `fitted/`, which keeps what was learned.
+        out: The folder for `orders.csv`, `report.html`, the calendars, and `fitted/`, which keeps
+            what was learned. A plan that is there is the one to start from.
         layout: For both sensor files. Its `period` may also be a number of their time units.
         speed: Distance per period. Without it every journey takes one.
         engineers: Their number, unless there are `crews`.
-        crews: A table of `id`, `at` and `free_from`.
+        crews: A table of `id`, `at`, `free_from` and `days`.
         status: A table of `asset` and `status`, for those that have failed or are under repair.
+        leave: A table of `id` or `all`, `from` and `to`.
+        jobs: A table of `asset`, `kind`, `earliest` and `latest`, which pins, holds or adds work.
         as_of: Now; by default the latest reading. Nothing later is used.
         look_ahead: The periods that orders cover; by default a quarter of a life.
         travel_cost: For each period that an engineer travels.
@@ -114,10 +120,8 @@ def plan(
     if look_ahead is not None:
         check_range("the look-ahead", look_ahead, 1, _MOST_LOOK_AHEAD)
     layout, period = split_period(layout)
-    orders_file, report_file = Path(out, "orders.csv"), Path(out, "report.html")
-    protect([orders_file, report_file], [history, readings, sites, crews, status, *layout.logs])
-    protect_unrelated(orders_file, _ORDERS_MARKS)
-    protect_unrelated(report_file, _REPORT_MARKS)
+    inputs = [history, readings, sites, crews, status, leave, jobs, *layout.logs]
+    protect_outputs(out, inputs)
     given_models = None if model is None else rul.restore_components(model)
     past, current = _read_lives(history, readings, layout, as_of, given_models)
     names, schema = list(past), first(past).schema
@@ -128,7 +132,9 @@ def plan(
         reported[name] = {} if status is None else read_status(status, own, component(name, names))
     mean_lives = {name: replayable_mean_life(lives, period) for name, lives in past.items()}
     clock = Clock.of(first(current), as_of, period)
-    crew = load_crew(crews, engineers, join_networks(networks), clock)
+    crew = load_crew(crews, engineers, join_networks(networks), clock, leave)
+    requests = read_jobs(jobs, {name: own.names for name, own in networks.items()}, crew.ids, clock)
+    protect_outputs(out, inputs, crew.ids)
     network = staffed_parts(networks, len(crew.ids), mean_lives)
     notes += speed_notes(speed, network)
     planner = planning_policy(policy, network)
@@ -136,6 +142,7 @@ def plan(
 
     folder = Path(out, "fitted")
     with lock_folder(folder):
+        last = LastPlan.read(out)
         fitted, models = FittedFolder(folder, past, seed), rul.Components[rul.Model]()
         for index, (name, lives) in enumerate(past.items()):
             training = part_of(on_progress, index, 2 * len(past))
@@ -161,10 +168,10 @@ def plan(
             rule = calibration.rules[winner.policy] if winner else Rule()
             outlooks.append(Outlook(situation, scale, calibration.rates, rule))
             notes += situation.notes
-        orders, down = make_orders(network, planner, outlooks, crew, clock, look_ahead)
+        issued = make_orders(network, planner, outlooks, crew, clock, look_ahead, requests, last)
 
         made = Plan(
-            orders=orders,
+            orders=issued.record.orders,
             assets=[health for outlook in outlooks for health in outlook.situation.assets],
             results=results,
             as_of=None if clock.now is None else clock.show(clock.now),
@@ -172,26 +179,24 @@ def plan(
             look_ahead=look_ahead,
             **total_counts(past.values()),
             refitted=fitted.refitted,
-            notes=list(dict.fromkeys([*notes, *cost_notes])),
-            report=str(report_file),
+            notes=list(dict.fromkeys([*notes, *issued.notes, *cost_notes])),
+            report=str(Path(out, REPORT)),
             policy=winner.policy if winner else "planner",
-            down=down,
+            down=issued.down,
             routes=[],
-            unassigned=[],
-            changes=[],
+            unassigned=issued.unassigned,
+            changes=issued.changes,
+            days_off=issued.days_off,
         )
-        page = render(made, title, network, crew, clock, current, models, cost_notes)
-        _write_orders(orders_file, orders, has_components=any(names))
-        write_text(report_file, page)
+        evidence = [
+            Evidence(current[name], models[name], outlook.situation, outlook.scale)
+            for name, outlook in zip(names, outlooks, strict=True)
+        ]
+        page = render(made, title, clock, crew.ids, Places.of(network), evidence, cost_notes)
+        write_outputs(out, made, page, crew.ids, clock)
+        issued.record.write(out)
         fitted.clear_outdated(given_model=model)
     return made
-
-
-def _write_orders(file: Path, orders: list[Order], has_components: bool) -> None:
-    headings = ["engineer", "asset", "action", "start", "reason", "period", "periods", "component"]
-    if not has_components:
-        headings.remove("component")
-    write_table(file, headings, [[getattr(order, name) for name in headings] for order in orders])
 
 
 def _read_lives(

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,12 @@ def demo(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(simulator, "_WANTED_LIVES", 1)
         return folder, fleet.demo(folder, samples=100_000)
+
+
+@pytest.fixture
+def farm(demo, tmp_path):
+    """A copy of the demo's folder."""
+    return shutil.copytree(demo[0], tmp_path / "farm")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The chain as a planner uses it. One short demo is fitted, and the tests plan from its files."""
 
 import csv
+import dataclasses
 import shutil
 
 import pytest
@@ -18,11 +19,6 @@ FILES = " ".join(f"--{name} farm/{name}.csv" for name in ("history", "readings",
 PLAN = f"plan {FILES} --speed 12 --samples {SAMPLES} --out farm --crews farm/crews.csv"
 
 pytestmark = pytest.mark.xdist_group("farm")
-
-
-@pytest.fixture
-def farm(demo, tmp_path):
-    return shutil.copytree(demo[0], tmp_path / "farm")
 
 
 def edit(file, change):
@@ -53,6 +49,7 @@ def test_the_demo_plans_from_now_and_its_orders_can_be_carried_out(demo):
 
 def test_a_plan_as_of_a_day_ignores_later_readings_and_reuses_what_was_fitted(farm, answer):
     line = f"{PLAN} --as-of 2026-06-01"
+    (farm / "last-plan.json").unlink()
     before = answer(line)
     with (farm / "readings.csv").open("a") as readings, (farm / "events.csv").open("a") as events:
         worn = "WT01,2026-06-0{0},9,9,2100,58.{0},62.{0},4.{0},6{0}\n"
@@ -205,7 +202,7 @@ def test_blank_rows_are_as_if_absent(farm):
     change_readings(farm, "WT06", 45, **dict.fromkeys(SENSORS, ""))
     blank = replan(farm)[0]
     edit(farm / "readings.csv", lambda line: line * (",,," not in line))
-    assert replan(farm)[0] == blank
+    assert replan(farm)[0] == dataclasses.replace(blank, changes=[])
     assert "WT06: stale: no readings since 2026-04-17" in blank.notes
 
 

@@ -26,12 +26,13 @@ from maintlog.dispatch.problem.environment import Observation, Params
 from maintlog.dispatch.problem.network import Network
 
 MOST_ENGINEERS = 50
+MARGIN = 3
+"""Strides by which an engineer arrives before the repair, in case it comes forward."""
 
 # The work of a period grows with the visits that are planned, times the tries.
 _MOST_VISITS = 150
 _FIRST_TRIES_PER_ENTRY = 4
 _TRIES_PER_ENGINEER = 2  # In each later period, and as many again for the crew as a whole.
-_MARGIN = 3  # Strides by which an engineer arrives before the repair, in case it comes forward.
 
 
 def scheduler_policy(name: str, network: Network) -> Policy:
@@ -61,7 +62,7 @@ def _act(
 
     asset, start = _first_visits(costs, observation, rounds)
     journey = costs.params.travel[here, asset]
-    is_time = start <= jnp.where(journey == 0, 0, journey + _MARGIN * costs.stride)
+    is_time = start <= jnp.where(journey == 0, 0, journey + MARGIN * costs.stride)
     is_due = jnp.append(rounds.due, NOT_DUE)[jnp.minimum(asset, assets)] < NOT_DUE
     return serve(asset, here, assets, is_time & is_due & (observation.busy == 0)), rounds
 

@@ -79,13 +79,16 @@ def choose_visits(network: Network) -> int:
     return int(np.clip(assets_each / 2, _USUAL_VISITS, _OVERLOADED_VISITS))
 
 
-def choose_strides(network: Network, visits: int) -> tuple[int, int]:
-    """The stride that lets the plan span a round of `visits`, and that of the coarse forecast."""
+def choose_strides(network: Network, visits: int, span: int = 1) -> tuple[int, int]:
+    """The stride that lets the plan span a round of `visits`, and that of the coarse forecast.
+
+    The plan also covers at least `span` periods.
+    """
     typical_life = _typical_life(network)
     travel = network.travel_times
     round_length = min(visits * travel.mean(), _ROUND_LIFE_SHARE * typical_life)
     longest_return_trip = 2 * travel.max()
-    stride = math.ceil(max(round_length, longest_return_trip, 1) / LOOK_AHEAD)
+    stride = math.ceil(max(round_length, longest_return_trip, span) / LOOK_AHEAD)
     far_span = max(_FAR_LIVES * typical_life, 2 * LOOK_AHEAD * stride)
     return stride, math.ceil(far_span / _FAR_STRIDES)
 

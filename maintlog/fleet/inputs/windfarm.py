@@ -1,15 +1,14 @@
 """A simulated wind farm, as the files that a planner would have. Every figure here is invented."""
 
 import datetime
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from maintlog.core.errors import check_seed
-from maintlog.io.files import PathLike, make_folder
-from maintlog.io.spreadsheets.output import write_table
+from maintlog.fleet.inputs.templates import Template, write_templates
+from maintlog.io.files import PathLike
 
 SPEED = 12.0
 """Kilometres a day, for a barge that must be moved and set up."""
@@ -58,20 +57,15 @@ def simulate_wind_farm(folder: PathLike, seed: int = 0) -> dict[str, Path]:
     names = [f"WT{number + 1:02}" for number in range(turbines)]
     history, readings, events = _simulate_lives(names, np.random.default_rng(seed))
     crews = [("Barge A", "WT03", ""), ("Barge B", "WT12", str(_TODAY + datetime.timedelta(2)))]
-    tables: dict[str, tuple[Sequence[str], Sequence[Any]]] = {
-        "history": (("turbine", "date", *_SENSOR_NOISE), history),
-        "readings": (("turbine", "date", *_SENSOR_NOISE), readings),
-        "events": (("asset", "time", "kind"), events),
-        "sites": (("asset", "lat", "lon", *_COST_HEADINGS), _sites(names)),
-        "crews": (("id", "at", "free_from"), crews),
-        "status": (("asset", "status"), [("WT09", "failed")]),
+    templates = {
+        "history": Template(("turbine", "date", *_SENSOR_NOISE), history),
+        "readings": Template(("turbine", "date", *_SENSOR_NOISE), readings),
+        "events": Template(("asset", "time", "kind"), events),
+        "sites": Template(("asset", "lat", "lon", *_COST_HEADINGS), _sites(names)),
+        "crews": Template(("id", "at", "free_from"), crews),
+        "status": Template(("asset", "status"), [("WT09", "failed")]),
     }
-    make_folder(folder)
-    files = {name: Path(folder, f"{name}.csv") for name in tables}
-    for name, (headings, rows) in tables.items():
-        if not files[name].exists():
-            write_table(files[name], headings, rows)
-    return files
+    return write_templates(folder, templates)
 
 
 def _simulate_lives(

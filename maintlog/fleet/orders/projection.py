@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from maintlog.core import rollout
 from maintlog.core.environment import Instances, PyTree
@@ -12,11 +13,13 @@ from maintlog.core.keys import seed_key
 from maintlog.core.policy import Policy
 from maintlog.core.xla.compiling import quick_jit
 from maintlog.dispatch import FAILED, Network, Params, make_params
+from maintlog.dispatch.heuristics.visit_costs import choose_strides, choose_visits, visit_costs
 from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
 from maintlog.fleet.forecasts.timescale import CostRates, Timescale
 from maintlog.fleet.inputs.crews import Crew
 from maintlog.fleet.inputs.parts import environment, join_prognoses
 from maintlog.fleet.inputs.situation import Situation
+from maintlog.fleet.orders.results import REPAIR, TRAVEL
 
 # Up to so many periods times engineers squared, optimising the program takes longer than it saves.
 _SHORT_ROLLOUT = 1000
@@ -38,30 +41,52 @@ class Outlook(NamedTuple):
 
 
 class Job(NamedTuple):
-    """A journey or a repair. Jobs sort by their start.
+    """A journey, a repair or other work. Jobs sort by their start.
 
     Attributes:
         period: When it starts, from now.
         periods: How long it takes.
-        asset: The index of its destination, or of what is repaired.
-        is_repair: If not, it is a journey.
+        asset: The index of its destination, or of what is worked on.
+        action: As in `Order`.
     """
 
     period: int
     periods: int
     asset: int
-    is_repair: bool
+    action: str
+
+
+def projected_periods(network: Network, look_ahead: int) -> int:
+    """A little past the look-ahead, which shows what a journey at its end is for."""
+    overrun = 2 * int(network.travel_times.max()) + _OVERRUN
+    return look_ahead + min(overrun, look_ahead)
+
+
+def start_costs(
+    network: Network, outlooks: Sequence[Outlook], periods: int
+) -> tuple[np.ndarray, float]:
+    """The scheduler's `[M, periods]` costs of each repair by its start, and its toll on travel."""
+    now, no_steps = np.zeros(1), np.zeros(0)
+    model = join_prognoses(network, [_prognosis(one, no_steps, now) for one in outlooks])
+    params = make_params(network, model)
+    stride, far_stride = choose_strides(network, choose_visits(network), span=periods)
+
+    def tables(params: Params) -> tuple[Array, Array]:
+        costs = visit_costs(params, stride, far_stride)
+        return costs.cost, costs.toll
+
+    by_condition, toll = jax.device_get(quick_jit(tables)(params))
+    has_failed = [one.status == "failed" for own in outlooks for one in own.situation.assets]
+    by_stride = np.where(np.array(has_failed)[:, None], by_condition[:, -1], by_condition[:, 0])
+    times = stride * np.arange(by_stride.shape[1])
+    return np.array([np.interp(np.arange(periods), times, row) for row in by_stride]), float(toll)
 
 
 def project_jobs(
     network: Network, policy: Policy, outlooks: Sequence[Outlook], crew: Crew, look_ahead: int
 ) -> list[list[Job]]:
-    """Each engineer's jobs in order, to a little past the look-ahead.
-
-    That shows what a journey at the end of the look-ahead is for.
-    """
-    overrun = 2 * int(network.travel_times.max()) + _OVERRUN
-    periods = look_ahead + min(overrun, look_ahead)
+    """Each engineer's jobs in order, over the `projected_periods`."""
+    periods = projected_periods(network, look_ahead)
     params = make_params(network, _uneventful_lives(network, outlooks, periods))
     params = params._replace(start=crew.location)  # type: ignore[arg-type]
     ages = np.concatenate([one.situation.age / one.scale.period for one in outlooks])
@@ -75,13 +100,13 @@ def project_jobs(
         if pick < len(network.assets):
             journey = int(params.travel[here, pick])
             if network.assets[pick].name != network.assets[here].name:
-                rounds[engineer].append(Job(period, journey, pick, is_repair=False))
+                rounds[engineer].append(Job(period, journey, pick, TRAVEL))
             if journey:
                 continue
             here = pick  # A part that is no periods away is repaired at once.
         if begun[period, here]:
             repair_time = params.cm_time if seen.status[period, here] == FAILED else params.pm_time
-            rounds[engineer].append(Job(period, int(repair_time[here]), here, is_repair=True))
+            rounds[engineer].append(Job(period, int(repair_time[here]), here, REPAIR))
     return rounds
 
 

@@ -37,6 +37,11 @@ def engineer_name(engineer: int | str) -> str:
     return f"Engineer {engineer}" if isinstance(engineer, int) else engineer
 
 
+def engineer_in_text(engineer: int | str) -> str:
+    """The same, within a sentence."""
+    return f"engineer {engineer}" if isinstance(engineer, int) else engineer
+
+
 def chance(probability: float) -> str:
     """A percentage that claims no certainty."""
     if probability > 0.99:

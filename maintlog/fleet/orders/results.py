@@ -8,7 +8,7 @@ from maintlog.fleet.validation.results import Result
 
 REPAIR = "repair"
 """The action that renews an asset, whether or not it has failed."""
-NOT_JOBS = ("travel", "wait")
+TRAVEL, WAIT = NOT_JOBS = ("travel", "wait")
 """The actions that are no work at an asset."""
 DOWN, URGENT, PLANNED = 1, 2, 3
 """The priorities."""
