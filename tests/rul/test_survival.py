@@ -6,6 +6,7 @@ import pytest
 
 from maintlog import rul
 from maintlog.io.export import export
+from maintlog.rul.data.cmapss import HEADER
 from maintlog.rul.data.fingerprints import assign_folds, find_out_of_fold, unique_fingerprints
 from maintlog.rul.method import ALL_MEMBERS
 from maintlog.rul.survival import trees
@@ -146,3 +147,26 @@ def test_lives_that_start_alike_keep_their_own_folds_as_they_grow():
     assert find_out_of_fold(out_of_fold, until(0)).tolist() == folds.tolist()
     columns["errors"] *= -1
     assert set(find_out_of_fold(out_of_fold, until(0))) == {ALL_MEMBERS}
+
+
+@pytest.mark.slow
+def test_five_failures_of_filters_are_enough_to_use_their_pressure(data):
+    folder = data / "filter-clogging"
+    header, *rows = (folder / "Train_Data_CSV.csv").read_text().splitlines()
+    swapped = {"RUL": "Dust_feed", "Dust_feed": "RUL"}  # As published.
+    names = [swapped.get(name, name) for name in header.split(",")]
+    model = rul.fit(dict(zip(names, np.array([row.split(",") for row in rows]).T, strict=True)))
+    assert not any("the age model" in note for note in model.notes)
+    assert rul.evaluate(folder / "Test_Data_CSV.csv", model).rmse < 10.5  # Age alone has 12.
+
+
+@pytest.mark.slow
+def test_healthy_readings_count_past_the_oldest_age_seen(data):
+    rows = np.loadtxt(data / "cmapss" / "train_FD001.txt")
+    ends = np.append(np.diff(rows[:, 0]) != 0, True)
+    watched = rows[:, 1] <= 200
+    columns = dict(zip(HEADER, rows[watched].T, strict=True)) | {"failed": ends[watched]}
+    model = rul.fit(columns, cap=125)
+    later = [data / "cmapss" / f"{part}_FD001.txt" for part in ("test", "RUL")]
+    # By the age model's tail, engines that live past 250 cycles bring this to 13.5.
+    assert rul.evaluate(later[0], model, later[1]).rmse < 11.5

@@ -68,12 +68,13 @@ class Experts:
             weighted_sum += stack[expert] * log_hazard
         learned = stacking.hazard(weighted_sum, stack[FLOOR]) * self._widths
 
-        # Far past the oldest age seen, the learners know nothing.
+        # Far past the oldest age seen, both only guess, so neither may cut a life short.
         oldest = self.fitted.age.oldest
         age = np.minimum(self.lives.age[self.rows, None], oldest)
         known = times[:-1] <= TAIL * oldest - age
         increments = np.diff(self.by_age, prepend=np.float32(0))
-        np.copyto(increments[:, 1 : len(times)], learned, where=known)
+        lesser = np.minimum(learned, increments[:, 1 : len(times)])
+        increments[:, 1 : len(times)] = np.where(known, learned, lesser)
         return increments.cumsum(axis=1)
 
     def all_log_hazards(self) -> np.ndarray:

@@ -20,6 +20,7 @@ KNOTS = 7
 _MOST_LOG_HAZARD = 12.0
 _FIRST_LOG_FLOOR = -3.0  # A fit starts with one failure in twenty unforetold.
 _LEAST_STANDARD_ERRORS = 2.0  # By which the learners must beat the age model.
+_DECISIVE_GAIN = 7.0  # Or by this log-likelihood, which chance gives once in a thousand times.
 _RIDGE, _SMOOTHING = 0.5, 8.0  # Penalties on the weights and on their steps, in log-likelihood.
 _INTERCEPT_PENALTY = 0.01  # The constant and the floor bear only this share of those.
 _CONVERGED, _MOST_STEPS = 0.05, 30  # The gain in log-likelihood at which a fit stops.
@@ -90,7 +91,8 @@ def fit_weights(
     )
     basis = hat_functions(times, KNOTS)
     _, life = np.unique(landmarks.life, return_inverse=True)
-    half = _stratified_halves(np.bincount(life, landmarks.failed) > 0)[life]
+    has_failed = np.bincount(life, landmarks.failed) > 0
+    half = _stratified_halves(has_failed)[life]
 
     age_hazards = np.exp(np.minimum(age_alone, _MOST_LOG_HAZARD))
     gains = -sample.log_likelihood(age_hazards).sum(axis=0)
@@ -101,11 +103,17 @@ def fit_weights(
         by_half.append(weights)
         gains += sample.log_likelihood(sample.hazards(weights @ basis)).sum(axis=0) * held_out
 
-    gain_by_life = np.bincount(life, gains)
-    standard_error = gain_by_life.std() * np.sqrt(len(gain_by_life))
-    if gain_by_life.sum() <= _LEAST_STANDARD_ERRORS * standard_error:
+    counts_per_failure = sample.events.sum() / max(has_failed.sum(), 1)
+    if not _is_clear_gain(np.bincount(life, gains), counts_per_failure):
         return age_model_weights()
     return _maximise(sample, basis, start=np.mean(by_half, axis=0))
+
+
+def _is_clear_gain(gain_by_life: np.ndarray, counts_per_failure: float) -> bool:
+    """By a t-test; or, as a handful of failures can hardly pass one, by the likelihood ratio."""
+    standard_error = gain_by_life.std() * np.sqrt(len(gain_by_life))
+    needed = min(_LEAST_STANDARD_ERRORS * standard_error, _DECISIVE_GAIN * counts_per_failure)
+    return bool(gain_by_life.sum() > needed)
 
 
 def _stratified_halves(failed: np.ndarray) -> np.ndarray:
