@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _ORDER_COLUMNS = ("engineer", "action", "asset", "component", "start", "reason")
 _POLICY_COLUMNS = ("policy", "engineers", "cost", "ci95", "saving", "saving_ci95", "failures")
-_CREW_COLUMNS = ("policy", "engineers", "cost", "ci95", "failures", "utilisation")
+_CREW_COLUMNS = ("policy", "engineers", "cost", "ci95", "wages", "failures", "utilisation")
 _DEMO_FILES = ("history", "readings", "events", "sites", "crews", "status")
 _MOST_DOWN = 10  # Assets that are named before the orders.
 
@@ -90,12 +90,9 @@ def plan(args: argparse.Namespace) -> None:
             args.sites,
             args.folder,
             sensors.layout(args),
-            crews=args.crews,
             status=args.status,
-            leave=args.leave,
             jobs=args.jobs,
             as_of=args.as_of,
-            look_ahead=args.look_ahead,
             model=args.model,
             **_logistics_options(args),
             on_progress=progress,
@@ -105,13 +102,15 @@ def plan(args: argparse.Namespace) -> None:
 
 def backtest(args: argparse.Namespace) -> None:
     """Replay past lives, to see what planning on predictions would have saved."""
-    options.protect(args, args.history, args.sites, *sensors.logs(args))
+    tables = args.sites, args.crews, args.leave, args.distances, args.durations
+    options.protect(args, args.history, *tables, *sensors.logs(args))
     with display.progress("backtesting") as progress:
         found = maintlog.fleet.backtest(
             args.history,
             args.sites,
             sensors.layout(args),
             **_logistics_options(args),
+            wage=args.wage,
             on_progress=progress,
         )
     if args.plot:
@@ -121,7 +120,8 @@ def backtest(args: argparse.Namespace) -> None:
         plot_costs(args.plot, labels, found.results)
     result = dataclasses.asdict(found, dict_factory=sensors.by_component)
     display.write(args, result, result["results"])
-    display.show(args, result, result["results"], (*_POLICY_COLUMNS, "availability", "utilisation"))
+    columns = (*_POLICY_COLUMNS, "availability", "utilisation", "distance", "moved")
+    display.show(args, result, result["results"], columns)
     if not args.json:
         if found.results[0].components:
             print("\nCost by component:\n")
@@ -160,20 +160,24 @@ def _plan_flags(parser: argparse.ArgumentParser) -> None:
     )
     crew = parser.add_mutually_exclusive_group()
     crew.add_argument("--engineers", type=int, default=1, metavar="K", help="default: 1")
-    crew.add_argument("--crews", metavar="FILE", help="a table of id, at, free_from and days")
-    parser.add_argument("--leave", metavar="FILE", help="a table of id or all, from and to")
+    crew.add_argument("--crews", metavar="FILE", help="id, at and days; or homes and shifts")
     parser.add_argument("--jobs", metavar="FILE", help="work to pin, hold or add, by asset")
     parser.add_argument("--status", metavar="FILE", help="a table of asset and status: failed")
     parser.add_argument("--as-of", metavar="TIME", help="now; default: the latest reading")
-    parser.add_argument(
-        "--look-ahead", type=int, metavar="N", help="periods of orders; default: a quarter life"
-    )
 
 
 def _backtest_flags(parser: argparse.ArgumentParser) -> None:
     _logistics_flags(parser)
     parser.add_argument(
-        "--engineers", type=int, nargs="+", default=[1], metavar="K", help="crew sizes; default: 1"
+        "--engineers",
+        type=int,
+        nargs="+",
+        metavar="K",
+        help="crew sizes; default: the crews', or 1",
+    )
+    parser.add_argument("--crews", metavar="FILE", help="homes and shifts, to replay day by day")
+    parser.add_argument(
+        "--wage", type=options.amount, metavar="W", help="for a working day, or as 40/h"
     )
     options.processes(parser)
     options.outputs(parser)
@@ -201,6 +205,25 @@ def _logistics_flags(parser: argparse.ArgumentParser) -> None:
         default="scheduler",
         help="the dispatch policy: scheduler, planner or a run of it; default: scheduler",
     )
+    parser.add_argument("--leave", metavar="FILE", help="a table of id or all, from and to")
+    parser.add_argument(
+        "--look-ahead",
+        type=int,
+        metavar="N",
+        help="periods of orders; default: a quarter life, or with shifts 14 days",
+    )
+    shifts = parser.add_argument_group("for crews with shifts")
+    shifts.add_argument("--distances", metavar="FILE", help="by road, as for `route solve`")
+    shifts.add_argument("--durations", metavar="FILE", help="travel times, in place of --speed")
+    shifts.add_argument(
+        "--distance-cost", type=options.amount, metavar="C", help="for each unit of distance"
+    )
+    shifts.add_argument(
+        "--move-cost",
+        type=float,
+        metavar="C",
+        help="what moving a job of the next five days must gain; default: 7%% of a renewal",
+    )
     _samples_flag(parser)
     sensors.flags(parser, training=True)
 
@@ -208,7 +231,8 @@ def _logistics_flags(parser: argparse.ArgumentParser) -> None:
 def _logistics_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments that `plan` and `backtest` share."""
     names = ("speed", "engineers", "travel_cost", "policy", "cap", "samples", "seed")
-    return {name: getattr(args, name) for name in names}
+    days = ("crews", "leave", "look_ahead", "distances", "durations", "distance_cost", "move_cost")
+    return {name: getattr(args, name) for name in (*names, *days)}
 
 
 def _history_flag(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from .orders.results import Route as Route
 from .orders.results import Unassigned as Unassigned
 from .planning import plan as plan
 from .renewal import Due as Due
-from .renewal import PolicyCost as PolicyCost
 from .renewal import Renewal as Renewal
 from .renewal import due as due
+from .validation.results import PolicyCost as PolicyCost
 from .validation.results import Result as Result

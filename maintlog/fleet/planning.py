@@ -3,45 +3,35 @@
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
 from maintlog import rul
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.policy import Policy
-from maintlog.dispatch import Network
-from maintlog.dispatch.heuristics.alert_rule import alert_policy
 from maintlog.dispatch.problem.status import read_status
 from maintlog.dispatch.wear.recorded import Rule
+from maintlog.fleet.days.options import refuse_with_shifts, refuse_without_shifts
+from maintlog.fleet.days.planning import WorkingDays
 from maintlog.fleet.forecasts.timescale import Timescale
 from maintlog.fleet.inputs.clock import Clock
-from maintlog.fleet.inputs.crews import load_crew
 from maintlog.fleet.inputs.history import (
     check_history,
     first,
     read_history,
     read_in_service,
-    replayable_mean_life,
     split_period,
 )
-from maintlog.fleet.inputs.jobs import read_jobs
-from maintlog.fleet.inputs.parts import join_networks
-from maintlog.fleet.inputs.sites import (
-    component,
-    load_components,
-    period_length,
-    planning_policy,
-    speed_notes,
-    staffed_parts,
-)
+from maintlog.fleet.inputs.sites import component, load_components, period_length
 from maintlog.fleet.inputs.situation import assess, match_readings
+from maintlog.fleet.inputs.territory import Roadways, has_shifts
 from maintlog.fleet.orders.changes import LastPlan
 from maintlog.fleet.orders.files import REPORT, protect_outputs, write_outputs
 from maintlog.fleet.orders.fitted import FittedFolder
-from maintlog.fleet.orders.issuing import make_orders
 from maintlog.fleet.orders.projection import Outlook
 from maintlog.fleet.orders.results import Plan
+from maintlog.fleet.orders.rounds import MOST_LOOK_AHEAD, Rounds
 from maintlog.fleet.report.charts import Evidence
-from maintlog.fleet.report.maps import Places
 from maintlog.fleet.report.page import render
 from maintlog.fleet.validation.results import better_rule, describe_defeat
 from maintlog.io.files import PathLike
@@ -51,10 +41,6 @@ from maintlog.io.spreadsheets.units import Amount
 from maintlog.rul.data.lives import total_counts
 from maintlog.rul.data.readings import Data
 from maintlog.rul.model import Models, read_for
-
-_LOOK_AHEAD_LIVES = 0.25  # By default. Further on, too much will have changed for orders to hold.
-_LEAST_LOOK_AHEAD = 10
-_MOST_LOOK_AHEAD = 2000
 
 
 def plan(
@@ -73,6 +59,10 @@ def plan(
     as_of: str | float | None = None,
     look_ahead: int | None = None,
     travel_cost: Amount = 0.0,
+    distances: Source | None = None,
+    durations: Source | None = None,
+    distance_cost: Amount | None = None,
+    move_cost: float | None = None,
     model: Models | None = None,
     policy: Policy | PathLike = "scheduler",
     cap: float | None = None,
@@ -87,6 +77,9 @@ def plan(
     on the history: if a simple rule beats it there, that rule makes the orders, and the first note
     says so. docs/fleet.md gives the equations.
 
+    Where the `crews` have shifts, the look-ahead is instead one routing problem with a vehicle for
+    each engineer and working day, and nothing is backtested; see docs/days.md.
+
     Args:
         history: Sensor readings of past lives, or a lifetime table; None to go by logs alone.
         readings: Those of the assets in service, whose ids are the sites'; likewise None.
@@ -97,13 +90,18 @@ def plan(
         layout: For both sensor files. Its `period` may also be a number of their time units.
         speed: Distance per period. Without it every journey takes one.
         engineers: Their number, unless there are `crews`.
-        crews: A table of `id`, `at`, `free_from` and `days`.
+        crews: A table of `id`, `at`, `free_from` and `days`; or of homes, shifts and skills.
         status: A table of `asset` and `status`, for those that have failed or are under repair.
         leave: A table of `id` or `all`, `from` and `to`.
         jobs: A table of `asset`, `kind`, `earliest` and `latest`, which pins, holds or adds work.
         as_of: Now; by default the latest reading. Nothing later is used.
-        look_ahead: The periods that orders cover; by default a quarter of a life.
+        look_ahead: The periods that orders cover; by default a quarter of a life. With shifts it
+            is in days, and 14 by default.
         travel_cost: For each period that an engineer travels.
+        distances: By road, between sites and homes. It and the next three are for shifts.
+        durations: Travel times, in place of a `speed`.
+        distance_cost: For each unit of distance.
+        move_cost: What moving a near job must gain; by default 7% of a renewal's cost.
         model: Of remaining life, or its run, in place of one trained on the history.
         policy: The dispatch policy that plans on the forecasts: a name, a run or a `Policy`.
         cap: Lengths of life are reported up to this, as in `rul.train`.
@@ -118,27 +116,54 @@ def plan(
     # All that can be refused is read before anything is trained.
     check_seed(seed)
     if look_ahead is not None:
-        check_range("the look-ahead", look_ahead, 1, _MOST_LOOK_AHEAD)
+        check_range("the look-ahead", look_ahead, 1, MOST_LOOK_AHEAD)
     layout, period = split_period(layout)
-    inputs = [history, readings, sites, crews, status, leave, jobs, *layout.logs]
+    inputs = [
+        history,
+        readings,
+        sites,
+        crews,
+        status,
+        leave,
+        jobs,
+        distances,
+        durations,
+        *layout.logs,
+    ]
     protect_outputs(out, inputs)
     given_models = None if model is None else rul.restore_components(model)
     past, current = _read_lives(history, readings, layout, as_of, given_models)
     names, schema = list(past), first(past).schema
-    networks = load_components(sites, speed, travel_cost, period_length(schema, period), names)
-    notes, reported = [], {}
-    for name, own in networks.items():
-        notes += _check_lives(past[name], current[name], own, period)
+    clock, length = Clock.of(first(current), as_of, period), period_length(schema, period)
+    notes = [
+        note
+        for name in names
+        for note in (
+            *past[name].remarks,
+            *check_history(past[name], period),
+            *current[name].remarks,
+        )
+    ]
+    roadways = Roadways(speed, distances, durations, distance_cost)
+    terms: dict[str, Any] = {"crews": crews, "leave": leave, "jobs": jobs, "look_ahead": look_ahead}
+    logistics: WorkingDays | Rounds
+    if has_shifts(crews):
+        refuse_with_shifts(travel_cost, policy, move_cost)
+        logistics = WorkingDays(
+            sites, names, clock, length, roadways, **terms, move_cost=move_cost, seed=seed
+        )
+    else:
+        refuse_without_shifts(roadways, move_cost=move_cost)
+        networks = load_components(sites, speed, travel_cost, length, names)
+        logistics = Rounds(
+            networks, past, clock, **terms, speed=speed, engineers=engineers, policy=policy
+        )
+    clock, look_ahead, reported = logistics.clock, logistics.look_ahead, {}
+    for name, own in logistics.sites.items():
+        notes += _match_sites(past[name], current[name], own.names)
         reported[name] = {} if status is None else read_status(status, own, component(name, names))
-    mean_lives = {name: replayable_mean_life(lives, period) for name, lives in past.items()}
-    clock = Clock.of(first(current), as_of, period)
-    crew = load_crew(crews, engineers, join_networks(networks), clock, leave)
-    requests = read_jobs(jobs, {name: own.names for name, own in networks.items()}, crew.ids, clock)
-    protect_outputs(out, inputs, crew.ids)
-    network = staffed_parts(networks, len(crew.ids), mean_lives)
-    notes += speed_notes(speed, network)
-    planner = planning_policy(policy, network)
-    look_ahead = look_ahead or _default_look_ahead(network, min(mean_lives.values()))
+    notes += logistics.notes
+    protect_outputs(out, inputs, logistics.engineers)
 
     folder = Path(out, "fitted")
     with lock_folder(folder):
@@ -152,28 +177,29 @@ def plan(
             notes += [*lives.about(models[name].notes), *models[name].fault_notes(lives)]
         # Only now is it known which of the readings' columns are needed.
         current = read_for(models, readings, dataclasses.replace(layout.in_service(), until=as_of))
-        backtesting = part_of(on_progress, 1, 2)
-        calibrations = fitted.calibrations(models, network, planner, period, backtesting)
+        calibrations = logistics.calibrate(fitted, models, part_of(on_progress, 1, 2))
         results, cost_notes = calibrations[0].results, calibrations[0].notes
 
         if winner := better_rule(results):
-            planner = alert_policy(winner.policy)
             notes.insert(0, f"{describe_defeat(winner)}, so these orders follow that rule")
         outlooks = []
         for name, calibration in zip(names, calibrations, strict=True):
-            scale, assets = Timescale(calibration.age_model, period), networks[name].names
+            scale, assets = (
+                Timescale(calibration.age_model, clock.period),
+                logistics.sites[name].names,
+            )
             situation = assess(
                 current[name], models[name], scale, assets, reported[name], clock, look_ahead
             )
             rule = calibration.rules[winner.policy] if winner else Rule()
             outlooks.append(Outlook(situation, scale, calibration.rates, rule))
             notes += situation.notes
-        issued = make_orders(network, planner, outlooks, crew, clock, look_ahead, requests, last)
+        issued = logistics.issue(outlooks, last, winner.policy if winner else None)
 
         made = Plan(
             orders=issued.record.orders,
             assets=[health for outlook in outlooks for health in outlook.situation.assets],
-            results=results,
+            results=results or calibrations[0].theory,
             as_of=None if clock.now is None else clock.show(clock.now),
             time_unit=schema.time_unit or schema.time,
             look_ahead=look_ahead,
@@ -183,7 +209,7 @@ def plan(
             report=str(Path(out, REPORT)),
             policy=winner.policy if winner else "planner",
             down=issued.down,
-            routes=[],
+            routes=list(issued.routes),
             unassigned=issued.unassigned,
             changes=issued.changes,
             days_off=issued.days_off,
@@ -192,8 +218,9 @@ def plan(
             Evidence(current[name], models[name], outlook.situation, outlook.scale)
             for name, outlook in zip(names, outlooks, strict=True)
         ]
-        page = render(made, title, clock, crew.ids, Places.of(network), evidence, cost_notes)
-        write_outputs(out, made, page, crew.ids, clock)
+        ids, on_shifts = logistics.engineers, isinstance(logistics, WorkingDays)
+        page = render(made, title, clock, ids, logistics.places, evidence, cost_notes, on_shifts)
+        write_outputs(out, made, page, ids, clock)
         issued.record.write(out)
         fitted.clear_outdated(given_model=model)
     return made
@@ -233,17 +260,10 @@ def _is_one_source(history: object, readings: object) -> bool:
     return history is readings
 
 
-def _check_lives(past: rul.Lives, current: rul.Lives, sites: Network, period: float) -> list[str]:
+def _match_sites(past: rul.Lives, current: rul.Lives, sites: list[str]) -> list[str]:
     """Refuses lives that give no plan for these sites, and returns the notes on them."""
-    notes = [*past.remarks, *check_history(past, period), *current.remarks]
-    only_logged = (set(past.absent) & set(current.absent)) - set(sites.names)
+    notes = []
+    only_logged = (set(past.absent) & set(current.absent)) - set(sites)
     if only_logged:
         notes.append(f"logged assets without readings or a site: {listing(sorted(only_logged))}")
-    return notes + match_readings(current, sites.names)
-
-
-def _default_look_ahead(network: Network, mean_life: float) -> int:
-    """In periods. It has room for the longest journey there and back."""
-    round_trip = 2 * network.travel_times.max()
-    periods = max(_LOOK_AHEAD_LIVES * mean_life, round_trip, _LEAST_LOOK_AHEAD)
-    return min(round(periods), _MOST_LOOK_AHEAD)
+    return notes + match_readings(current, sites)

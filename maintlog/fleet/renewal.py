@@ -1,7 +1,6 @@
 """When to renew each asset, where there is no travel to plan."""
 
 import dataclasses
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ from maintlog.fleet.inputs.sites import component, period_length
 from maintlog.fleet.inputs.situation import match_readings
 from maintlog.fleet.validation.completion import complete_lives
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
-from maintlog.fleet.validation.results import Imputation
+from maintlog.fleet.validation.results import Imputation, PolicyCost, total_costs
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.io.spreadsheets.units import Amount
 from maintlog.rul.data.lives import total_counts
@@ -70,21 +69,6 @@ class Renewal:
     status: str
     note: str | None
     component: str | None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class PolicyCost:
-    """What a policy costs in the long run, with a crew that is always at hand.
-
-    Attributes:
-        policy: `planner`, `reactive`, `age-based` or `on-alert`.
-        cost: Per period, for all the assets in service.
-        ci95: The half-width of its 95% interval.
-    """
-
-    policy: str
-    cost: float
-    ci95: float | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -205,17 +189,11 @@ def due(
         for name, current in read_for(models, readings, layout.in_service()).items()
     ]
 
-    results = []
-    for policy in answers[0].costs:
-        costs, intervals = zip(*(one.costs[policy] for one in answers), strict=True)
-        results.append(
-            PolicyCost(policy, sum(costs), None if None in intervals else math.hypot(*intervals))
-        )
     notes += [note for one in answers for note in one.notes]
     notes += Imputation.total([one.imputation for one in answers]).notes()
     return Due(
         assets=[renewal for one in answers for renewal in one.assets],
-        results=results,
+        results=total_costs([one.costs for one in answers]),
         within=within,
         cap=max(caps),
         time_unit=schema.time_unit or schema.time,

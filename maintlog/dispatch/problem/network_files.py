@@ -1,6 +1,7 @@
 """Networks from presets, TOML files and tables of assets."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from maintlog.dispatch.problem.presets import PRESETS, preset
 from maintlog.io.config import as_dict, read_toml, validate
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import units
+from maintlog.io.spreadsheets.columns import Columns
 from maintlog.io.spreadsheets.ids import ASSET_HEADINGS, COMPONENT_HEADINGS
 from maintlog.io.spreadsheets.tables import Source, Table, named, read_table
 
@@ -101,18 +103,33 @@ def read_assets(
         An asset for each row.
     """
     required = ["asset", "advance", "pm_cost", "cm_cost", "downtime_cost"]
-    number_columns = list(_NUMBERS)
     if not wearing:
         required.remove("advance")
-        number_columns.remove("alert_state")
     if not visited:
         required.remove("downtime_cost")
-    most_rows = MOST_ASSETS if visited else _MOST_UNVISITED
-    measured = (*_COSTS, *_TIMES, *_AXES)
-    table = read_table(source, _COLUMNS, required, most_rows, measured=measured)
+    table = open_assets(source, required, MOST_ASSETS if visited else _MOST_UNVISITED)
+    return assets_in(own_rows(table, component), wearing, period, length)
+
+
+def open_assets(
+    source: Source, required: Sequence[str], most_rows: int, more: Columns | None = None
+) -> Table:
+    """A table of assets, which may have `more` columns than the usual ones."""
+    more = more or {}
+    measured = (*_COSTS, *_TIMES, *_AXES, *more)
+    return read_table(source, {**_COLUMNS, **more}, required, most_rows, measured=measured)
+
+
+def own_rows(table: Table, component: Component | None) -> Table:
+    """Those of a component, of which there must be some."""
     if component and not len(table := component.rows(table)):
         raise InputError(f"{table.path}: has no row for the component {component.name!r}")
+    return table
 
+
+def assets_in(table: Table, wearing: bool, period: str, length: str) -> list[Asset]:
+    """An asset for each row. The arguments are as for `read_assets`."""
+    number_columns = [name for name in _NUMBERS if wearing or name != "alert_state"]
     table.owners("asset")  # Refuses one asset in two spellings.
     names = table.ids("asset")
     chains = table.text("advance") if wearing else [_NO_WEAR] * len(names)

@@ -1,7 +1,7 @@
 """The present state of a network, from a planner's table."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -26,12 +26,24 @@ _COLUMNS = {
 }
 
 
+class Named(Protocol):
+    """Assets that are known by name, as those of a `Network` are."""
+
+    @property
+    def names(self) -> list[str]:
+        """In order."""
+
+    @property
+    def positions(self) -> dict[str, int]:
+        """Each one's index, by its name."""
+
+
 def open_status(source: Source) -> Table:
     """The table, which may have no rows."""
     return read_table(source, _COLUMNS, ("asset", "status"), MOST_ASSETS, may_be_empty=True)
 
 
-def read_status(path: Source, network: Network, component: Component | None = None) -> Status:
+def read_status(path: Source, network: Named, component: Component | None = None) -> Status:
     """Reads `asset`, `status` and `periods`. Only an alert must have its periods."""
     table = open_status(path)
     if component and len(table):
@@ -73,7 +85,7 @@ def status_arrays(status: Status | PathLike, network: Network) -> tuple[np.ndarr
     return codes, ages
 
 
-def unknown_asset(network: Network, name: str) -> str:
+def unknown_asset(network: Named, name: str) -> str:
     """The message for a name that is not in the network."""
     return f"unknown asset {name!r}; the network has {listing(network.names, _MOST_LISTED)}"
 
@@ -85,7 +97,7 @@ def _check_parts_named(table: Table) -> None:
             raise table.refuse(row, f"say in a column `component` which part is {word}")
 
 
-def _fault(network: Network, name: str, word: str, periods: float) -> str | None:
+def _fault(network: Named, name: str, word: str, periods: float) -> str | None:
     if name not in network.positions:
         return unknown_asset(network, name)
     if word.casefold() not in STATUSES:

@@ -10,7 +10,7 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
 from maintlog.dispatch.wear.recorded import Rule
-from maintlog.fleet.forecasts.records import record_forecasts
+from maintlog.fleet.forecasts.records import Records, record_forecasts
 from maintlog.fleet.forecasts.timescale import CostRates, Timescale
 from maintlog.fleet.inputs.history import held_out
 from maintlog.fleet.inputs.parts import component_rows
@@ -18,7 +18,13 @@ from maintlog.fleet.inputs.sites import repair_costs
 from maintlog.fleet.validation.completion import complete_lives
 from maintlog.fleet.validation.folds import interleave, split_records
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
-from maintlog.fleet.validation.results import Imputation, Result, describe_results
+from maintlog.fleet.validation.results import (
+    Imputation,
+    PolicyCost,
+    Result,
+    describe_results,
+    total_costs,
+)
 from maintlog.fleet.validation.rules import RULES
 from maintlog.fleet.validation.simulator import BacktestSimulator
 from maintlog.rul.survival.weibull import AgeModel, fit_age_model
@@ -35,6 +41,7 @@ class Calibration:
         results: Of a backtest on those lives; empty if they are too few to split.
         rules: The simple rules by name, each with the median of the folds' settings.
         notes: On the results.
+        theory: In place of `results`, the costs with a crew that is always at hand.
     """
 
     age_model: AgeModel
@@ -43,6 +50,7 @@ class Calibration:
     results: list[Result]
     rules: dict[str, Rule]
     notes: list[str]
+    theory: list[PolicyCost] = dataclasses.field(default_factory=list)
 
     @property
     def rates(self) -> CostRates:
@@ -67,14 +75,9 @@ def calibrate(
     renewal, premium = repair_costs(network)
     priced, recorded = [], []
     for name, rows in component_rows(network).items():
-        lives, out_of_fold = held_out(models[name], history[name], period)
-        scale = Timescale(fit_age_model(lives), period)
-        records, bins = record_forecasts(models[name], lives, out_of_fold, scale)
-        whole = complete_lives(records, bins, scale, seed)
-        timing_policy = TimingPolicy(whole, bins, scale, patient=bool(name))
-        cost_rate, worth = timing_policy.cost_rates(renewal[rows], premium[rows])
-        priced.append(Calibration(scale.age_model, cost_rate.tolist(), worth.tolist(), [], {}, []))
-        recorded.append((lives, records, bins, scale))
+        lives, records, timing = _held_out_policy(models[name], history[name], period, seed)
+        priced.append(_priced(timing, renewal[rows], premium[rows]))
+        recorded.append((lives, records, timing.bins, timing.scale))
     try:
         folds = [split_records(*own, seed) for own in recorded]
     except InputError as error:
@@ -99,3 +102,37 @@ def calibrate(
         dataclasses.replace(one, results=widened, rules=rules(component), notes=notes)
         for component, one in enumerate(priced)
     ]
+
+
+def price_time(
+    models: rul.Components[rul.Model],
+    history: rul.Components[rul.Lives],
+    costs: dict[str, tuple[np.ndarray, np.ndarray]],
+    period: float,
+    seed: int,
+) -> list[Calibration]:
+    """As `calibrate`, with no replay. `costs` are each component's renewals' and premiums."""
+    priced, compared, imputations = [], [], []
+    for name, own in costs.items():
+        lives, _, timing = _held_out_policy(models[name], history[name], period, seed)
+        priced.append(_priced(timing, *own))
+        compared.append(timing.compare_with_rules(*own))
+        imputations.append(Imputation.of(lives, [timing.lives]))
+    notes, theory = Imputation.total(imputations).notes(), total_costs(compared)
+    return [dataclasses.replace(one, notes=notes, theory=theory) for one in priced]
+
+
+def _held_out_policy(
+    model: rul.Model, history: rul.Lives, period: float, seed: int
+) -> tuple[rul.Lives, Records, TimingPolicy]:
+    """The lives that the model is judged by, its forecasts of them, and the policy on those."""
+    lives, out_of_fold = held_out(model, history, period)
+    scale = Timescale(fit_age_model(lives), period)
+    records, bins = record_forecasts(model, lives, out_of_fold, scale)
+    whole = complete_lives(records, bins, scale, seed)
+    return lives, records, TimingPolicy(whole, bins, scale, patient=bool(history.component))
+
+
+def _priced(timing: TimingPolicy, renewal: np.ndarray, premium: np.ndarray) -> Calibration:
+    cost_rate, worth = timing.cost_rates(renewal, premium)
+    return Calibration(timing.scale.age_model, cost_rate.tolist(), worth.tolist(), [], {}, [])

@@ -7,16 +7,19 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from maintlog import rul
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
-from maintlog.fleet.orders.calibration import Calibration, calibrate
+from maintlog.fleet.orders.calibration import Calibration, calibrate, price_time
 from maintlog.io.config import as_dict, validate
 from maintlog.io.files import write_text
 from maintlog.io.runs.checkpoint import digest, flatten
@@ -65,18 +68,37 @@ class FittedFolder:
         on_progress: OnProgress | None,
     ) -> list[Calibration]:
         """What `calibrate` gives for the history."""
+        settings = [as_dict(network), digest(flatten(policy.weights), {"policy": policy.name})]
+        arguments = (self._history, network, policy, period, self._seed, on_progress)
+        return self._cached(models, [*settings, period], lambda: calibrate(models, *arguments))
+
+    def prices_of_time(
+        self,
+        models: rul.Components[rul.Model],
+        costs: dict[str, tuple[np.ndarray, np.ndarray]],
+        period: float,
+    ) -> list[Calibration]:
+        """What `price_time` gives for the history."""
+        settings = [np.array(own).tolist() for own in costs.values()]
+        arguments = (self._history, costs, period, self._seed)
+        return self._cached(models, [*settings, period], lambda: price_time(models, *arguments))
+
+    def _cached(
+        self,
+        models: rul.Components[rul.Model],
+        settings: list[Any],
+        learn: Callable[[], list[Calibration]],
+    ) -> list[Calibration]:
         history = self._history
         inputs = [
             *(digest(flatten(one.weights), as_dict(one.problem)) for one in models.values()),
-            as_dict(network),
-            digest(flatten(policy.weights), {"policy": policy.name}),
-            period,
+            *settings,
             *(lives.units.tolist() for lives in history.values()),  # They decide the folds.
         ]
         files = [self._claim("costs-{}.json", name, inputs) for name in history]
         with contextlib.suppress(FileNotFoundError, ValueError):  # One may be damaged.
             return [validate(Calibration, json.loads(file.read_bytes()), file) for file in files]
-        learned = calibrate(models, history, network, policy, period, self._seed, on_progress)
+        learned = learn()
         for file, calibration in zip(files, learned, strict=True):
             write_text(file, json.dumps(dataclasses.asdict(calibration)))
         self.refitted = True

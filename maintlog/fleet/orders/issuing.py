@@ -15,7 +15,7 @@ from maintlog.fleet.orders.explaining import ChangeExplainer
 from maintlog.fleet.orders.fitting import Fitter
 from maintlog.fleet.orders.progress import Progress, time_of
 from maintlog.fleet.orders.projection import Outlook, project_jobs
-from maintlog.fleet.orders.results import TRAVEL, Change, DayOff, Down, Order, Unassigned
+from maintlog.fleet.orders.results import TRAVEL, Change, DayOff, Down, Order, Route, Unassigned
 from maintlog.fleet.orders.writing import OrderWriter
 from maintlog.io.spreadsheets.dates import SECONDS
 
@@ -29,6 +29,7 @@ class Issued(NamedTuple):
     changes: list[Change]
     days_off: list[DayOff]
     notes: list[str]
+    routes: Sequence[Route] = ()
 
 
 def make_orders(

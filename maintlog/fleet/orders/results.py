@@ -4,7 +4,7 @@ import dataclasses
 
 from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.inputs.situation import Health
-from maintlog.fleet.validation.results import Result
+from maintlog.fleet.validation.results import PolicyCost, Result
 
 REPAIR = "repair"
 """The action that renews an asset, whether or not it has failed."""
@@ -186,7 +186,7 @@ class Plan:
         orders: By time. Without shifts, each engineer has one for now.
         assets: The health of each site's asset, in order of name; or of each component's in turn.
         results: What the planner and simple rules are expected to cost; empty if too few assets
-            have failed to tell.
+            have failed to tell. With shifts they come from renewal theory, and not from a replay.
         as_of: Now, where the readings share a clock.
         time_unit: That of the lengths of life.
         look_ahead: The periods that the orders cover.
@@ -206,7 +206,7 @@ class Plan:
 
     orders: list[Order]
     assets: list[Health]
-    results: list[Result]
+    results: list[Result] | list[PolicyCost]
     as_of: str | float | None
     time_unit: str
     look_ahead: int

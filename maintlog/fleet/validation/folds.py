@@ -17,6 +17,9 @@ from maintlog.fleet.validation.completion import WholeLives, complete_lives
 from maintlog.rul.data.lives import stratified_folds
 from maintlog.rul.survival.weibull import fit_age_model
 
+GROUPS = 64
+"""Of assets whose lives are one observation. More would hardly narrow an interval."""
+
 _FOLDS = 5
 
 
@@ -93,6 +96,12 @@ def interleave(by_component: Sequence[Sequence[Fold]]) -> list[Fold]:
     """By fold and then by component. One with fewer folds than the others repeats its own."""
     count = max(map(len, by_component))
     return [folds[index % len(folds)] for index in range(count) for folds in by_component]
+
+
+def groups_of_lives(folds: Sequence[Fold]) -> np.ndarray:
+    """For the test lives of all folds in turn, which of the `GROUPS` each belongs to."""
+    assets = np.concatenate([fold.assets for fold in folds])
+    return np.unique(assets, return_inverse=True)[1] % GROUPS
 
 
 def _split_by_asset(lives: rul.Lives, seed: int) -> list[np.ndarray]:

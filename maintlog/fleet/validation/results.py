@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.statistics import interval
 from maintlog.fleet.validation.completion import WholeLives
-from maintlog.fleet.validation.rules import RULES
 
 NORMAL_95 = 1.96
 """The standard errors in the half-width of a 95% interval."""
@@ -18,10 +17,11 @@ NORMAL_95 = 1.96
 _TIE = 0.01  # A rule that is cheaper by less than this share, and not clearly, has only tied.
 _NOTABLE_UNSEEN = 0.01  # The share of the replayed time past the ages seen that is worth a note.
 _OVERLOAD = 0.9  # A crew that failures alone keep so busy has no time to prevent any.
-_DESCRIPTIONS = {
+_DESCRIPTIONS = {  # Of the simple rules.
     "reactive": "running to failure",
     "age-based": "renewing at the best age",
     "on-alert": "repairing on alert",
+    "opportunistic": "repairing on alert, with detours",
 }
 
 
@@ -33,7 +33,8 @@ class Result:
     where there is only one.
 
     Attributes:
-        policy: `planner`, `reactive`, `age-based`, `on-alert` or `clairvoyant`.
+        policy: `planner`, `reactive`, `age-based`, `on-alert` or `clairvoyant`; with shifts
+            also `opportunistic`.
         engineers: The size of the crew.
         cost: Per period, of repairs, downtime and travel.
         ci95: The interval of `cost`, with the error of the fitted tail.
@@ -44,6 +45,9 @@ class Result:
         availability: The share of periods in which an asset works.
         utilisation: The share in which an engineer travels or repairs.
         components: Where there are any, what each costs per period, with a share of the travel.
+        distance: With shifts, how far the crew drives in a day.
+        wages: The part of `cost` that they are, if any were given.
+        moved: With shifts, the share of the next five days' jobs that change day overnight.
     """
 
     policy: str
@@ -57,6 +61,34 @@ class Result:
     availability: float
     utilisation: float
     components: dict[str, float] = dataclasses.field(default_factory=dict)
+    distance: float | None = None
+    wages: float | None = None
+    moved: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class PolicyCost:
+    """What a policy costs in the long run, with a crew that is always at hand.
+
+    Attributes:
+        policy: `planner`, `reactive`, `age-based` or `on-alert`.
+        cost: Per period, for all the assets in service.
+        ci95: The half-width of its 95% interval.
+    """
+
+    policy: str
+    cost: float
+    ci95: float | None
+
+
+def total_costs(components: Sequence[Mapping[str, tuple[float, float | None]]]) -> list[PolicyCost]:
+    """From each component's cost and half-width, by policy. Their errors are independent."""
+    totals = []
+    for policy in components[0]:
+        costs, intervals = zip(*(own[policy] for own in components), strict=True)
+        ci95 = None if None in intervals else math.hypot(*intervals)
+        totals.append(PolicyCost(policy, sum(costs), ci95))
+    return totals
 
 
 class Outcome(NamedTuple):
@@ -73,6 +105,9 @@ class Outcome(NamedTuple):
     availability: float
     utilisation: float
     components: dict[str, float] | None = None
+    distance: float | None = None
+    wages: float | None = None
+    moved: float | None = None
 
     def result(self, policy: str, engineers: int, planner: "Outcome") -> Result:
         """With its intervals, and the planner's saving on it."""
@@ -90,7 +125,16 @@ class Outcome(NamedTuple):
             availability=self.availability,
             utilisation=self.utilisation,
             components=self.components or {},
+            distance=self.distance,
+            wages=self.wages,
+            moved=self.moved,
         )
+
+
+def pseudo_values(cost: float, group_costs: np.ndarray, group_periods: np.ndarray) -> np.ndarray:
+    """The `cost` is a ratio of sums over groups, and its pseudo-values are the linear part."""
+    residuals = group_costs - group_costs.sum() * group_periods / group_periods.sum()
+    return cost + len(residuals) * residuals
 
 
 class Imputation(NamedTuple):
@@ -158,14 +202,14 @@ def describe_results(results: Sequence[Result]) -> list[str]:
         f"the saving on {result.policy}, with a crew of {result.engineers}, may be none: "
         "its interval includes zero"
         for result in results
-        if result.policy in RULES and not result.clear
+        if result.policy in _DESCRIPTIONS and not result.clear
     ]
     return overloads + unclear_savings
 
 
 def better_rule(results: Sequence[Result]) -> Result | None:
     """Of one crew's results, the cheapest rule if it beats the planner; the simplest of equals."""
-    rules = [result for result in results if result.policy in RULES]
+    rules = [result for result in results if result.policy in _DESCRIPTIONS]
     best = min(rules, key=lambda rule: rule.cost, default=None)
     if best is None or best.saving >= 0:
         return None

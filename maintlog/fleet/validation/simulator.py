@@ -21,9 +21,9 @@ from maintlog.fleet.forecasts.timescale import CostRates
 from maintlog.fleet.inputs.parts import component_rows, environment, join_prognoses
 from maintlog.fleet.inputs.sites import planning_policy, repair_costs
 from maintlog.fleet.validation.completion import WholeLives
-from maintlog.fleet.validation.folds import Fold
+from maintlog.fleet.validation.folds import GROUPS, Fold, groups_of_lives
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
-from maintlog.fleet.validation.results import Outcome, Result
+from maintlog.fleet.validation.results import Outcome, Result, pseudo_values
 from maintlog.fleet.validation.rules import RULES, tune_rules
 from maintlog.io.files import PathLike
 
@@ -36,7 +36,6 @@ _MOST_EPISODES = 16  # In each fold.
 _WANTED_LIVES = 20_000
 _MOST_PERIODS = 400_000
 _TUNING_LIVES = 800  # For each candidate rule in each fold.
-_GROUPS = 64  # Of assets whose lives are one observation. More would hardly narrow an interval.
 # The assets, over all episodes, that a core plays at a time so that they stay in its cache.
 _PLANNER_BLOCK = 256
 _RULE_BLOCK = 2048
@@ -46,8 +45,8 @@ class _Tally(NamedTuple):
     """What is summed over an episode's periods. Tuning needs the cost alone.
 
     Attributes:
-        group_costs: `[_GROUPS]`, by the group whose recorded life was being replayed.
-        group_periods: `[_GROUPS]`, the periods of assets that were so charged.
+        group_costs: `[GROUPS]`, by the group whose recorded life was being replayed.
+        group_periods: `[GROUPS]`, the periods of assets that were so charged.
         component_costs: `[components]`, where there are any. Tuning then has these for its `cost`.
     """
 
@@ -80,8 +79,7 @@ class BacktestSimulator:
         # A period takes longer with more engineers, so they get fewer.
         budget = min(_WANTED_LIVES / len(network.assets), _MOST_PERIODS / self._mean_life)
         self._lives_per_asset = budget / (len(folds) // count) / network.engineers
-        assets = np.concatenate([fold.assets for fold in folds])
-        self._group_of_life = np.unique(assets, return_inverse=True)[1] % _GROUPS
+        self._group_of_life = groups_of_lives(folds)
         self._renewal, self._premium = repair_costs(network)
         self._prognoses = list(map(self._prognosis, folds, self._fold_rows))
 
@@ -205,7 +203,7 @@ class BacktestSimulator:
         just_failed = (seen.status == FAILED) & (seen.periods == 0)
         group = jnp.asarray(self._group_of_life)[step.state.full.wear.charged]
         asset_costs = ledger.by_asset + ledger.travel[:, None] / len(self.network.assets)
-        by_group = jax.vmap(lambda group, values: jnp.bincount(group, values, length=_GROUPS))
+        by_group = jax.vmap(lambda group, values: jnp.bincount(group, values, length=GROUPS))
         membership = np.eye(len(self._rows), dtype=np.float32)[self._component]
         return _Tally(
             cost=-step.reward,
@@ -265,16 +263,14 @@ class BacktestSimulator:
         return Instances(shared(logistics)._replace(degradation=degradation), 0)
 
     def _outcome(self, tally: _Tally, candidate: int = 0) -> Outcome:
-        """The cost is a ratio of sums over groups, and its pseudo-values are the linear part."""
         mean = jax.tree.map(lambda figure: figure[candidate].mean(axis=(0, 1)), tally)
         groups = self._group_of_life.max() + 1
         costs, periods = mean.group_costs[:groups], mean.group_periods[:groups]
-        residuals = costs - costs.sum() * periods / periods.sum()
         machines = len({asset.name for asset in self.network.assets})
         by_component = mean.component_costs.tolist() if self._has_parts else []
         return Outcome(
             cost=float(mean.cost),
-            pseudo_values=mean.cost + groups * residuals,
+            pseudo_values=pseudo_values(mean.cost, costs, periods),
             failures=float(mean.failures),
             availability=float(1 - mean.assets_down / machines),
             utilisation=float(mean.engineers_busy / self.network.engineers),

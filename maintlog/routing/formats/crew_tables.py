@@ -8,6 +8,7 @@ import numpy as np
 
 from maintlog.core.errors import InputError
 from maintlog.io.spreadsheets import units
+from maintlog.io.spreadsheets.columns import Columns
 from maintlog.io.spreadsheets.sources import MOST_ROWS, Source
 from maintlog.io.spreadsheets.tables import Table, named, read_table
 from maintlog.routing.formats.stop_tables import PLACE_COLUMNS, check_on_map, find_axes
@@ -43,9 +44,16 @@ _BREAK_LEEWAY = 1 / 6  # Of the shift, to each side: a break falls in its middle
 _SHORTEST_BREAK_MINUTES = 3  # One that is shorter was meant in hours.
 
 
-def open_crews(source: Source) -> Table:
-    """The table, where `start` and `end` are the shift's if they hold times of day."""
-    table = read_table(source, _COLUMNS, ("id",), _MAX_CREWS, measured=_MEASURED)
+def open_crews(source: Source, more: Columns | None = None) -> Table:
+    """The table, where `start` and `end` are the shift's if they hold times of day.
+
+    `more` has further roles, or further headings for the usual ones.
+    """
+    more = more or {}
+    columns = {
+        role: (*_COLUMNS.get(role, ()), *more.get(role, ())) for role in {**_COLUMNS, **more}
+    }
+    table = read_table(source, columns, ("id",), _MAX_CREWS, measured=(*_MEASURED, *more))
     for role, moment in (("home", "shift_start"), ("end", "shift_end")):
         is_free = role in table.columns and moment not in table.columns
         if is_free and table.series(table.columns[role]).str.contains(r"^\d+:\d\d").any():

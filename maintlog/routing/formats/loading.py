@@ -47,8 +47,8 @@ def load_problem(source: Source | Stops, inputs: Inputs, fleet: dict[str, Any]) 
         if fleet.get(name) is not None
     }
     crews = open_crews(inputs.crews) if is_table(inputs.crews) else None
-    distances = _roads(inputs.distances, "distance")
-    durations = _roads(inputs.durations, "duration")
+    distances = open_roads(inputs.distances, "distance")
+    durations = open_roads(inputs.durations, "duration")
     stated = [getattr(durations, "unit", ""), *(amount.unit for amount in amounts.values())]
     flag_unit = next(filter(None, map(time_unit, stated)), "")
     has_roads = distances is not None or durations is not None
@@ -68,7 +68,7 @@ def load_problem(source: Source | Stops, inputs: Inputs, fleet: dict[str, Any]) 
             stops = with_crews(stops, crews, fleet.get("depot"), fleet.get("shift"))
     if table is not None:
         _note_unused(table, stops)
-    stops = _with_roads(_with_costs(stops, inputs.crew_costs), distances, durations)
+    stops = with_roads(_with_costs(stops, inputs.crew_costs), distances, durations)
     if inputs.rounding:
         stops = dataclasses.replace(stops, rounding=inputs.rounding)
     problem = make_problem(_note_rounding(stops), **fleet)
@@ -76,7 +76,8 @@ def load_problem(source: Source | Stops, inputs: Inputs, fleet: dict[str, Any]) 
     return problem if inputs.start_from is None else with_start(problem, inputs.start_from)
 
 
-def _roads(source: Any, role: str) -> Roads | np.ndarray | None:
+def open_roads(source: Any, role: str) -> Roads | np.ndarray | None:
+    """A table or an array of each `distance` or `duration`, if one is given."""
     if source is None:
         return None
     return read_roads(source, role) if is_table(source) else as_numbers(source, f"{role}s", "solve")
@@ -141,7 +142,7 @@ def _with_costs(stops: Stops, source: Any) -> Stops:
     return dataclasses.replace(stops, crew_costs=as_numbers(source, "crew_costs", "solve"))
 
 
-def _with_roads(
+def with_roads(
     stops: Stops, distances: Roads | np.ndarray | None, durations: Roads | np.ndarray | None
 ) -> Stops:
     """Durations stand in for distances that are unknown. A road closed in one is so in both."""

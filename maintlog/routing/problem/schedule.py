@@ -90,18 +90,24 @@ class _Drive(NamedTuple):
         return self.finish - self.times[0][0]
 
 
-def make_schedule(problem: Problem, crew: int, route: np.ndarray) -> Schedule:
-    """The best times for a route. If none keep every rule, those that are least late."""
+def make_schedule(
+    problem: Problem, crew: int, route: np.ndarray, soonest: bool = False
+) -> Schedule:
+    """The best times for a route. If none keep every rule, those that are least late.
+
+    With `soonest` the route sets out at once, however long it must then wait.
+    """
     crews = problem.crews
     path = problem.path(crew, route)
     places = _places(problem, path, len(route))
     begin = float(crews.shift_start[crew])
     rest = _Break(crews.break_length[crew], crews.break_earliest[crew], crews.break_latest[crew])
-    drive = _shortest_drive(places, begin, rest, None)
+    drive_from = _drive if soonest else _shortest_drive
+    drive = drive_from(places, begin, rest, None)
     if rest.length and overrun(drive.finish, rest.latest):
-        drives = [_shortest_drive(places, begin, rest, leg) for leg in range(1, len(places))]
-        # A crew that sets out after its break has had it at home.
-        drives.append(_shortest_drive(places, max(begin, rest.earliest + rest.length), rest, None))
+        drives = [drive_from(places, begin, rest, leg) for leg in range(1, len(places))]
+        if not soonest:  # A crew that sets out after its break has had it at home.
+            drives.append(drive_from(places, max(begin, rest.earliest + rest.length), rest, None))
         drive = min(drives, key=lambda drive: _rank(drive, rest, crews.shift_end[crew]))
     arrival, start, departure, waiting = np.array(drive.times).T
     legs = np.append(0, problem.stops.between(path[:-1], path[1:]))

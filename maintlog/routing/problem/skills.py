@@ -17,15 +17,18 @@ def allowed_crews(stops: Stops, crews: Crews) -> np.ndarray | None:
     """`bool[n, K]`, or None if every crew may serve every stop."""
     masks = [] if stops.allowed is None else [stops.allowed]
     if stops.skills and crews.skills:
-        masks.append(_has_skills(stops.skills, crews.skills))
+        masks.append(has_skills(stops.skills, crews.skills))
     if stops.pins and stops.crews:
         masks.append(_is_pinned(stops, stops.pins, crews))
     allowed = np.all(masks, axis=0)
     return None if allowed.all() else allowed
 
 
-def _has_skills(needed: Sequence[str], held: Sequence[str]) -> np.ndarray:
-    """Spaces part skills too, unless some cell has a separator: names may then hold spaces."""
+def has_skills(needed: Sequence[str], held: Sequence[str]) -> np.ndarray:
+    """`bool[needed, held]`, from texts that list skills.
+
+    Spaces part skills too, unless some cell has a separator: names may then hold spaces.
+    """
     has_separators = any(re.search(_SEPARATOR, text) for text in (*needed, *held))
     separator = _SEPARATOR if has_separators else r"\s+"
     skills = {text: set(re.split(separator, _plain(text))) - {""} for text in {*needed, *held}}

@@ -1,0 +1,1 @@
+"""Working days: crews with shifts get a route for each day."""
