@@ -168,12 +168,9 @@ def plan(
     folder = Path(out, "fitted")
     with lock_folder(folder):
         last = LastPlan.read(out)
-        fitted, models = FittedFolder(folder, past, seed), rul.Components[rul.Model]()
-        for index, (name, lives) in enumerate(past.items()):
-            training = part_of(on_progress, index, 2 * len(past))
-            models[name] = (
-                given_models[name] if given_models else fitted.model(name, cap, samples, training)
-            )
+        fitted = FittedFolder(folder, past, seed)
+        models = given_models or fitted.models(cap, samples, part_of(on_progress, 0, 2))
+        for name, lives in past.items():
             notes += [*lives.about(models[name].notes), *models[name].fault_notes(lives)]
         # Only now is it known which of the readings' columns are needed.
         current = read_for(models, readings, dataclasses.replace(layout.in_service(), until=as_of))

@@ -17,6 +17,7 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
+from maintlog.core.parallel import parallel_map
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
 from maintlog.fleet.orders.calibration import Calibration, calibrate, price_time
@@ -43,21 +44,32 @@ class FittedFolder:
         self._folder, self._history, self._seed = folder, history, seed
         self._in_use: set[Path] = set()
 
-    def model(
-        self, component: str, cap: float | None, samples: int | None, on_progress: OnProgress | None
-    ) -> rul.Model:
-        """The default model of that history, with these arguments of `rul.train`."""
-        history = self._history[component]
-        inputs = [as_dict(history.schema), {"cap": cap, "samples": samples}]
-        workdir = self._claim("model-{}", component, inputs)
-        with contextlib.suppress(InputError):  # It may be missing, unfinished or damaged.
-            return rul.restore(workdir)
-        shutil.rmtree(workdir, ignore_errors=True)
-        rul.train(
-            history, workdir, cap=cap, samples=samples, seed=self._seed, on_progress=on_progress
-        )
-        self.refitted = True
-        return rul.restore(workdir)
+    def models(
+        self, cap: float | None, samples: int | None, on_progress: OnProgress | None
+    ) -> rul.Components[rul.Model]:
+        """Each component's default model, with these arguments of `rul.train`.
+
+        Those that are not kept are trained in parallel, as much of that time is compilation.
+        """
+        settings: dict[str, Any] = {"cap": cap, "samples": samples}
+        workdirs, models = {}, {}
+        for name, lives in self._history.items():
+            workdirs[name] = self._claim("model-{}", name, [as_dict(lives.schema), settings])
+            with contextlib.suppress(InputError):  # It may be missing, unfinished or damaged.
+                models[name] = rul.restore(workdirs[name])
+        missing = [name for name in workdirs if name not in models]
+
+        def train(index: int, on_progress: OnProgress) -> None:
+            lives, workdir = self._history[missing[index]], workdirs[missing[index]]
+            shutil.rmtree(workdir, ignore_errors=True)
+            rul.train(lives, workdir, **settings, seed=self._seed, on_progress=on_progress)
+
+        if missing:
+            size = max(self._history[name].values.nbytes for name in missing)
+            parallel_map(train, len(missing), on_progress, size)
+            models |= {name: rul.restore(workdirs[name]) for name in missing}
+            self.refitted = True
+        return rul.Components({name: models[name] for name in workdirs})
 
     def calibrations(
         self,
