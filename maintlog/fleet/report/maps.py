@@ -8,10 +8,10 @@ import numpy as np
 
 from maintlog.dispatch import Network
 
-SIZE = (480, 360)
+SIZE = (480, 400)
 """The width and height, in the drawing's own units, which are about pixels."""
 
-_MARGINS = 64  # Both sides together, for the labels.
+_MARGINS = 56  # Both sides together, for the labels.
 
 
 class Places(NamedTuple):

@@ -15,6 +15,7 @@ from maintlog.fleet.report import charts, maps, schedule, wording
 
 _MOST_OPEN = 40  # Assets that are shown at once, and so printed. The others are folded away.
 _MOST_CHARTED = 2000  # Each asset's charts take about 2 kB.
+_MOST_EXPLAINED = 12  # Jobs of a day, whose reasons still leave its routes on one screen.
 _HIGH_RISK, _SOME_RISK = 0.5, 0.05
 
 
@@ -57,6 +58,7 @@ def render(
         clock=clock,
         colours={engineer: position for position, engineer in enumerate(engineers)},
         days=days,
+        is_busy=any(day.jobs > _MOST_EXPLAINED for day in days),
         weeks=schedule.weeks(days),
         rounds=schedule.rounds(plan, engineers),
         absences=schedule.absences(plan, clock),
@@ -81,7 +83,7 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     words = (wording.figure, wording.when, wording.long_date, wording.time_of_day, wording.sentence)
-    filters = (*words, wording.with_day_names, rough, chance, engineer_name, risk_level)
+    filters = (*words, wording.with_day_names, day_of, rough, chance, engineer_name, risk_level)
     templates.filters |= {function.__name__: function for function in filters}
     templates.globals |= {
         "map_size": maps.SIZE,

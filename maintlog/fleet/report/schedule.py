@@ -33,6 +33,11 @@ class Day(NamedTuple):
     tours: dict[int | str, Tour]
     absences: dict[int | str, str]
 
+    @property
+    def jobs(self) -> int:
+        """How many there are."""
+        return sum(len(tour.orders) for tour in self.tours.values())
+
 
 def days(plan: Plan, today: datetime.date) -> list[Day]:
     """Each day of the look-ahead."""
