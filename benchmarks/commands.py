@@ -43,6 +43,7 @@ COMMANDS = {
     "plan again": f"plan {FLEET} --readings test{{n}}.txt --out plan-{{n}}-cold",
     "backtest": f"backtest {FLEET}",
     "demo": "demo --out {run}",
+    "demo farm": "demo --wind-farm --out {run}",
     "export": "export rul-train-{n}-cold --out {run}",
     "reproduce": "reproduce 7.2 --only M2-Q2Q3-C1 --episodes {n}e3",
 }

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _ORDER_COLUMNS = ("engineer", "action", "asset", "component", "start", "reason")
 _POLICY_COLUMNS = ("policy", "engineers", "cost", "ci95", "saving", "saving_ci95", "failures")
 _CREW_COLUMNS = ("policy", "engineers", "cost", "ci95", "wages", "failures", "utilisation")
-_DEMO_FILES = ("history", "readings", "events", "sites", "crews", "status")
 _MOST_DOWN = 10  # Assets that are named before the orders.
 
 
@@ -30,22 +29,28 @@ def register(commands: options.Commands) -> None:
 
 
 def demo(args: argparse.Namespace) -> None:
-    """Plan the maintenance of a simulated wind farm, from its sensor readings."""
+    """Plan the maintenance of a simulated region or wind farm, from its sensor readings."""
     with display.progress("learning") as progress:
         made = maintlog.fleet.demo(
-            args.folder, samples=args.samples, seed=args.seed, on_progress=progress
+            args.folder,
+            wind_farm=args.wind_farm,
+            samples=args.samples,
+            seed=args.seed,
+            on_progress=progress,
         )
     if args.json:
         _show_plan(args, made, simulated=True)
         return
-    from maintlog.fleet.inputs.windfarm import SPEED  # It loads NumPy, which --help must not.
+    from maintlog.fleet import demonstration  # It loads NumPy, which --help must not.
 
-    print("This wind farm and all its data are simulated.\n")
+    scenario = demonstration.scenario_in(args.folder) or demonstration.REGION
+    print(f"This {scenario.name} and all its data are simulated.\n")
     _show_plan(args, made)
-    files = " ".join(f"--{name} {name}.csv" for name in _DEMO_FILES)
+    flags = [f"--{name} {name}.csv" for name in scenario.files]
+    flags += [f"--{name.replace('_', '-')} {value}" for name, value in scenario.options.items()]
     print("\nIts input files are templates for yours. To plan from them again:")
     print(f"  cd {shlex.quote(args.folder)}")
-    print(f"  maintlog plan {files} --speed {SPEED:g} --out .")
+    print(f"  maintlog plan {' '.join(flags)} --out .")
 
 
 def due(args: argparse.Namespace) -> None:
@@ -134,6 +139,9 @@ def backtest(args: argparse.Namespace) -> None:
 def _demo_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", dest="folder", default="runs/demo", metavar="DIR", help="default: runs/demo"
+    )
+    parser.add_argument(
+        "--wind-farm", action="store_true", help="two barges, in place of technicians on shifts"
     )
     _samples_flag(parser)
 
@@ -270,7 +278,7 @@ def _show_plan(args: argparse.Namespace, made: "Plan", **more_keys: bool) -> Non
 
 
 def _print_urgent(made: "Plan") -> None:
-    """What comes before the orders: that a rule made them, and what is down."""
+    """What comes before the orders: that a rule made them, and what is down, left out or new."""
     if made.policy != "planner":
         defeat = made.notes[0]
         print(f"{defeat[0].upper()}{defeat[1:]}.\n")
@@ -281,7 +289,11 @@ def _print_urgent(made: "Plan") -> None:
             print(f"{down.label} is down. Its repair starts at {down.start}: {down.reason}.")
     if len(made.down) > _MOST_DOWN:
         print(f"{len(made.down) - _MOST_DOWN:,} more are down; see the report.")
-    if made.down:
+    if made.unassigned:
+        print(f"Jobs that could not be fitted in: {len(made.unassigned):,}; see the report.")
+    if made.changes:
+        print(f"Jobs that have changed since the last plan: {len(made.changes):,}; see the report.")
+    if made.down or made.unassigned or made.changes:
         print()
 
 

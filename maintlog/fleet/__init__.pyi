@@ -1,6 +1,7 @@
 from .backtesting import Backtest as Backtest
 from .backtesting import backtest as backtest
 from .demonstration import demo as demo
+from .inputs.region import simulate_region as simulate_region
 from .inputs.situation import Health as Health
 from .inputs.windfarm import simulate_wind_farm as simulate_wind_farm
 from .orders.results import Change as Change

@@ -13,7 +13,7 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(simulator, "_WANTED_LIVES", 1)
-        return folder, fleet.demo(folder, samples=100_000)
+        return folder, fleet.demo(folder, wind_farm=True, samples=100_000)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from maintlog.core.errors import check_seed
 from maintlog.fleet.inputs.templates import Template, write_templates
 from maintlog.io.files import PathLike
 
-SPEED = 12.0
+SPEED = 12
 """Kilometres a day, for a barge that must be moved and set up."""
 
 _TODAY = datetime.date(2026, 6, 1)

@@ -8,14 +8,14 @@ import jinja2
 
 from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.situation import Health
-from maintlog.fleet.orders.changes import day_of
+from maintlog.fleet.orders.changes import day_of, job_id
 from maintlog.fleet.orders.reasons import chance, engineer_name
 from maintlog.fleet.orders.results import Order, Plan
 from maintlog.fleet.report import charts, maps, schedule, wording
 
 _MOST_OPEN = 40  # Assets that are shown at once, and so printed. The others are folded away.
 _MOST_CHARTED = 2000  # Each asset's charts take about 2 kB.
-_MOST_EXPLAINED = 12  # Jobs of a day, whose reasons still leave its routes on one screen.
+_MOST_EXPLAINED = 8  # Jobs of a day, whose reasons still leave its routes on one screen.
 _HIGH_RISK, _SOME_RISK = 0.5, 0.05
 
 
@@ -66,6 +66,7 @@ def render(
         by_urgency=by_urgency,
         anchors={health.label: f"a{rank}" for rank, health in enumerate(by_urgency)},
         first_jobs=first_jobs,
+        assignees={job_id(order): order.engineer for order in plan.orders},
         risk_lines=risk_lines,
         pasts=pasts,
         caps={own.readings.component: own.model.problem.cap for own in evidence},
