@@ -9,7 +9,7 @@ LAYERS = {
     "checking": {"core", "io", "dispatch", "fleet", "railway", "routing", "rul"},
     "custom": {"core", "agents", "io"},
     "dispatch": {"core", "agents", "io"},
-    "fleet": {"core", "io", "dispatch", "rul"},
+    "fleet": {"core", "io", "dispatch", "routing", "rul"},
     "railway": {"core", "agents", "io"},
     "rul": {"core", "agents", "io"},
     "routing": {"core", "agents", "io"},
