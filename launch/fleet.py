@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _ORDER_COLUMNS = ("engineer", "action", "asset", "component", "start", "reason")
 _POLICY_COLUMNS = ("policy", "engineers", "cost", "ci95", "saving", "saving_ci95", "failures")
 _CREW_COLUMNS = ("policy", "engineers", "cost", "ci95", "wages", "failures", "utilisation")
+_KEYS_OF_SHIFTS = ("distance", "wages", "moved", "free_to_move")
 _MOST_DOWN = 10  # Assets that are named before the orders.
 
 
@@ -124,6 +125,8 @@ def backtest(args: argparse.Namespace) -> None:
         labels = [f"{result.policy}, crew of {result.engineers}" for result in found.results]
         plot_costs(args.plot, labels, found.results)
     result = dataclasses.asdict(found, dict_factory=sensors.by_component)
+    if found.free_to_move is None:
+        result = _without_shifts(result)
     display.write(args, result, result["results"])
     columns = (*_POLICY_COLUMNS, "availability", "utilisation", "distance", "moved")
     display.show(args, result, result["results"], columns)
@@ -134,6 +137,15 @@ def backtest(args: argparse.Namespace) -> None:
         print()
         display.show(args, {}, result["crews"], _CREW_COLUMNS)
     display.notes([sensors.counts(result), *found.notes])
+
+
+def _without_shifts(backtest: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys that only working days fill."""
+
+    def kept(fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if name not in _KEYS_OF_SHIFTS}
+
+    return kept(backtest) | {name: list(map(kept, backtest[name])) for name in ("results", "crews")}
 
 
 def _demo_flags(parser: argparse.ArgumentParser) -> None:
@@ -230,7 +242,7 @@ def _logistics_flags(parser: argparse.ArgumentParser) -> None:
         "--move-cost",
         type=float,
         metavar="C",
-        help="what moving a job of the next five days must gain; default: 7%% of a renewal",
+        help="what moving a job of the next five days must gain; default: 4%% of a renewal",
     )
     _samples_flag(parser)
     sensors.flags(parser, training=True)

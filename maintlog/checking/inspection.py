@@ -12,7 +12,7 @@ from maintlog.core.errors import InputError, listing
 from maintlog.dispatch.problem import status
 from maintlog.dispatch.problem.components import Component
 from maintlog.dispatch.problem.network_files import read_assets
-from maintlog.fleet.inputs import crews
+from maintlog.fleet.inputs import calendars, crews, jobs, territory
 from maintlog.fleet.inputs.clock import STALE_GAPS
 from maintlog.fleet.inputs.sites import period_length
 from maintlog.io.spreadsheets import units
@@ -21,7 +21,6 @@ from maintlog.io.spreadsheets.ids import ASSET_HEADINGS, COMPONENT_HEADINGS, ref
 from maintlog.io.spreadsheets.tables import Source, Table, describe, first_rows
 from maintlog.railway.logs import logged_actions
 from maintlog.railway.pomdp.costs import load_costs
-from maintlog.routing.formats.crew_tables import open_crews
 from maintlog.routing.formats.road_tables import read_roads
 from maintlog.rul.data.alarms import read_alarms
 from maintlog.rul.data.attributes import read_attributes
@@ -178,13 +177,18 @@ def _count_gaps(lives: rul.Lives, notes: list[str]) -> int:
 def _of_sites(source: Source, watched: list[rul.Lives], notes: list[str]) -> Findings:
     period = period_length(watched[0].schema, 1) if watched else ""
     with unaccounted():
-        table = first_rows(source, {"asset": ASSET_HEADINGS, "component": COMPONENT_HEADINGS})
+        table = first_rows(
+            source,
+            {"asset": ASSET_HEADINGS, "component": COMPONENT_HEADINGS, "pm_hours": ["pm hours"]},
+        )
     parts = table.codes("component")[0] if table and "component" in table.columns else [""]
     assets = [
         asset
         for part in parts
         for asset in read_assets(source, False, False, period, component=Component(part, parts))
     ]
+    if table and "pm_hours" in table.columns:
+        _of_columns(territory.open_sites(source))
     names = list(dict.fromkeys(asset.name for asset in assets))
     for lives in watched:
         refuse_lookalikes(lives.origin, lives.units, describe(source), names)
@@ -213,7 +217,9 @@ _READERS: dict[Kind, Callable[[Any], Findings]] = {
     Kind.NETWORK: lambda source: {"assets": len(dispatch.load_network(source).assets)},
     Kind.STATUS: lambda source: _of_columns(status.open_status(source)),
     Kind.CREWS: lambda source: _of_columns(crews.open_crews(source)),
-    Kind.ROUTE_CREWS: lambda source: _of_columns(open_crews(source)),
+    Kind.ROUTE_CREWS: lambda source: _of_columns(territory.open_shifts(source)),
+    Kind.LEAVE: lambda source: _of_columns(calendars.open_leave(source)),
+    Kind.JOBS: lambda source: _of_columns(jobs.open_jobs(source)),
     Kind.STOPS: lambda source: {"stops": len(routing.read_stops(source))},
     Kind.MATRIX: lambda source: {"stops": len(routing.read_stops(source, matrix=True))},
     Kind.DISTANCES: lambda source: {"stops": len(read_roads(source, "distance").ids)},

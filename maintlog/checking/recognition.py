@@ -29,6 +29,8 @@ class Kind(enum.StrEnum):
     NETWORK = "network"
     STATUS = "status"
     CREWS = "crews"
+    LEAVE = "leave"
+    JOBS = "jobs"
     ROUTE_CREWS = "crews for routes"
     STOPS = "stops"
     MATRIX = "matrix"
@@ -60,6 +62,7 @@ _SIGNS = {
     "shift": ("shift start", "shift", "home", "skills", "fixed cost"),
     "demand": ("demand", "service", "service time"),
     "place": ("x", "lat", "latitude"),
+    "window": ("earliest", "latest"),
     "from": ("from", "origin"),
     "to": ("to", "destination"),
     "distance": ("distance", "dist", "length", "km", "miles", "value"),
@@ -86,6 +89,10 @@ def _of_table(source: Source, has_company: bool) -> Kind:
         return Kind.ASSETS if "advance" in signs else Kind.SITES
     if "action" in signs and not signs & {"orders", "kind"}:
         return Kind.TRACK_LOG if "time" in signs else Kind.TRACK_COSTS
+    if signs >= {"from", "to"} and "distance" not in signs and _has_dates(table, "from"):
+        return Kind.LEAVE
+    if signs >= {"asset", "kind", "window"} and "place" not in signs:
+        return Kind.JOBS
     if signs >= {"from", "to"} and "asset" not in signs:
         return Kind.DISTANCES if "distance" in signs else Kind.DURATIONS
     if "orders" in signs:
@@ -113,6 +120,10 @@ def _is_square(source: Source) -> bool:
     with contextlib.suppress(InputError):
         return bool(read_square(source, MAX_MATRIX_STOPS))
     return False
+
+
+def _has_dates(table: Table, role: str) -> bool:
+    return bool(table.series(role).str.contains(r"^\d+[-/.]\d+[-/.]\d+").all())
 
 
 def _of_many_rows(table: Table, source: Source) -> Kind:

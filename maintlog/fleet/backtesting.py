@@ -37,6 +37,7 @@ from maintlog.fleet.inputs.territory import (
 )
 from maintlog.fleet.validation.folds import Fold, cross_fit, interleave
 from maintlog.fleet.validation.results import (
+    Comparison,
     Imputation,
     Result,
     better_rule,
@@ -67,6 +68,8 @@ class Backtest:
         replayed: How many could be used.
         notes: What to know about the data and the results. Those on rules that win come first.
         unseen: The share of the replayed time that rests on the fitted tail.
+        free_to_move: With shifts, the planner if moving a job cost nothing. Its `saving` is that
+            of keeping to plans, and so is usually below zero.
     """
 
     results: list[Result]
@@ -77,6 +80,7 @@ class Backtest:
     replayed: int
     notes: list[str]
     unseen: float
+    free_to_move: Result | None = None
 
 
 def backtest(
@@ -122,7 +126,7 @@ def backtest(
         distances: By road, between sites and homes.
         durations: Travel times, in place of a `speed`.
         distance_cost: For each unit of distance.
-        move_cost: What moving a near job must gain; by default 7% of a renewal's cost.
+        move_cost: What moving a near job must gain; by default 4% of a renewal's cost.
         look_ahead: The days that each morning's plan covers; by default 14.
         wage: Of each engineer, for a working day or as in `40/h`.
         policy: The dispatch policy that plans on the forecasts: a name, a run or a `Policy`.
@@ -158,7 +162,9 @@ def backtest(
         )
         for index, lives in enumerate(past.values())
     ]
-    results, by_size = replay.compare(interleave(by_component), seed, part_of(on_progress, 1, 2))
+    results, by_size, free = replay.compare(
+        interleave(by_component), seed, part_of(on_progress, 1, 2)
+    )
     defeats = [
         f"with a crew of {size}, {describe_defeat(rule)}{replay.on_defeat}"
         for size in replay.asked
@@ -171,6 +177,11 @@ def backtest(
         ]
     )
     cost_notes = imputation.notes() + describe_results(results)
+    if free:
+        cost_notes.append(
+            f"keeping to plans adds {-free.saving / (free.cost or 1):.1%} to the cost; if moves "
+            f"were free, {free.moved:.0%} of near jobs would change day overnight"
+        )
     return Backtest(
         results=imputation.widen_all(results),
         crews=imputation.widen_all(by_size),
@@ -178,6 +189,7 @@ def backtest(
         replayed=imputation.lives,
         notes=list(dict.fromkeys([*defeats, *notes, *cost_notes, *replay.notes])),
         unseen=imputation.unseen,
+        free_to_move=free,
     )
 
 
@@ -205,9 +217,7 @@ class _Rounds:
         planning_policy(policy, network)  # Refuses before training.
         self.notes = speed_notes(speed, network)
 
-    def compare(
-        self, folds: list[Fold], seed: int, on_progress: OnProgress | None
-    ) -> tuple[list[Result], list[Result]]:
+    def compare(self, folds: list[Fold], seed: int, on_progress: OnProgress | None) -> Comparison:
         """The results of all policies, and those of the planner by crew size."""
         sizes, results, planner = self.asked + self._others, [], {}
         for index, size in enumerate(sizes):
@@ -218,9 +228,8 @@ class _Rounds:
             if size in self.asked:
                 results += simulator.compare(planner[size], part_of(progress, 1, 2))[0]
         first_crew = planner[self.asked[0]]
-        return results, [
-            planner[size].result("planner", size, first_crew) for size in sorted(sizes)
-        ]
+        by_size = [planner[size].result("planner", size, first_crew) for size in sorted(sizes)]
+        return Comparison(results, by_size)
 
 
 class _Days:
@@ -265,9 +274,7 @@ class _Days:
         if self._leave:
             self.notes.append("the replay repeats the first 52 weeks of the leave")
 
-    def compare(
-        self, folds: list[Fold], seed: int, on_progress: OnProgress | None
-    ) -> tuple[list[Result], list[Result]]:
+    def compare(self, folds: list[Fold], seed: int, on_progress: OnProgress | None) -> Comparison:
         """The results of all policies, and those of the planner by crew size."""
         simulator = DaySimulator(
             self._territory,

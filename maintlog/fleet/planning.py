@@ -101,7 +101,7 @@ def plan(
         distances: By road, between sites and homes. It and the next three are for shifts.
         durations: Travel times, in place of a `speed`.
         distance_cost: For each unit of distance.
-        move_cost: What moving a near job must gain; by default 7% of a renewal's cost.
+        move_cost: What moving a near job must gain; by default 4% of a renewal's cost.
         model: Of remaining life, or its run, in place of one trained on the history.
         policy: The dispatch policy that plans on the forecasts: a name, a run or a `Policy`.
         cap: Lengths of life are reported up to this, as in `rul.train`.

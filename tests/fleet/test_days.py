@@ -6,11 +6,12 @@ import itertools
 import math
 
 import numpy as np
+import polars as pl
 import pytest
 
 from maintlog import InputError
 from maintlog.dispatch.wear.recorded import Rule
-from maintlog.fleet import Health
+from maintlog.fleet import Health, Order
 from maintlog.fleet.days.planning import WorkingDays
 from maintlog.fleet.forecasts.timescale import CostRates, Timescale
 from maintlog.fleet.inputs.clock import Clock
@@ -78,11 +79,11 @@ def hour(time):
     return moment.hour + moment.minute / 60
 
 
-def check_rules(made, sites, crews=CREWS):
+def check_rules(orders, sites, crews=CREWS):
     """Walks each day with nothing of the planner's but its orders."""
     sites, crews = {row["asset"]: row for row in sites}, {row["id"]: row for row in crews}
     by_shift, slack = collections.defaultdict(list), 1.01 / 60
-    for order in made.record.orders:
+    for order in orders:
         by_shift[order.engineer, order.start[:10]].append(order)
     for (name, day), orders in by_shift.items():
         crew = crews[name]
@@ -126,7 +127,7 @@ def test_a_plan_keeps_every_rule_and_serves_what_is_due(region):
         {"id": "all", "from": "2026-03-10"},
     ]
     made = plan(region, leave=leave)
-    check_rules(made, region)
+    check_rules(made.record.orders, region)
     worked = {(route.engineer, route.day[8:]) for route in made.routes}
     away = {(off.engineer, off.day[8:]) for off in made.days_off if off.reason == "leave"}
     assert away == {("T1", "03"), ("T1", "04"), ("T1", "05"), ("T1", "10"), ("T2", "10")}
@@ -225,9 +226,9 @@ def test_changes_keep_their_ids_and_say_why(region, first_plan):
     sick = next(order for order in orders if order.period > 1)
     leave = [{"id": sick.engineer, "from": sick.start[:10]}]
     made = plan(sites, leave=leave, after=first_plan, days_on=first.period + 1)
-    check_rules(made, sites)
+    check_rules(made.record.orders, sites)
     changes = {change.order: (change.asset, change.was, change.reason) for change in made.changes}
-    assert changes[first.order] == (first.asset, first.start, "it was not reported done")
+    assert changes[first.order] == (first.asset, first.start, "it is not reported as done")
     assert changes[last.order] == (last.asset, last.start, "it has failed")
     assert changes[sick.order][2] == f"{sick.engineer} is not at work that day"
 
@@ -237,7 +238,7 @@ def test_a_journey_under_way_is_finished():
     morning = plan(sites, crews=CREWS[:1])
     sites[1] |= {"age": None, "downtime_cost": 9000}
     made = plan(sites, crews=CREWS[:1], after=morning, days_on=8.5 / 24)
-    check_rules(made, sites)
+    check_rules(made.record.orders, sites)
     assert starts(morning)["A"] == starts(made)["A"] == "2026-03-02T09:00"
     assert starts(made)["B"] == "2026-03-02T12:30"
     assert made.routes[0].distance == pytest.approx(50 + math.hypot(50, 5) + 5, abs=0.01)
@@ -247,7 +248,7 @@ def test_a_long_job_takes_whole_days_and_goes_on_where_it_stopped():
     sites = [site("A", 25, 0, None, cm_hours=16), site("B", 25, 5, 75), site("C", 0, 9)]
     pinned = [{"asset": "C", "kind": "survey", "earliest": "2026-03-03", "latest": "2026-03-03"}]
     made = plan(sites, crews=CREWS[:1], jobs=pinned)
-    check_rules(made, sites)
+    check_rules(made.record.orders, sites)
 
     def stretches(made):
         own = (order for order in made.record.orders if order.asset == "A")
@@ -315,3 +316,27 @@ def test_only_hours_make_shifts():
     crew = {"id": "T1", "at": "A", "available from": "2026-03-02 08:00", "shift": "late"}
     assert not has_shifts(table([crew]))
     assert has_shifts(table([crew | {"shift": "08:00-16:00"}]))
+
+
+@pytest.mark.slow
+def test_the_command_plans_from_logs_and_goes_on_from_its_last_plan(answer, plant, plant_run):
+    places = np.random.default_rng(0).uniform(0, 50, (40, 2)).round(1).tolist()
+    sites = [site(f"M{n + 1}", *place) for n, place in enumerate(places)]
+    pl.DataFrame(sites).write_csv("sites.csv")
+    pl.DataFrame([HOURS | crew for crew in CREWS]).write_csv("shifts.csv")
+    line = f"plan {plant[0]} --model {plant_run} --sites sites.csv --crews shifts.csv --speed 50/h"
+    line += " --distance-cost 1.5 --out plan"
+    first = answer(line)
+    check_rules([Order(**order) for order in first["orders"]], sites)
+    assert sum(order["component"] == "belt" for order in first["orders"]) > 5
+    assert pl.read_csv("plan/orders.csv")["order"].to_list() == [
+        one["order"] for one in first["orders"]
+    ]
+
+    last = first["orders"][-1]
+    pl.DataFrame([{"id": last["engineer"], "from": last["start"][:10]}]).write_csv("leave.csv")
+    second = answer(f"{line} --leave leave.csv")
+    assert not second["refitted"]
+    assert (last["order"], last["start"]) in {
+        (one["order"], one["was"]) for one in second["changes"]
+    }

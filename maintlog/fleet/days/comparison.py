@@ -8,7 +8,7 @@ import numpy as np
 
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.fleet.days.simulator import DaySimulator, Run
-from maintlog.fleet.validation.results import Result
+from maintlog.fleet.validation.results import Comparison
 
 _NEVER = 1e9
 # Thresholds are multiples of the running time that is best where a crew is always at hand.
@@ -38,12 +38,8 @@ def compare(
     asked: Sequence[int],
     others: Sequence[int],
     on_progress: OnProgress | None,
-) -> tuple[list[Result], list[Result]]:
-    """Plays all policies with crews of the `asked` sizes, and the planner also with the `others`.
-
-    Returns:
-        The results of all policies; and those of the planner by size, against the first size.
-    """
+) -> Comparison:
+    """Plays all policies with crews of the `asked` sizes, and the planner with the `others`."""
     sizes, planner = [*asked, *others], simulator.planner()
     runs = {("planner", size): Run(planner, size) for size in sizes}
     for index, size in enumerate(asked):
@@ -52,7 +48,8 @@ def compare(
             (name, size): Run(simulator.thresholds(*rule), size) for name, rule in rules.items()
         }
         runs["clairvoyant", size] = Run(simulator.clairvoyant(), size, has_foresight=True)
-    played = simulator.play_all(list(runs.values()), part_of(on_progress, 1, 2))
+    free_run = Run(planner, asked[0], moves_freely=True)
+    free, *played = simulator.play_all([free_run, *runs.values()], part_of(on_progress, 1, 2))
     outcomes = dict(zip(runs, played, strict=True))
     results = [
         outcome.result(name, size, outcomes["planner", size])
@@ -62,7 +59,7 @@ def compare(
     ]
     first = outcomes["planner", asked[0]]
     by_size = [outcomes["planner", size].result("planner", size, first) for size in sorted(sizes)]
-    return results, by_size
+    return Comparison(results, by_size, free.result("planner", asked[0], first))
 
 
 def _tune(simulator: DaySimulator, size: int, on_progress: OnProgress | None) -> dict[str, _Rule]:

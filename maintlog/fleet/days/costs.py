@@ -9,11 +9,9 @@ import numpy as np
 
 from maintlog.dispatch.timing import renewal as timing
 from maintlog.fleet.days.reach import Reach
-from maintlog.fleet.forecasts.timescale import CostRates
 from maintlog.fleet.inputs.territory import HOURS_A_DAY, Territory
+from maintlog.fleet.orders.changes import FAR_MOVE, NEAR_PERIODS
 
-NEAR_DAYS = 5
-"""A job within so many days has been promised."""
 UNPLANNED = -1
 """The day of a job that is in no route."""
 
@@ -23,9 +21,8 @@ _MOST_JOBS_A_ROUTE = 30
 _DUE_SHARE = 0.15  # Of all parts, those that are near enough to their best day to join a route.
 _EMERGENCY_TRIP = 0.5  # Of a trip of its own: what a failure adds to the routes.
 _TOLL = 0.01  # Where driving is free, a trip is still charged this share of a renewal.
-_MOVE_SHARE = 0.07  # Of a renewal's whole cost: what moving a near job must gain.
-_SHORT_NOTICE = 0.3  # Of that, for bringing any other job into the near days.
-_FAR_MOVE = 0.1  # Of that, for any other change. It keeps ties from being broken anew each day.
+_MOVE_SHARE = 0.04  # Of a renewal's whole cost: what moving a near job must gain.
+_SHORT_NOTICE = 0.3  # Of the charge for moving a near job: that for bringing another near.
 
 
 class Prices(NamedTuple):
@@ -93,6 +90,14 @@ def tolls(territory: Territory, reach: Reach) -> np.ndarray:
     return np.where(rates > 0, rates, rates[rates > 0].min(initial=least))
 
 
+def further_trips(reach: Reach, hours: np.ndarray, toll: np.ndarray) -> np.ndarray:
+    """`[M, K]`: what a long job's later days cost with each engineer, above the least they can."""
+    may_take = reach.may_take(hours)
+    costs = np.where(may_take, reach.round_trip, 0) * reach.further_days(hours) * toll
+    least = costs.min(axis=1, where=may_take, initial=costs.max())
+    return np.where(may_take, costs - least[:, None], 0)
+
+
 def last_day(hours: Any, further_days: Any) -> Any:
     """The share of its last day for which a job keeps its asset down."""
     return hours / (further_days + 1) / HOURS_A_DAY
@@ -122,11 +127,6 @@ def make_prices(territory: Territory, reach: Reach, move_cost: float | None) -> 
     return Prices(renewal, failure - renewal, trip, lone_trip, downtime, moving)
 
 
-def running_worth(rates: CostRates) -> np.ndarray:
-    """`[M]`: that of a day of running."""
-    return rates.worth
-
-
 def day_costs(curves: Curves, prices: Prices, worth: Any, is_down: Any, days: int) -> DayCosts:
     """The timing costs `V` of `M` parts; or for those that are down, their downtime.
 
@@ -154,8 +154,8 @@ def with_moves(costs: DayCosts, moving: Any, planned_day: Any) -> DayCosts:
     """Adds the `[M]` charges for moving jobs from their `[M]` days in the last plan."""
     xp = costs.by_day.__array_namespace__()
     days, is_planned = xp.arange(costs.by_day.shape[1]), planned_day != UNPLANNED
-    leaving = xp.where(is_planned & (planned_day < NEAR_DAYS), 1, _FAR_MOVE)
-    entering = xp.where(days < NEAR_DAYS, _SHORT_NOTICE, _FAR_MOVE)
+    leaving = xp.where(is_planned & (planned_day < NEAR_PERIODS), 1, FAR_MOVE)
+    entering = xp.where(days < NEAR_PERIODS, _SHORT_NOTICE, FAR_MOVE)
     share = xp.maximum(leaving[:, None], entering) * (days != planned_day[:, None])
     return costs._replace(
         by_day=costs.by_day + moving[:, None] * share,

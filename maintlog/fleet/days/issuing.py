@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from maintlog.core.errors import listing
-from maintlog.fleet.days.continuity import Booking
 from maintlog.fleet.days.costs import Prices
 from maintlog.fleet.days.roster import Calendar
 from maintlog.fleet.days.scheduling import Scheduler
 from maintlog.fleet.days.timetable import Shift, Visit
-from maintlog.fleet.inputs.clock import Clock
+from maintlog.fleet.inputs.clock import Clock, rough
 from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.inputs.situation import Situation
 from maintlog.fleet.inputs.territory import HOURS_A_DAY
 from maintlog.fleet.orders.changes import LastPlan, job_id, stretch_id
+from maintlog.fleet.orders.explaining import ChangeExplainer
 from maintlog.fleet.orders.reasons import renewal_reason
 from maintlog.fleet.orders.results import (
     DOWN,
@@ -59,20 +59,18 @@ class Issuer:
             self._stretches[visit.job].append((shift, visit))
         self._spare = self.timetable.spare_hours(self.days)
         self._may_take = self.workload.reach.may_take(self.workload.hours)
-        self._job_at = {
-            (
-                self._engineer(shift),
-                self.calendar.show(shift.day, visit.start),
-                *self._work(job),
-            ): job
-            for job, ((shift, visit), *_) in self._stretches.items()
-        }
         self._booked = {job_id(own[0].order): own[0] for own in self.last.bookings.values()}
 
-    def orders(self, last: LastPlan) -> tuple[LastPlan, list[Change]]:
+    def orders(
+        self, last: LastPlan, unassigned: Sequence[Unassigned]
+    ) -> tuple[LastPlan, list[Change]]:
         """The plan that follows `last`, with its orders by time, and what has changed."""
         orders = [self._order(shift, visit) for shift, visit in self._visits]
-        return last.followed_by(orders, self.clock.now, self._explain_change)
+        requests, labels = list(filter(None, self.workload.request)), self.territory.part_of
+        explain = ChangeExplainer(
+            requests, unassigned, labels, self._absence, self.clock, self._gain
+        )
+        return last.followed_by(orders, self.clock.now, explain)
 
     def routes(self, orders: Sequence[Order]) -> list[Route]:
         """Given the `orders` with their ids."""
@@ -131,9 +129,6 @@ class Issuer:
             self.workload.request[job],
         )
         return parts.asset[part], request.component if request else parts.component[part] or None
-
-    def _work(self, job: int) -> tuple[str, str]:
-        return label(*self._subject(job)), self.workload.action(job)
 
     def _order(self, shift: Shift, visit: Visit) -> Order:
         job, workload, stretches = visit.job, self.workload, self._stretches[visit.job]
@@ -236,7 +231,9 @@ class Issuer:
     def _wait(self, job: int, shift: Shift) -> str:
         """What holds up the repair of a failure."""
         visits = self.timetable.visits[shift]
-        earlier = [self._work(one.job)[0] for one in visits[: [v.job for v in visits].index(job)]]
+        earlier = [
+            label(*self._subject(one.job)) for one in visits[: [v.job for v in visits].index(job)]
+        ]
         then = f"after {listing(earlier, _MOST_NAMED)}" if earlier else "first"
         route = f"{self._engineer(shift)} goes there {then}"
         sooner = self.workload.allowed[job, : shift.day]
@@ -246,50 +243,32 @@ class Issuer:
             return f"{self._hold(job) or 'nobody who may do it is at work sooner'}; {route}"
         return f"an earlier visit would cost more than the wait; {route}"
 
-    def _explain_change(self, old: Order | None, new: Order | None) -> str:
-        booking = self._booked.get(job_id(old)) if old else None
-        if new is None:
-            assert old
-            if booking:
-                return self._why_left_out(booking.visit.job)
-            return "it is no longer among the " + ("sites" if old.action == REPAIR else "jobs")
-        job = self._job_at[new.engineer, str(new.start), new.label, new.action]
-        if self.workload.is_down[job] and not (old and old.priority == DOWN):
-            return "it has failed"
-        if booking:
-            return self._why_moved(job, booking, self._stretches[job][0][0])
-        if self.workload.is_asked_for(job):
-            return "it was asked for"
-        return "it is now worth a visit within the look-ahead"
-
-    def _why_moved(self, job: int, booking: Booking, shift: Shift) -> str:
-        workload, was = self.workload, booking.shift
-        if job in self.begun:
-            return "it has begun, and goes on in the first shifts that are free"
-        if was.day < 0:
-            return "it was not reported done"
+    def _absence(self, old: Order) -> str | None:
+        """What keeps its engineer from an order of the last plan."""
+        if job_id(old) not in self._booked:  # That plan was not in days.
+            return None
+        was = self._booked[job_id(old)].shift
         if was.engineer < 0:
-            return f"{booking.order.engineer} is no longer among the crews"
-        if was.day >= self.days:
-            return "the look-ahead is shorter"
-        if not self.roster.is_working[was]:
-            return f"{self._engineer(was)} is not at work that day"
-        if not workload.allowed[job][was]:
-            return self._hold(job) or (
-                "the jobs ask so" if workload.request[job] else "it no longer fits there"
-            )
-        by_day = workload.costs.by_day[job]
-        gain = by_day[was.day] - by_day[shift.day]
+            return "is no longer among the crews"
+        return None if was.day < 0 or self.roster.is_working[was] else "is not at work that day"
+
+    def _gain(self, old: Order) -> str | None:
+        """Why a job has left its day: for its own sake, or for that of an urgent one."""
+        if job_id(old) not in self._booked:
+            return None
+        workload, (_, was, visit) = self.workload, self._booked[job_id(old)]
+        job, (shift, _) = visit.job, self._stretches[visit.job][0]
+        if job in self.begun or not 0 <= was.day < self.days:
+            return None
+        gain = workload.costs.by_day[job, was.day] - workload.costs.by_day[job, shift.day]
         if gain > self.prices.moving[workload.part[job]] / 2:
-            cause = "its risk has risen" if shift.day < was.day else "it is wearing more slowly"
-            cause = "there is now time for it sooner" if workload.is_down[job] else cause
-            return f"{cause}; the move saves about {gain:,.3g}"
+            change = "higher" if shift.day < was.day else "lower"
+            cause = "it is down" if workload.is_down[job] else f"its risk is now {change}"
+            return f"{cause}, and the move saves about {rough(gain)}"
         newcomers = [
-            self._work(other)[0]
+            label(*self._subject(other))
             for other in (visit.job for visit in self.timetable.visits[was])
             if workload.is_down[other] or workload.is_asked_for(other)
             if not (earlier := self.last.first(other)) or earlier.shift != was
         ]
-        if newcomers:
-            return f"it makes room for {listing(newcomers, _MOST_NAMED)}"
-        return "it fits the routes better there"
+        return f"it makes room for {listing(newcomers, _MOST_NAMED)}" if newcomers else None

@@ -10,7 +10,7 @@ from maintlog import rul
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.fleet.days.continuity import Continuity
-from maintlog.fleet.days.costs import Curves, day_costs, make_prices, running_worth, tolls
+from maintlog.fleet.days.costs import Curves, day_costs, make_prices, tolls
 from maintlog.fleet.days.issuing import Issuer
 from maintlog.fleet.days.options import choose_look_ahead
 from maintlog.fleet.days.reach import Reach
@@ -20,10 +20,11 @@ from maintlog.fleet.days.timetable import Timetable
 from maintlog.fleet.days.workload import Workload
 from maintlog.fleet.inputs.calendars import Leave, read_leave, read_times
 from maintlog.fleet.inputs.clock import Clock
-from maintlog.fleet.inputs.jobs import read_jobs
+from maintlog.fleet.inputs.jobs import EXPIRED, Request, read_jobs
+from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.inputs.territory import Roadways, load_territory, open_shifts
 from maintlog.fleet.orders.calibration import Calibration
-from maintlog.fleet.orders.changes import LastPlan, job_id
+from maintlog.fleet.orders.changes import LastPlan, job_id, stretch_number
 from maintlog.fleet.orders.fitted import FittedFolder
 from maintlog.fleet.orders.issuing import Issued
 from maintlog.fleet.orders.progress import Progress, time_of
@@ -125,16 +126,11 @@ class WorkingDays:
         situations = [outlook.situation for outlook in outlooks]
         progress = Progress(last, self.requests, situations, clock)
         last = self._with_work_under_way(progress.last, last)
-        requests = [request for request in progress.requests if request.until > clock.now]
-        expired = [
-            Unassigned(one.asset, "its latest start has passed", None, one.action, one.component)
-            for one in progress.requests
-            if one.until <= clock.now
-        ]
+        requests, expired = self._split_by_deadline(progress.requests, last, calendar)
 
         is_down = np.array([one.status == "failed" for own in situations for one in own.assets])
         curves = Curves._make(map(np.concatenate, zip(*map(self._curves, outlooks), strict=True)))
-        worth = np.concatenate([running_worth(outlook.rates) for outlook in outlooks])
+        worth = np.concatenate([outlook.rates.worth for outlook in outlooks])
         costs = day_costs(curves, self.prices, worth, is_down, days)
         roster = Roster.of(territory, self.leave, calendar, days + _OVERRUN_DAYS)
         in_look_ahead = Roster._make(table[:days] for table in roster)
@@ -149,12 +145,13 @@ class WorkingDays:
         scheduler.fill()
 
         issuer = Issuer(scheduler, situations, self.prices, calendar, clock)
-        following, changes = issuer.orders(last)
+        unassigned = [*expired, *issuer.unassigned()]
+        following, changes = issuer.orders(last, unassigned)
         return Issued(
             record=following,
             down=issuer.down(),
             routes=issuer.routes(following.orders),
-            unassigned=[*expired, *issuer.unassigned()],
+            unassigned=unassigned,
             changes=changes,
             days_off=issuer.days_off(),
             notes=progress.notes,
@@ -166,10 +163,39 @@ class WorkingDays:
         failure_cdf = situation.failure_cdf(scale, 0)
         return Curves.of(scale.times, failure_cdf, situation.pace, self.look_ahead)
 
+    def _begun(self, last: LastPlan) -> set[str]:
+        """The ids of the jobs that are past their start, or whose first stretch is gone."""
+        firsts = {job_id(order): order for order in reversed(last.orders) if order.is_job}
+        now = self.clock.now or 0
+        return {
+            name
+            for name, order in firsts.items()
+            if stretch_number(order) > 1 or time_of(order.start, self.clock) < now
+        }
+
     def _with_work_under_way(self, open_jobs: LastPlan, last: LastPlan) -> LastPlan:
         """A job that has begun and not ended is not done, though its asset may count as renewed."""
         jobs, now = [order for order in last.orders if order.is_job], self.clock.now or 0
-        begun = {job_id(one) for one in jobs if time_of(one.start, self.clock) < now}
+        begun = self._begun(last)
         unfinished = {job_id(one) for one in jobs if time_of(one.end, self.clock) > now}
         kept = {job_id(order) for order in open_jobs.orders} | (begun & unfinished)
         return dataclasses.replace(open_jobs, orders=[one for one in jobs if job_id(one) in kept])
+
+    def _split_by_deadline(
+        self, requests: Sequence[Request], last: LastPlan, calendar: Calendar
+    ) -> tuple[list[Request], list[Unassigned]]:
+        """Those that still bind; and those whose latest start has passed with no work today."""
+        now = self.clock.now or 0
+        begun = self._begun(last)
+        at_work = {
+            (order.label, order.action)
+            for order in last.orders
+            if job_id(order) in begun and calendar.hours_until(order.end) > 0
+        }
+        binding, expired = [], []
+        for one in requests:
+            if one.until > now or (label(one.asset, one.component), one.action) in at_work:
+                binding.append(one)
+            else:
+                expired.append(Unassigned(one.asset, EXPIRED, None, one.action, one.component))
+        return binding, expired

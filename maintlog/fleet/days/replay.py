@@ -13,7 +13,6 @@ from jax import Array, lax
 
 from maintlog.core.xla import sequential
 from maintlog.fleet.days.costs import (
-    NEAR_DAYS,
     UNPLANNED,
     Curves,
     DayCosts,
@@ -22,11 +21,13 @@ from maintlog.fleet.days.costs import (
     last_day,
     with_moves,
 )
+from maintlog.fleet.orders.changes import NEAR_PERIODS
 from maintlog.fleet.validation.folds import GROUPS
 from maintlog.routing.solver import subproblems
 from maintlog.routing.solver.subproblems import LEFT_OUT, Driving, Roadmap, Routes, Selection
 
 _HEAT = np.array([0.15, 0.01], np.float32)  # Each morning's temperatures, in usual trips.
+_MOST_ITERATIONS_A_JOB = 12  # A morning with few jobs needs no more.
 _MUST_GO = 4  # A rule's job is worth so many trips of its own, which outweighs any detour.
 _RANK_SHARE = 0.01  # Of that, for each step by which it is past its threshold.
 
@@ -44,7 +45,8 @@ class Work(NamedTuple):
         first_stretch: `[M, 2]`, those of them that are routed.
         may_take: `bool[M, 2, K]`.
         further_days: `[M, 2, K]`, for which a long job takes up its engineer.
-        round_trip: `[M, K]`, the distance on each of those.
+        further_trips: `[M, 2, K]`, what those cost above the least that they can.
+        round_trip: `[M, K]`, the distance on each of them.
         driving: `[M, K]`, its hours.
         distance_cost: `[K]`.
         fixed_cost: `[K]`, for each day with a route.
@@ -60,6 +62,7 @@ class Work(NamedTuple):
     first_stretch: Any
     may_take: Any
     further_days: Any
+    further_trips: Any
     round_trip: Any
     driving: Any
     distance_cost: Any
@@ -173,7 +176,7 @@ class Tally(NamedTuple):
         distance: Driven.
         days_down: Of whole assets.
         hours_busy: With driving and with jobs.
-        near_jobs: In each morning's last plan, within `NEAR_DAYS`.
+        near_jobs: In each morning's last plan, within `NEAR_PERIODS`.
         moved_jobs: Those of them that the new plan has on another day, or not at all.
     """
 
@@ -238,7 +241,7 @@ class Setting(NamedTuple):
         prices: Of the parts.
         stock: The lives.
         warm_up: The first days, which do not count.
-        iterations: Of each morning's search.
+        iterations: The most in each morning's search.
         seed: Of the searches.
     """
 
@@ -317,9 +320,7 @@ def _plan(
     is_job = prize > 0
 
     kind = jnp.sign(morning.days_down[job])
-    trips = work.further_days[job, kind] * work.round_trip[job] * work.distance_cost
-    trips = jnp.where(work.may_take[job, kind], trips, jnp.inf)
-    by_engineer = jnp.where(is_job[:, None], trips - trips.min(axis=1, keepdims=True), jnp.inf)
+    by_engineer = jnp.where(work.may_take[job, kind], work.further_trips[job, kind], jnp.inf)
     by_day = costs.by_day[job] - least[job, None]
     is_working = work.is_working[(state.day + jnp.arange(days)) % len(work.is_working)]
     service = work.first_stretch[job, kind]
@@ -342,7 +343,7 @@ def _plan(
         setting.roadmap,
         selection,
         start,
-        setting.iterations,
+        jnp.minimum(setting.iterations, _MOST_ITERATIONS_A_JOB * selection.selected),
         temperatures,
         setting.seed + state.day,
     )
@@ -369,7 +370,7 @@ def _tally(
     costs = is_served * work.cost[parts, kind] + setting.prices.downtime * days_down
     costs += travel / len(parts)
     group = setting.stock.group[life]
-    is_near = (morning.planned_day != UNPLANNED) & (morning.planned_day < NEAR_DAYS)
+    is_near = (morning.planned_day != UNPLANNED) & (morning.planned_day < NEAR_PERIODS)
     return Tally(
         costs=costs,
         group_costs=jnp.bincount(group, costs, length=GROUPS),

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from maintlog.fleet.days.continuity import Continuity, Unfinished
-from maintlog.fleet.days.costs import UNPLANNED, Prices, with_moves
+from maintlog.fleet.days.costs import UNPLANNED, Prices, further_trips, with_moves
 from maintlog.fleet.days.problem import routing_problem
 from maintlog.fleet.days.timetable import Shift, Timetable, Visit
 from maintlog.fleet.days.workload import Workload
@@ -15,8 +15,9 @@ from maintlog.routing.problem.schedule import Schedule, make_schedule, overrun
 from maintlog.routing.solving import solve_problems
 
 _MOST_JOBS = 4000  # With the homes, their distances are still held as a table.
-_ITERATIONS_A_JOB = 300
-_LEAST_ITERATIONS, _MOST_ITERATIONS = 5000, 800_000
+_ITERATIONS_A_JOB = 150
+_LEAST_ITERATIONS, _MOST_ITERATIONS = 5000, 400_000
+_REQUIRED = 2  # The urgency of a job with a deadline. That of a failure is 1.
 _HANDOVER = 0.25  # Of the charge for another day: that for another engineer on the same one.
 
 
@@ -46,10 +47,7 @@ class Scheduler:
         moving = prices.moving[workload.part] * bool(last.bookings)
         costs = with_moves(workload.costs, moving, days)
         is_handover = (days != UNPLANNED)[:, None] & (engineers[:, None] != np.arange(len(tolls)))
-        further_days = workload.reach.further_days(workload.hours)
-        trips = np.where(further_days > 0, workload.reach.round_trip, 0) * further_days * tolls
-        trips -= trips.min(axis=1, where=further_days > 0, initial=trips.max())[:, None]
-        trips = np.maximum(trips, 0)
+        trips = further_trips(workload.reach, workload.hours, tolls)
         self._by_engineer = trips + _HANDOVER * moving[:, None] * is_handover
         self._downtime = prices.downtime[workload.part] * workload.is_down
         self._by_day, self._left_out = costs.by_day, costs.left_out
@@ -65,12 +63,15 @@ class Scheduler:
             job: shift for shift, (jobs, _) in routes.items() for job in jobs if self._is_long[job]
         }
         if firsts:
+            # A long job spares the shifts of short ones that are required, or are more urgent.
             is_required = np.isinf(self._left_out)
-            is_pinned = is_required & ~self._is_long
-            pinned = {shift for shift, (jobs, _) in routes.items() if is_pinned[jobs].any()}
-            urgency = 2 * is_required + self.workload.is_down
+            urgency = np.where(is_required, _REQUIRED, self.workload.is_down)
+            others = np.where(self._is_long, 0, urgency + is_required)
             for job in sorted(firsts, key=lambda job: (-urgency[job], firsts[job])):
-                self._begin_long(job, firsts[job], pinned)
+                spared = {
+                    at for at, (jobs, _) in routes.items() if others[jobs].max() > urgency[job]
+                }
+                self._begin_long(job, firsts[job], spared)
             routes = self._route(is_open & ~self._is_long)
         for shift, (jobs, schedule) in routes.items():
             times = zip(jobs, schedule.start[1:], schedule.departure[1:], strict=False)
@@ -148,7 +149,7 @@ class Scheduler:
         options = [self._stretches(job, hours, Shift(0, one), set()) for one in able]
         self._enter(job, min(filter(None, options), key=lambda one: one[-1][0].day, default=[]))
 
-    def _begin_long(self, job: int, routed: Shift, pinned: set[Shift]) -> None:
+    def _begin_long(self, job: int, routed: Shift, spared: set[Shift]) -> None:
         """On the first free day from that of its route on; or if none is allowed, on an earlier."""
         allowed, hours = self.workload.allowed[job], self.workload.hours[job]
         starts = [Shift(*one) for one in np.argwhere(allowed).tolist()]
@@ -156,9 +157,9 @@ class Scheduler:
             key=lambda one: (one.day < routed.day, abs(one.day - routed.day), one != routed)
         )
         for shift in starts:
-            if self.timetable.visits[shift] or shift in pinned:
+            if self.timetable.visits[shift] or shift in spared:
                 continue
-            stretches = self._stretches(job, hours, shift, pinned)
+            stretches = self._stretches(job, hours, shift, spared)
             if stretches and stretches[0][0] == shift:
                 self._enter(job, stretches)
                 return

@@ -10,7 +10,7 @@ import numpy as np
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.parallel import parallel_map
 from maintlog.fleet.days import replay
-from maintlog.fleet.days.costs import Curves, make_prices, running_worth, tolls
+from maintlog.fleet.days.costs import Curves, further_trips, make_prices, tolls
 from maintlog.fleet.days.problem import routing_problem
 from maintlog.fleet.days.reach import Reach
 from maintlog.fleet.days.replay import DayPolicy, Planner, Setting, State, Stock, Thresholds, Work
@@ -31,7 +31,7 @@ CALENDAR_DAYS = 364
 # Parts start at any age up to a share of their lives, and the replay counts once all are renewed.
 _OLDEST_START = 0.8
 _WANTED_LIVES = 4000  # With so many, the replay adds little to the error of the data.
-_TUNING_LIVES = 1500
+_TUNING_SHARE = 0.375  # Of those, and of the most days, for each candidate rule.
 _LEAST_LIVES_EACH = 2  # Fewer would flatter a policy that only puts costs off.
 _MOST_DAYS = 4000
 _DRAWS = 64  # Lives for each part, after which they repeat.
@@ -39,19 +39,28 @@ _DAYS_A_CALL = 100
 
 # Jobs have something to gain from a plan for so many days beyond it, and from a rule's routes.
 _EARLY_DAYS, _RULE_DAYS = 20, 14
-_MOST_ROOM = 2048
-_PLANNER_ITERATIONS, _RULE_ITERATIONS = 6, 2  # Each morning, for each job that there is room for.
+_ROOM_STEP, _MOST_ROOM = 32, 2048
+_PLANNER_ITERATIONS, _RULE_ITERATIONS = 5, 2  # Each morning, for each job that there is room for.
 _MOST_ITERATIONS = 3_000_000  # Of one replay.
 _NEVER = 2**30
 
 
 class Run(NamedTuple):
-    """One replay: a policy, how many engineers it has, and whether it meets the training lives."""
+    """One replay.
+
+    Attributes:
+        policy: What prices the jobs.
+        engineers: The size of its crew.
+        is_tuning: Whether it meets the training lives, for a shorter time.
+        has_foresight: Whether it is told the days that each life has left.
+        moves_freely: Whether nothing is charged for changing the last plan.
+    """
 
     policy: DayPolicy
     engineers: int
     is_tuning: bool = False
     has_foresight: bool = False
+    moves_freely: bool = False
 
 
 class DaySimulator:
@@ -83,6 +92,7 @@ class DaySimulator:
         rows = list(territory.rows.values())
         self._fold_rows = rows * (len(folds) // len(rows))
         self._reach = Reach.of(territory)
+        self._tolls = tolls(territory, self._reach)
         self._prices = make_prices(territory, self._reach, move_cost)
         roster = Roster.of(territory, leave, calendar, CALENDAR_DAYS)
         self._shift_hours = territory.crews.shift_end - territory.crews.shift_start
@@ -104,7 +114,7 @@ class DaySimulator:
             curves.append(Curves.of(scale.times, bins.failure_cdf, bins.pace, self.look_ahead))
             timing = TimingPolicy(fold.training, bins, scale, patient=any(self.territory.rows))
             rates = timing.cost_rates(self._prices.renewal[rows], self._prices.premium[rows])
-            worth[index, rows] = running_worth(rates)
+            worth[index, rows] = rates.worth
         return Planner(Curves._make(map(np.stack, zip(*curves, strict=True))), worth)
 
     def clairvoyant(self) -> Planner:
@@ -152,9 +162,10 @@ class DaySimulator:
     def _play(self, run: Run, on_progress: OnProgress) -> Outcome:
         mean_life, is_planner = self._mean_life, isinstance(run.policy, Planner)
         stock = self._training if run.is_tuning else self._test
-        wanted_days = (_TUNING_LIVES if run.is_tuning else _WANTED_LIVES) / np.sum(1 / mean_life)
+        wanted_days = min(_WANTED_LIVES / np.sum(1 / mean_life), _MOST_DAYS)
+        wanted_days *= _TUNING_SHARE if run.is_tuning else 1
         warm_up = math.ceil(mean_life.max())
-        counted = math.ceil(max(min(wanted_days, _MOST_DAYS), _LEAST_LIVES_EACH * warm_up))
+        counted = math.ceil(max(wanted_days, _LEAST_LIVES_EACH * warm_up))
         days = self.look_ahead if is_planner else 1
         room = self._room(days + _EARLY_DAYS if is_planner else _RULE_DAYS)
         iterations = room * (_PLANNER_ITERATIONS if is_planner else _RULE_ITERATIONS)
@@ -162,7 +173,7 @@ class DaySimulator:
         setting = Setting(
             roadmap=self._roadmap,
             work=self._work(is_working),
-            prices=self._prices,
+            prices=self._prices._replace(moving=self._prices.moving * (not run.moves_freely)),
             stock=_with_foresight(stock) if run.has_foresight else stock,
             warm_up=warm_up,
             iterations=min(iterations, _MOST_ITERATIONS // (warm_up + counted)),
@@ -181,7 +192,7 @@ class DaySimulator:
     def _room(self, days: int) -> int:
         """For the jobs that fall due in so many days. Few sizes occur, so that programs recur."""
         jobs = np.minimum(days / (_OLDEST_START * self._mean_life), 1).sum()
-        return min(NEIGHBOURS * math.ceil(jobs / NEIGHBOURS - 0.5) or NEIGHBOURS, _MOST_ROOM)
+        return min(max(_ROOM_STEP * math.ceil(jobs / _ROOM_STEP), NEIGHBOURS), _MOST_ROOM)
 
     def _outcome(self, daily: replay.Tally, is_working: np.ndarray, is_planner: bool) -> Outcome:
         territory, cost = self.territory, float(daily.costs.sum())
@@ -206,7 +217,7 @@ class DaySimulator:
     def _encode_roads(self) -> Roadmap:
         territory, parts = self.territory, self.territory.parts
         engineers = np.arange(len(territory.crews))
-        shifts = take_crews(territory.crews, engineers, distance_cost=tolls(territory, self._reach))
+        shifts = take_crews(territory.crews, engineers, distance_cost=self._tolls)
         problem = routing_problem(territory, np.arange(len(territory.places)), shifts)
         return Roadmap.of(problem, self._shift_hours.mean() / (np.median(parts.pm_hours) + 0.5))
 
@@ -226,6 +237,7 @@ class DaySimulator:
             first_stretch=by_kind(reach.first_stretch),
             may_take=by_kind(reach.may_take) & is_working.any(axis=0),
             further_days=by_kind(reach.further_days),
+            further_trips=by_kind(lambda hours: further_trips(reach, hours, self._tolls)),
             round_trip=np.nan_to_num(reach.round_trip, posinf=0),
             driving=np.nan_to_num(reach.driving, posinf=0),
             distance_cost=crews.distance_cost,

@@ -14,6 +14,9 @@ from maintlog.io.spreadsheets.ids import ASSET_HEADINGS, COMPONENT_HEADINGS
 from maintlog.io.spreadsheets.tables import Source, Table, read_table
 from maintlog.routing.formats.times import amounts
 
+EXPIRED = "its latest start has passed"
+"""Why such a row is unassigned. It then binds nothing."""
+
 _COLUMNS = {
     "asset": (*ASSET_HEADINGS, "site", "unit", "id"),
     "component": COMPONENT_HEADINGS,

@@ -170,6 +170,7 @@ class _Assessor:
         self, readings: rul.Lives, model: rul.Model, scale: Timescale, clock: Clock, within: float
     ) -> None:
         self.readings, self.scale, self.clock = readings, scale, clock
+        self.stale_after = STALE_GAPS * readings.gap
         self.cap, self.within = model.problem.cap, within
         self.snapshot = snapshot = at_present(model, readings)
         self.elapsed = clock.since(snapshot.time)
@@ -198,7 +199,7 @@ class _Assessor:
 
     def _from_readings(self, row: int) -> _State:
         prediction = self.predictions[row]
-        is_old = self.elapsed[row] > STALE_GAPS * self.readings.gap
+        is_old = self.elapsed[row] > self.stale_after
         renewed_since = prediction.time != prediction.last_reading
         notes = [prediction.note]
         if prediction.status == "failed":

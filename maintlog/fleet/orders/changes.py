@@ -15,6 +15,11 @@ from maintlog.io.files import PathLike, write_text
 FILE_NAME = "last-plan.json"
 """In the plan's folder."""
 
+NEAR_PERIODS = 5
+"""A job within so many periods, or with shifts days, has been promised."""
+FAR_MOVE = 0.1
+"""Of what moving it must gain, for any other move. Ties are then not broken anew each day."""
+
 _LATER_STRETCH = "/"  # In an id, before the number of a long job's second or later order.
 
 Explain: TypeAlias = Callable[[Order | None, Order | None], str]

@@ -20,6 +20,7 @@ class ChangeExplainer:
         labels: Of the assets and the parts that are planned.
         absence: Says what now keeps an old order's engineer from it, if anything does.
         clock: The readings'.
+        gain: Says what an old order's move to another day gains, where that is known.
     """
 
     def __init__(
@@ -29,7 +30,9 @@ class ChangeExplainer:
         labels: Collection[str],
         absence: Callable[[Order], str | None],
         clock: Clock,
+        gain: Callable[[Order], str | None] = lambda order: None,
     ) -> None:
+        self._gain = gain
         self._requests = {(label(one.asset, one.component), one.action): one for one in requests}
         self._obstacles = {(one.label, one.action): one.reason for one in unassigned}
         self._labels, self._absence, self._clock = labels, absence, clock
@@ -68,4 +71,4 @@ class ChangeExplainer:
             return f"{engineer_in_text(old.engineer)} {absence}"
         if is_same_day:
             return f"it now fits better into the work of {engineer_in_text(new.engineer)}"
-        return "the latest forecasts and the other jobs make this date cheaper"
+        return self._gain(old) or "the latest forecasts and the other jobs make this date cheaper"

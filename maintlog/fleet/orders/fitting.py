@@ -12,18 +12,17 @@ from maintlog.dispatch.heuristics.scheduler import MARGIN
 from maintlog.dispatch.timing.timetabling import Logistics, Round, Timetable, Visits
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import Crew
-from maintlog.fleet.inputs.jobs import Request
+from maintlog.fleet.inputs.jobs import EXPIRED, Request
 from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.inputs.sites import repair_costs
+from maintlog.fleet.orders.changes import FAR_MOVE, NEAR_PERIODS
 from maintlog.fleet.orders.progress import time_of
 from maintlog.fleet.orders.projection import Job, Outlook, projected_periods, start_costs
 from maintlog.fleet.orders.reasons import engineer_in_text
 from maintlog.fleet.orders.results import REPAIR, TRAVEL, Order, Unassigned
 from maintlog.io.spreadsheets.dates import SECONDS
 
-_NEAR_PERIODS = 5  # A job for which an engineer sets out within so many has been promised.
-_MOVE_SHARE = 0.07  # Of a renewal's whole cost: what moving such a job must gain.
-_FAR_MOVE = 0.1  # Of that, for any other move. It keeps ties from being broken anew each day.
+_MOVE_SHARE = 0.07  # Of a renewal's whole cost: what moving a promised job must gain.
 _SLACK = 2  # The timetable is so many times as long as the projection, for what is pushed back.
 _REQUIRED = 1e3  # Leaving out what was asked for costs so many times the dearest other omission.
 
@@ -94,8 +93,7 @@ class Fitter:
         """Searches from the proposal, and from the promises if they differ; the cheaper wins."""
         is_free = bool(self._at_work.all()) and not any(job.request for job in self._wanted)
         expired = [
-            Unassigned(one.asset, "its latest start has passed", None, one.action, one.component)
-            for one in self._expired
+            Unassigned(one.asset, EXPIRED, None, one.action, one.component) for one in self._expired
         ]
         proposed = [job.proposed for job in self._wanted]
         promised = [job.promised for job in self._wanted]
@@ -213,11 +211,11 @@ class Fitter:
         engineer_cost = np.zeros((len(assets), len(engineers)))
         omission = np.zeros(len(assets))
         for index, (job, anchor) in enumerate(zip(self._wanted, anchors, strict=True)):
-            charge = _FAR_MOVE * moving[index]
+            charge = FAR_MOVE * moving[index]
             start_cost[index] = self._timing(job, timing, charge)
             if anchor:
                 engineer_cost[index] = charge * (engineers != anchor.engineer)
-                is_near = job.promised and anchor.period - journeys[index] < _NEAR_PERIODS
+                is_near = job.promised and anchor.period - journeys[index] < NEAR_PERIODS
                 charge = moving[index] if near_moves and is_near else charge
                 start_cost[index] += charge * (periods != anchor.period)
             if job.proposed or job.action != REPAIR:

@@ -91,6 +91,14 @@ def total_costs(components: Sequence[Mapping[str, tuple[float, float | None]]]) 
     return totals
 
 
+class Comparison(NamedTuple):
+    """The fields of a `Backtest` with these names, before the fitted tail's error is added."""
+
+    results: list[Result]
+    crews: list[Result]
+    free_to_move: Result | None = None
+
+
 class Outcome(NamedTuple):
     """One policy's means in the simulator, as in `Result`.
 
