@@ -30,9 +30,7 @@ def run(folder, line):
     """A whole process: its JSON, its seconds and its peak of memory in GB."""
     command = [sys.executable, "-m", "maintlog.launch", *f"{line} {SHARED}".split()]
     started = time.perf_counter()
-    process = subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    )
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE)
     with process:
         output = process.stdout.read()
         *_, usage = os.wait4(process.pid, 0)

@@ -262,7 +262,8 @@ def play(
 ) -> State:
     """Goes on to the day `until`, with plans of so many `days` and `room` for so many jobs."""
     step = functools.partial(_one_day, setting, policy, days=days, room=room)
-    return lax.while_loop(lambda state: state.day < until, step, state)
+    reached = lax.while_loop(lambda state: state.day < until, step, state)
+    return jax.tree.map(lambda new, old: new.astype(old.dtype), reached, state)  # No weak types.
 
 
 def _one_day(setting: Setting, policy: DayPolicy, state: State, days: int, room: int) -> State:

@@ -91,6 +91,7 @@ class DaySimulator:
         self.territory, self.folds, self.look_ahead, self.seed = territory, folds, look_ahead, seed
         rows = list(territory.rows.values())
         self._fold_rows = rows * (len(folds) // len(rows))
+        self._programs: dict[Any, Callable[..., State]] = {}
         self._reach = Reach.of(territory)
         self._tolls = tolls(territory, self._reach)
         self._prices = make_prices(territory, self._reach, move_cost)
@@ -157,7 +158,7 @@ class DaySimulator:
         def play(index: int, progress: OnProgress) -> Outcome:
             return self._play(runs[index], progress)
 
-        return parallel_map(play, len(runs), on_progress)
+        return parallel_map(play, len(runs), on_progress) if runs else []
 
     def _play(self, run: Run, on_progress: OnProgress) -> Outcome:
         mean_life, is_planner = self._mean_life, isinstance(run.policy, Planner)
@@ -182,12 +183,23 @@ class DaySimulator:
         shares = np.random.default_rng(self.seed).uniform(0, _OLDEST_START, len(mean_life))
         state = State.first(shares * stock.length[stock.draws[:, 0]], is_working.shape[1])
         setting, policy, state = jax.device_put(_single((setting, run.policy, state)))
+        program = self._program(setting, policy, state, days, room)
         while state.day < warm_up + counted:
             until = np.int32(min(int(state.day) + _DAYS_A_CALL, warm_up + counted))
-            state = replay.play(setting, policy, state, until, days=days, room=room)
+            state = program(setting, policy, state, until)
             on_progress(until / (warm_up + counted), {})
         daily = jax.tree.map(lambda total: np.asarray(total, float) / counted, state.tally)
         return self._outcome(daily, is_working, is_planner)
+
+    def _program(
+        self, setting: Setting, policy: DayPolicy, state: State, days: int, room: int
+    ) -> Callable[..., State]:
+        """Compiled once for each device. Left to itself, JAX would do so again in each thread."""
+        key = type(policy), state.day.device
+        if key not in self._programs:
+            lowered = replay.play.lower(setting, policy, state, state.day, days=days, room=room)
+            self._programs[key] = lowered.compile()
+        return self._programs[key]
 
     def _room(self, days: int) -> int:
         """For the jobs that fall due in so many days. Few sizes occur, so that programs recur."""
