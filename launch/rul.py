@@ -185,8 +185,6 @@ def _open(args: argparse.Namespace) -> tuple[Any, Any, list[str]]:
     options.protect(args, args.data, *sensors.logs(args))
     models, layout = maintlog.rul.restore_components(args.model), sensors.layout(args)
     components = read_for(models, args.data, layout)
-    if (args.plot or args.attention) and len(components) > 1:
-        raise maintlog.InputError("a picture is of one component; choose it with --component")
     if layout.has_events:
         display.notes([sensors.counts(total_counts(components.values()))])
     notes = []
@@ -200,6 +198,8 @@ def _open(args: argparse.Namespace) -> tuple[Any, Any, list[str]]:
 
 def _draw(args: argparse.Namespace, components: Any, models: Any) -> None:
     name, lives = next(iter(components.items()))
+    if (args.plot or args.attention) and len(components) > 1:
+        display.notes([f"the picture is of {name}; choose another component with --component"])
     if args.attention:
         maintlog.rul.plot_attention(args.attention, lives, models[name])
     if args.plot:
