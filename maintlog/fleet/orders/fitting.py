@@ -24,6 +24,7 @@ from maintlog.io.spreadsheets.dates import SECONDS
 
 _MOVE_SHARE = 0.07  # Of a renewal's whole cost: what moving a promised job must gain.
 _SLACK = 2  # The timetable is so many times as long as the projection, for what is pushed back.
+_LEAST_LIFE_SHARE = 0.75  # Of the time that the policy leaves between two renewals of an asset.
 _REQUIRED = 1e3  # Leaving out what was asked for costs so many times the dearest other omission.
 
 
@@ -274,8 +275,25 @@ class Fitter:
         if any(required[visit] for visit in timetable.left_out):
             anew = Timetable(visits, logistics, [[] for _ in orders])
             anew.improve(sequence)
-            return min(timetable, anew, key=lambda one: one.cost)
-        return timetable
+            timetable = min(timetable, anew, key=lambda one: one.cost)
+        hasty = self._hasty_renewals(self._slots_in(timetable, logistics))
+        orders = [[one for one in own.order if one not in hasty] for own in timetable.rounds]
+        return Timetable(visits, logistics, orders)
+
+    def _hasty_renewals(self, slots: Sequence[Slot | None]) -> set[int]:
+        """Those of a next life that now come too soon after the one before. They can wait."""
+        hasty: set[int] = set()
+        latest: dict[int, tuple[int, int]] = {}  # By asset: the periods as proposed and as timed.
+        for visit, (job, slot) in enumerate(zip(self._wanted, slots, strict=True)):
+            if job.proposed is None or slot is None:
+                continue
+            was_proposed, was_timed = latest.get(job.asset, (0, self._horizon))
+            least_life = _LEAST_LIFE_SHARE * (job.proposed.period - was_proposed)
+            if job.life and slot.period - was_timed < least_life:
+                hasty.add(visit)
+            else:
+                latest[job.asset] = job.proposed.period, slot.period
+        return hasty
 
     def _slots_in(self, timetable: Timetable, logistics: Logistics) -> list[Slot | None]:
         slots: list[Slot | None] = [None] * len(self._wanted)
