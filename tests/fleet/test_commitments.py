@@ -3,6 +3,7 @@
 import csv
 import datetime
 
+import numpy as np
 import pytest
 
 from maintlog import fleet, rul
@@ -116,3 +117,30 @@ def test_each_job_has_one_row_with_its_priority_and_saving(demo):
     assert [row["asset"] for row in jobs if row["priority"] == "1"] == ["WT09"]
     # No renewal saves more than a large turbine's failure costs, with two weeks down.
     assert all(row["start"] < row["end"] and 0 < float(row["saving"]) < 110_000 for row in jobs)
+
+
+@pytest.mark.slow
+def test_a_renewal_that_leave_delays_is_not_followed_at_once_by_the_next(
+    sites, tmp_path, short_replays
+):
+    history = {
+        "time": (30 * np.random.default_rng(0).weibull(4, 80) + 1).round(),
+        "event": [1] * 80,
+    }
+    ages = {"unit": sites["asset"], "time": [5, 28, 12, 20, 2]}
+    leave = {"id": ["1"], "from": [2], "to": [14]}
+    options = {"speed": 5, "look_ahead": 50, "samples": 20_000, "leave": leave}
+    made = fleet.plan(history, ages, sites, tmp_path, **options)
+    jobs = [order for order in made.orders if order.is_job]
+    assert not any(2 <= order.period <= 14 for order in jobs)
+    periods = [[one.period for one in jobs if one.asset == asset] for asset in sites["asset"]]
+    assert np.concatenate(list(map(np.diff, periods))).min() >= 8
+
+
+@pytest.mark.slow
+def test_a_job_does_not_move_back_for_a_small_gain(demo, farm):
+    job = next(order for order in demo[1].orders if order.is_job and order.period > 20)
+    sooner = str(TODAY + datetime.timedelta(job.period - 1))
+    pin = {"asset": [job.asset], "kind": ["renewal"], "earliest": [sooner], "latest": [sooner]}
+    assert jobs_of(plan(farm, jobs=pin))[job.asset].start == sooner
+    assert jobs_of(plan(farm))[job.asset].start == sooner
