@@ -16,6 +16,9 @@ _END_TEMPERATURE = 0.05
 _STOPS_PER_SECOND = 2000  # It needs a second for so many to gain from its start temperature.
 _MEETINGS = (0.6, 0.8)  # The fractions of the effort at which the chains meet.
 _MAX_CHAINS = 64
+# An edge of so many times the mean length joins clusters. Uniform stops have hardly any such.
+_LONG_EDGE = 5
+_MAX_LONG_SHARE = 0.5  # Of the kicks, which go to long edges as their share of the tour does.
 
 _POOL = 16  # The nearest stops, from which the neighbour lists are chosen.
 _MAX_EDGE = 2**25  # Sums of a move's edges must fit in 32 bits.
@@ -93,7 +96,10 @@ class TourJob:
             ]
         temperature = np.float32(self.cooling.at(this_round.begin, this_round.seconds))
         iterations = np.int32(this_round.iterations)
-        return [tour_search.Task(state, iterations, temperature) for state in self.states]
+        return [
+            tour_search.Task(state, iterations, temperature, *self._long_edges(state))
+            for state in self.states
+        ]
 
     def gather(self, outcomes: list[dict[str, np.ndarray]]) -> None:
         self.states = outcomes
@@ -105,6 +111,16 @@ class TourJob:
             is_forward = tour[1] == 2 * count - 1
             tour = tour[::2] if is_forward else np.append(tour[0], tour[-2:0:-2])
         return [self.order[tour[1:]]]
+
+    def _long_edges(self, state: dict[str, np.ndarray]) -> tuple[np.ndarray, np.float32]:
+        """A sample of their ends, and their share of the tour's length."""
+        tour = state["tour"][: self.scaled.count]
+        following = np.roll(tour, -1)
+        lengths = self.scaled.distance(tour, following)
+        is_long = lengths > _LONG_EDGE * lengths.mean()
+        ends = self.random.permutation(np.append(tour[is_long], following[is_long]))
+        share = min(lengths[is_long].sum() / max(lengths.sum(), 1), _MAX_LONG_SHARE)
+        return np.resize(ends, tour_search.LONG_ENDS), np.float32(share)
 
     def _best(self) -> np.ndarray:
         tours = [state["best"][: self.scaled.count] for state in self.states] or [self.first]

@@ -22,6 +22,7 @@ from maintlog.core.xla.sequential import Cells, Machine, at
 from maintlog.routing.solver.problem_data import ProblemData
 
 NEIGHBOURS = 8
+LONG_ENDS = 256
 MIN_STOPS = 10
 """Smaller tours go to `route_search`, as this search needs full neighbour lists."""
 
@@ -31,15 +32,27 @@ _Flip: TypeAlias = tuple[Array, Array, Array]
 _CUTS = 4  # Of a double bridge, which also takes so many flips.
 _SORTING_NETWORK = ((0, 1), (2, 3), (0, 2), (1, 3), (1, 2))
 _MAX_WALK = 24  # Steps among neighbours between two cuts. Short walks keep a kick local.
+_MAX_DRAWS = 7  # Of long edges' ends, of which the nearest is cut next.
+_MAX_STRAY = 2  # Steps from such an end to the cut.
 _EQUAL_TOUR_ODDS = 4  # Most kicks lead back to the same tour, so one in so many is copied.
 
 
 class Task(NamedTuple):
-    """The search's variables, the iterations to make, and the temperature."""
+    """One round of a chain.
+
+    Attributes:
+        state: The search's variables.
+        iterations: The kicks to make.
+        temperature: Of all of them.
+        long_ends: `[LONG_ENDS]`, nodes at the ends of the tour's long edges, perhaps repeated.
+        long_share: Of the kicks, which cut the tour at or near those nodes.
+    """
 
     state: dict[str, Any]
     iterations: Any
     temperature: Any
+    long_ends: Any
+    long_share: Any
 
 
 def initial_state(tour: np.ndarray, size: int, seed: int) -> dict[str, np.ndarray]:
@@ -63,7 +76,7 @@ def search(task: Task, data: ProblemData, is_paired: Array) -> dict[str, Array]:
 
     If `is_paired`, every other edge of the tour has the length 0, and no kick cuts those.
     """
-    state, iterations, temperature = task
+    state, iterations, temperature, long_ends, long_share = task
     m = Machine(state)
     moves = _TourMoves(m, data, is_paired)
 
@@ -72,7 +85,8 @@ def search(task: Task, data: ProblemData, is_paired: Array) -> dict[str, Array]:
         m.length_change = 0
         m.flip_count = 0
         is_first = m.queue_size > 0
-        m.when(~is_first)(moves.plan_kick)
+        is_long = m.uniform() < long_share
+        m.when(~is_first)(lambda: moves.plan_kick(long_ends, is_long))
 
         @m.loop(lambda: (m.queue_size > 0) | (m.flip_count > 0))
         def _() -> None:
@@ -176,9 +190,12 @@ class _TourMoves:
 
             m.direction -= 2
 
-    def plan_kick(self) -> None:
-        """Plans a double bridge, cut at four nodes of a random walk among neighbours."""
-        cuts = self._random_cuts()
+    def plan_kick(self, long_ends: Array, is_long: Array) -> None:
+        """Plans a double bridge, cut at four nodes of a random walk among neighbours.
+
+        If `is_long`, the walk jumps between long edges, which joins clusters in another order.
+        """
+        cuts = self._random_cuts(long_ends, is_long)
         a = [self._node_at(cut) for cut in cuts]
         b = [self._node_at(cut + 1) for cut in cuts]
         flips = [(a[0], b[0], a[3]), (a[0], a[3], b[2]), (a[3], a[2], b[1]), (a[2], a[1], b[0])]
@@ -252,7 +269,7 @@ class _TourMoves:
 
         return run
 
-    def _random_cuts(self) -> list[Array]:
+    def _random_cuts(self, long_ends: Array, is_long: Array) -> list[Array]:
         """Four distinct positions, in rising order."""
         m = self.m
         m.node = m.below(self.count)
@@ -262,9 +279,12 @@ class _TourMoves:
             m.node = at(self.data.neighbours, m.node * NEIGHBOURS + m.below(NEIGHBOURS))
 
         cuts = []
-        for _ in range(_CUTS):
-            m.repeat("step", walk_length)(walk)
-            cuts.append(m.position[m.node] >> self.pair_bits)
+        for index in range(_CUTS):
+            draws = is_long * (m.below(_MAX_DRAWS + 1) if index else 1)
+            self._jump(long_ends, draws)
+            m.repeat("step", jnp.where(draws, m.below(_MAX_STRAY + 1), walk_length))(walk)
+            cut = m.position[m.node] - is_long * m.below(2)  # The long edge is on either side.
+            cuts.append(self._wrap(cut) >> self.pair_bits)
         for low, high in _SORTING_NETWORK:
             pair = cuts[low], cuts[high]
             cuts[low] = jnp.minimum(*pair)
@@ -275,6 +295,20 @@ class _TourMoves:
             cuts[index] = jnp.clip(cuts[index], earliest, latest)
         begins_with_pair = self.pair_bits & (self.distance(m.tour[0], m.tour[1]) == 0)
         return [(cut << self.pair_bits) + begins_with_pair for cut in cuts]
+
+    def _jump(self, nodes: Array, draws: Array) -> None:
+        """Moves `m.node` to the nearest of so many random `nodes`, if any."""
+        m = self.m
+        origin = m.node
+        m.nearest = 0
+
+        @m.repeat("draw", draws)
+        def _() -> None:
+            node = at(nodes, m.below(len(nodes)))
+            distance = self.distance(origin, node)
+            is_nearer = (m.draw == 0) | ((distance < m.nearest) & (node != origin))
+            m.node = jnp.where(is_nearer, node, m.node)
+            m.nearest = jnp.where(is_nearer, distance, m.nearest)
 
     def _reverse(self, first: Array, last: Array) -> None:
         """Reverses the positions from `first` to `last`, or the rest if that is shorter."""
