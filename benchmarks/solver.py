@@ -51,15 +51,24 @@ def large():
 tsplib = functools.partial(listed, "tsplib", "optima.csv", ".tsp", "optimum")
 cvrplib = functools.partial(listed, "cvrplib", "best_known.csv", ".vrp", "best_known")
 
+
+def other_tsplib(sizes):
+    """Without linhp318, whose fixed edges are refused."""
+
+    def keep(row):
+        is_other = row["in_table_5_8"] != "1" and row["name"] != "linhp318"
+        return is_other and int(row["dimension"]) in sizes
+
+    return tsplib(keep)
+
+
 # Each set, and the core-seconds for an instance.
 SETS = {
     "tsp100": (lambda: uniform("tsp100", None), (0.015, 0.06)),
     "cvrp100": (lambda: uniform("cvrp100", None), (0.25, 1)),
     "table-5.8": (lambda: tsplib(lambda row: row["in_table_5_8"] == "1"), (2,)),
-    "tsplib": (
-        lambda: tsplib(lambda row: row["in_table_5_8"] != "1" and row["name"] != "linhp318"),
-        (20,),
-    ),
+    "tsp-small": (lambda: other_tsplib(range(400)), (2,)),
+    "tsp-large": (lambda: other_tsplib(range(400, 4000)), (20,)),
     "A": (lambda: cvrplib(lambda row: row["set"] == "A"), (2,)),
     "X": (lambda: cvrplib(lambda row: row["set"] == "X"), (20,)),
     "large": (large, (120,)),

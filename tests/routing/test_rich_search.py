@@ -14,13 +14,14 @@ from maintlog import routing
 from maintlog.core.xla import sequential
 from maintlog.routing.problem.building import make_problem
 from maintlog.routing.problem.crews import Crews
-from maintlog.routing.solver import annealing, route_search
+from maintlog.routing.solver import annealing, route_job, route_search
 from maintlog.routing.solver.batches import search_all
 from maintlog.routing.solver.route_job import RouteJob
 
 pytestmark = pytest.mark.xdist_group("solver")
 
 HOMES = 3
+MIXES = 7  # Each is compiled anew, which takes seconds.
 RULES = (
     *("windows", "hours", "break", "homes", "open", "capacity", "costs", "duration", "distance"),
     *("skills", "prizes", "pairs", "roads", "closed"),
@@ -153,12 +154,12 @@ def test_any_mix_of_rules_is_solved_optimally(seed, applies):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mix", range(2 * len(RULES)))
+@pytest.mark.parametrize("mix", range(MIXES))
 def test_a_search_with_only_some_rules_compiled_in_is_optimal(mix):
-    """Each rule alone, and then with a few others."""
-    others = np.random.default_rng(mix).choice(RULES, 4 * (mix >= len(RULES)))
+    """Each rule is in some mix, with a few others."""
+    others = np.random.default_rng(mix).choice(RULES, mix % 4)
     for seed in range(4):
-        assert_optimal(make_day(seed, {RULES[mix % len(RULES)], *others}))
+        assert_optimal(make_day(seed, {*RULES[mix::MIXES], *others}))
 
 
 @pytest.mark.slow
@@ -181,13 +182,30 @@ def busy_day(seed=0):
 def test_two_cores_in_regions_beat_one(monkeypatch):
     def ranks():
         return np.mean(
-            [routing.solve(busy_day(), iterations=4000, seed=seed).rank() for seed in range(4)],
+            [routing.solve(busy_day(), iterations=4000, seed=seed).rank() for seed in range(10)],
             axis=0,
         )
 
     together = ranks()
     monkeypatch.setattr(annealing, "cores", lambda: 1)
     assert together[1] < ranks()[1]
+
+
+@pytest.mark.slow
+def test_urgency_gets_more_pinned_stops_into_a_full_day(monkeypatch):
+    def pinned_day(seed):
+        day = busy_day(seed)
+        allowed = day.allowed.copy()
+        allowed[HOMES : HOMES + 40] = np.tile(np.eye(20, 21, dtype=bool), (2, 1))
+        return dataclasses.replace(day, allowed=allowed)
+
+    def missing():
+        solutions = (routing.solve(pinned_day(seed), iterations=20_000) for seed in range(4))
+        return sum(solution.rank()[1] for solution in solutions)
+
+    urged = missing()
+    monkeypatch.setattr(route_job, "_URGENCY_RISE", 0)
+    assert urged < missing()
 
 
 def test_a_search_goes_on_from_an_earlier_plan_and_repairs_it():

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from maintlog import routing
+from maintlog.routing.solver import regions, route_job
 
 pytestmark = pytest.mark.xdist_group("solver")
 
@@ -208,6 +209,43 @@ def test_a_large_circle_is_toured_in_order():
     angles = np.random.default_rng(0).permutation(1500) * 2 * math.pi / 1500
     solution = routing.solve(np.c_[np.cos(angles), np.sin(angles)], iterations=200)
     assert solution.cost == pytest.approx(2 * math.pi, rel=1e-5)
+
+
+def test_far_apart_rows_of_stops_are_joined_alike_from_any_seed():
+    """With only local kicks, these tours are 5% to 16% longer than the best known."""
+    random = np.random.default_rng(0)
+    firsts, directions = 1000 * random.random((30, 2)), np.eye(2)[random.integers(2, size=30)]
+    coords = (firsts[:, None] + 3 * directions[:, None] * np.arange(25)[:, None]).reshape(-1, 2)
+    costs = [routing.solve(coords, iterations=5000, seed=seed).cost for seed in range(3)]
+    best_known = 6169
+    assert np.median(costs) <= 1.01 * best_known
+
+
+def test_clusters_hold_whole_routes_and_do_not_overlap():
+    matrix, routes = distances(points(0, 200)), np.arange(200) % 21 - 1
+    found = regions.clusters(routes, 3, 40, lambda *ends: matrix[ends], np.random.default_rng(0))
+    stops = np.concatenate([region.stops for region in found])
+    assert len(set(stops)) == len(stops)
+    for stops, vehicles in found:
+        planned = stops[routes[stops] >= 0]
+        assert planned.tolist() == np.flatnonzero(np.isin(routes, vehicles)).tolist()
+        assert 40 <= len(planned) < 50
+
+
+def test_annealing_clusters_anew_shortens_a_large_plan(monkeypatch):
+    coords, lengths = points(0, 240), []
+    demand = np.append(0, np.random.default_rng(0).integers(1, 10, 239))
+    keep = route_job.RouteJob._keep_better_clusters
+
+    def record(job, outcomes):
+        keep(job, outcomes)
+        paths = ([0, *route, 0] for route in job.plan())
+        lengths.append(sum(distances(coords)[path[:-1], path[1:]].sum() for path in paths))
+
+    monkeypatch.setattr(route_job.RouteJob, "_keep_better_clusters", record)
+    solution = routing.solve(coords, demand=demand, capacity=30, depot=0, iterations=400_000)
+    assert np.diff(lengths).max() < 1e-3
+    assert solution.cost < lengths[0] - 1e-3
 
 
 def test_ctrl_c_returns_the_best_so_far():

@@ -75,6 +75,7 @@ class Plan:
         self.routes = self._route_table(fleet_size)
         m.travel = m.charges = m.missing = m.overloaded = m.overdue = m.settled = 0
         m.inserted = -1
+        m.penalty_change = 0.0
 
     def distance(self, start: Array, end: Array, vehicle: Vehicles) -> Array:
         """From one node to another. From a depot to itself it is 0: the vehicle stays."""
@@ -290,6 +291,8 @@ class Plan:
 
     def _charge_absence(self, node: Array, sign: int) -> None:
         self.m.missing += sign * self.is_required(node)
+        if self.tuning.urgency is not None:
+            self.m.penalty_change += sign * at(self.tuning.urgency, node)
         if self.rules.prize is not None:
             self.m.charges += sign * jnp.maximum(at(self.rules.prize, node), 0)
 

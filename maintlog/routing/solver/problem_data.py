@@ -173,6 +173,7 @@ class Tuning(NamedTuple):
         fault_penalty: For a closed road, a barred vehicle, or a stop too few.
         missing_cost: For leaving out a required stop.
         weight_drift: The factor, less 1, by which the penalties' weights move in an iteration.
+        urgency: `float32[N]`, a further cost of leaving each stop out, which no score counts.
     """
 
     max_string_length: Any
@@ -182,3 +183,4 @@ class Tuning(NamedTuple):
     fault_penalty: Any
     missing_cost: Any
     weight_drift: Any
+    urgency: Any = None

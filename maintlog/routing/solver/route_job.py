@@ -2,7 +2,7 @@
 
 In each round a large plan is cut anew into regions of whole routes, one for each core, and the
 annealed regions are joined again. A small plan has a chain on each core, and near the end all go on
-from the best.
+from the best. A large one ends with clusters of its routes, each annealed anew and kept if better.
 """
 
 import enum
@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from maintlog.routing.problem.definition import Problem
-from maintlog.routing.solver import first_plans, neighbours, route_search, ruin_recreate
+from maintlog.routing.solver import first_plans, neighbours, regions, route_search, ruin_recreate
 from maintlog.routing.solver.annealing import Cooling, Round
 from maintlog.routing.solver.encoding import EncodedProblem
 from maintlog.routing.solver.plan import ABSENT
-from maintlog.routing.solver.problem_data import NEVER, Tuning
-from maintlog.routing.solver.route_search import MAX_WEIGHT, Outcome, Task
+from maintlog.routing.solver.problem_data import FAVOURITES, NEVER, REQUIRED, Tuning
+from maintlog.routing.solver.regions import Region
+from maintlog.routing.solver.route_search import MAX_WEIGHT, Outcome, Score, Task
 
 # Temperatures are in typical legs: between the mean leg and that to the third neighbour elsewhere.
 _TYPICAL_RANK = 3
@@ -25,6 +26,7 @@ _MIXED_FLEET_HEAT = 2  # Moves between unlike vehicles take larger steps.
 # Longer routes start hotter, by this power of their stops over the usual number, up to a limit.
 _USUAL_ROUTE, _LONG_ROUTE, _SIZE_EXPONENT = 10, 30, 0.4
 _END_TEMPERATURE = 0.03
+_BARRED_END_TEMPERATURE = 0.1  # Where stops are barred from vehicles, a plan freezes sooner.
 _STOPS_PER_SECOND = 200.0  # It needs a core-second for so many to gain from its start temperature.
 
 # Vidal's weights in the proximity of two stops, for the least waiting and the least time warp.
@@ -42,6 +44,10 @@ _FIRST_ITERATIONS_PER_STOP = 3
 _FEW_STOPS, _FEW_SHARE = 5, 0.05
 _SQUEEZE_UNTIL = 0.3
 _LAST_REHEATING = 0.5  # A phase that begins before this has a cooling of its own.
+# There, each round that a required stop stays out adds so many start temperatures to its cost. It
+# then pushes out another, which may fit elsewhere (as with SISR's absence counters).
+_URGENCY_RISE = 5
+_URGENCY_DECAY = 0.95
 
 # Weights that swing faster than a plan can settle would heat it, so large plans' drift slowly.
 _FIRST_WEIGHT = 10
@@ -55,13 +61,26 @@ _MEETING = 0.85
 _MEETING_DEPTH = 0.75
 _COOLING_SECONDS = 2e-5  # Times the square of the stops. With more time it cools several times.
 _COSTED_COOLING_SECONDS = 3e-4  # Where vehicles have costs, as their mix settles slowly.
+_BARRED_COOLING_SECONDS = 6e-5  # Where stops are barred from vehicles, as iterations are slow.
 _MAX_COOLINGS = 8
 # With so few stops and seconds, and no rule but limits, shorter and hotter coolings do better.
 _HURRIED_SECONDS = 0.5
 _SMALL_STOPS, _SMALL_COOLING_SECONDS, _SMALL_HEAT = 130, 8e-6, 1.56
 
+# A cooling freezes faults into a large plan here and there. So from this share of the effort on,
+# clusters of its routes are annealed anew, a round each (as in Taillard and Voss's POPMUSIC).
+_REFINING = 0.5
+_REFINING_DEPTH = 0.85
+_REFINING_TEMPERATURES = (0.8, 0.05)
+_REFINING_ITERATIONS = 3  # Times the square of a cluster's stops, which sets its size.
+_REFINING_HEAT = 0.63  # The cooling before it has less time, and starts cooler.
+# With less time, a round is too short to anneal a cluster, or the clusters miss much of the plan.
+_MIN_REFINING_SECONDS = 2
+_REFINED_STOPS_PER_SECOND = 125
+
 _REGION_STOPS = 70  # The fewest in a region, on average.
 _REGION_ROUTES = 4
+_LIKELY_VEHICLES = 4  # Of a stop's favourites.
 _IDLE_SHARE = 0.15  # Of the used vehicles: so many idle ones are offered, and some of each kind.
 _IDLE_OF_A_KIND = 2
 _MAX_CHAINS = 64
@@ -72,6 +91,7 @@ class _Phase(enum.Enum):
     SQUEEZE = "looks for a feasible plan with every required stop"
     SOFT = "anneals with penalties that adapt"
     HARD = "anneals among feasible plans that leave required stops out"
+    REFINE = "anneals clusters of the best plan's routes"
 
 
 class _Chain(NamedTuple):
@@ -80,11 +100,6 @@ class _Chain(NamedTuple):
     successors: np.ndarray
     routes: np.ndarray
     weights: np.ndarray
-
-
-class _Region(NamedTuple):
-    stops: np.ndarray
-    vehicles: np.ndarray
 
 
 class RouteJob:
@@ -122,44 +137,50 @@ class RouteJob:
         ]
         self.best: np.ndarray | None = None
         self.best_rank = (NEVER, NEVER, 0.0)
-        self.regions: list[_Region] = []
+        self.regions: list[Region] = []
         self.has_met = False
         self.coolings = 1
         self.is_divisible = not problem.min_stops and problem.objective != "longest"
-        regions = encoded.customers // _REGION_STOPS
-        self.useful_cores = regions if self.is_divisible and regions > 1 else _MAX_CHAINS
-        is_plain = self.is_divisible and not problem.rules()
-        self.is_small = is_plain and encoded.customers <= _SMALL_STOPS
+        parts = encoded.customers // _REGION_STOPS
+        self.useful_cores = parts if self.is_divisible and parts > 1 else _MAX_CHAINS
+        self.is_plain = self.is_divisible and not problem.rules()
+        self.is_small = self.is_plain and encoded.customers <= _SMALL_STOPS
+        self.has_bars = problem.allowed is not None
+        self.urgency = np.zeros(encoded.customers)
         self.phase: _Phase | None = None
         self.phase_began = 0.0
         self._calibrate()
 
     def tasks(self, cores: int, this_round: Round) -> list[Task]:
-        has_costs = self.encoded.rules.vehicles.fixed_cost is not None
-        needed = _COSTED_COOLING_SECONDS if has_costs else _COOLING_SECONDS
-        needed = _SMALL_COOLING_SECONDS if self._is_hurried(this_round) else needed
-        affordable = this_round.seconds / (needed * len(self.stops) ** 2)
-        self.coolings = int(np.clip(affordable, 1, _MAX_COOLINGS))
-        self._choose_phase(this_round.begin)
+        self._choose_phase(this_round)
+        if self.phase == _Phase.REFINE:
+            return self._refining_tasks(cores, this_round)
         if not self.has_met and this_round.begin >= _MEETING:
             self.has_met = True
-            if self.coolings > 1 or len(self.chains) > 1:
+            if self._coolings(this_round) > 1 or len(self.chains) > 1 or self.urgency.any():
                 self._meet()
-        self.regions = self._divide(cores) if self.phase in (_Phase.SOFT, _Phase.HARD) else []
+        self._update_urgency()
+        # With bars, coolings end far apart, so many of them gain more than a few longer ones.
+        restarts = self.has_bars and not self.has_met and self._coolings(this_round) > 1
+        may_divide = self.phase == _Phase.HARD or (self.phase == _Phase.SOFT and not restarts)
+        self.regions = self._divide(cores) if may_divide else []
         if self.regions:
             pairs = [(self.chains[0], region) for region in self.regions]
         else:
             chains = [self.chains[core % len(self.chains)] for core in range(cores)]
-            pairs = [(chain, _Region(self.stops, self._offered(chain))) for chain in chains]
+            pairs = [(chain, Region(self.stops, self._offered(chain))) for chain in chains]
         return [self._task(chain, region, this_round) for chain, region in pairs]
 
     def gather(self, outcomes: list[Outcome]) -> None:
+        if self.phase == _Phase.REFINE:
+            self._keep_better_clusters(outcomes)
+            return
         outcomes = [one._replace(weights=_next_weights(one)) for one in outcomes]
         if self.regions:
             outcomes = [self._join(outcomes)]
-        outcomes = sorted(outcomes, key=self._rank)
+        outcomes = sorted(outcomes, key=lambda one: self._rank(one.score))
         self.chains = [_Chain(one.successors, one.routes, one.weights) for one in outcomes]
-        if (rank := self._rank(outcomes[0])) < self.best_rank and rank[0] < NEVER:
+        if (rank := self._rank(outcomes[0].score)) < self.best_rank and rank[0] < NEVER:
             self.best, self.best_rank = outcomes[0].best, rank
         if self.phase == _Phase.FIRST:
             self._calibrate()
@@ -176,23 +197,42 @@ class RouteJob:
         """At the round's beginning and its end."""
         seconds = this_round.seconds * max(len(self.regions), 1)
         progress = np.array([this_round.begin, this_round.end])
+        refines = self._will_refine(this_round)
         if self.has_met:
             shares = np.interp(progress, [_MEETING, 1], [_MEETING_DEPTH, 1])
         else:
-            cooled = np.interp(progress, [self.phase_began, _MEETING], [0, self.coolings])
-            shares = np.minimum(cooled - np.floor(cooled[0]), 1) * _MEETING_DEPTH
-        heat = _SMALL_HEAT if self._is_hurried(this_round) else 1
+            end, depth = (_REFINING, _REFINING_DEPTH) if refines else (_MEETING, _MEETING_DEPTH)
+            cooled = np.interp(progress, [self.phase_began, end], [0, self._coolings(this_round)])
+            shares = np.minimum(cooled - np.floor(cooled[0]), 1) * depth
+        heat = _SMALL_HEAT if self._is_hurried(this_round) else _REFINING_HEAT if refines else 1
         cooling = self.cooling._replace(start=heat * self.cooling.start)
         return [cooling.at(share, seconds) for share in shares]
+
+    def _coolings(self, this_round: Round) -> int:
+        has_costs = self.encoded.rules.vehicles.fixed_cost is not None
+        needed = _BARRED_COOLING_SECONDS if self.has_bars else _COOLING_SECONDS
+        needed = _COSTED_COOLING_SECONDS if has_costs else needed
+        needed = _SMALL_COOLING_SECONDS if self._is_hurried(this_round) else needed
+        seconds = this_round.seconds * (
+            _REFINING / _MEETING if self._will_refine(this_round) else 1
+        )
+        return int(np.clip(seconds / (needed * len(self.stops) ** 2), 1, _MAX_COOLINGS))
+
+    def _will_refine(self, this_round: Round) -> bool:
+        needed = max(_MIN_REFINING_SECONDS, len(self.stops) / _REFINED_STOPS_PER_SECOND)
+        has_clusters = self.is_plain and not self.is_small and self.route_size <= _LONG_ROUTE
+        return has_clusters and this_round.seconds >= needed and self.best_rank[0] == 0
 
     def _is_hurried(self, this_round: Round) -> bool:
         return self.is_small and this_round.seconds < _HURRIED_SECONDS
 
-    def _choose_phase(self, progress: float) -> None:
-        missing = self.best_rank[0]
+    def _choose_phase(self, this_round: Round) -> None:
+        missing, progress = self.best_rank[0], this_round.begin
         is_few = missing <= max(_FEW_STOPS, _FEW_SHARE * len(self.stops))
         if self.phase is None:
             phase = _Phase.FIRST
+        elif progress >= _REFINING and self._will_refine(this_round):
+            phase = _Phase.REFINE
         elif not missing or not self.is_divisible:
             phase = _Phase.SOFT
         else:
@@ -207,7 +247,40 @@ class RouteJob:
         weight = MAX_WEIGHT if phase in (_Phase.FIRST, _Phase.HARD) else _FIRST_WEIGHT
         self.chains = [one._replace(weights=np.full(2, weight, np.float32)) for one in self.chains]
 
-    def _task(self, chain: _Chain, region: _Region, this_round: Round) -> Task:
+    def _update_urgency(self) -> None:
+        prize = self.encoded.rules.prize
+        is_missing = self.chains[0].routes[self.stops] < 0
+        is_missing &= prize is None or prize[self.stops] == REQUIRED
+        self.urgency = _URGENCY_DECAY * self.urgency + _URGENCY_RISE * is_missing
+        self.urgency *= self.phase == _Phase.HARD and not self.has_met
+
+    def _refining_tasks(self, cores: int, this_round: Round) -> list[Task]:
+        assert self.best is not None
+        routes = np.full(len(self.stops), ABSENT)
+        for vehicle, stops in self._routes_of(self.best).items():
+            routes[stops] = vehicle
+        chain = _Chain(self.best, routes, self.chains[0].weights)
+        size = np.sqrt(this_round.iterations / _REFINING_ITERATIONS)
+        clusters = regions.clusters(routes, cores, size, self.encoded.scaled.distance, self.random)
+        idle = self.random.permutation(self.vehicles[~self._is_used(chain)])
+        self.regions = [
+            Region(stops, np.append(vehicles, idle[core : core + 1]))
+            for core, (stops, vehicles) in enumerate(clusters)
+        ]
+        return [self._task(chain, region, this_round) for region in self.regions]
+
+    def _keep_better_clusters(self, outcomes: list[Outcome]) -> None:
+        assert self.best is not None
+        best = self.best.copy()
+        is_changed = np.zeros(len(best), bool)
+        for region, outcome in zip(self.regions, outcomes, strict=True):
+            nodes = np.append(region.stops, self.first_depot + region.vehicles)
+            if not is_changed[nodes].any():
+                is_changed[nodes] = (best[nodes] != outcome.best[nodes]).any()
+                best[nodes] = outcome.best[nodes]
+        self.best = best
+
+    def _task(self, chain: _Chain, region: Region, this_round: Round) -> Task:
         temperatures = self._temperatures(this_round)
         iterations, weights, tuning = this_round.iterations, chain.weights, self.tuning
         if self.phase == _Phase.FIRST:
@@ -216,8 +289,12 @@ class RouteJob:
         elif self.phase == _Phase.SQUEEZE:
             tuning = tuning._replace(missing_cost=np.float32(_FORCED * tuning.missing_cost))
             weights = np.minimum(weights, _FIRST_WEIGHT)
-        if self.phase != _Phase.SOFT:
+        if self.phase == _Phase.REFINE:
+            temperatures = [self.leg * share for share in _REFINING_TEMPERATURES]
+            tuning = tuning._replace(weight_drift=np.float32(_MAX_DRIFT))
+        elif self.phase != _Phase.SOFT:
             tuning = tuning._replace(weight_drift=np.float32(0))
+        tuning = tuning._replace(urgency=self.encoded.scaled.pad(self.cooling.start * self.urgency))
         vehicles = self.random.permutation(region.vehicles)
         room = self.encoded.fleet_size + ruin_recreate.ANCHORS
         return Task(
@@ -233,9 +310,10 @@ class RouteJob:
             longest=np.int32(self.best_rank[1]),
             seed=np.int32(self.random.integers(2**31)),
             tuning=tuning,
+            sag=np.float32(self.phase == _Phase.REFINE),
         )
 
-    def _divide(self, cores: int) -> list[_Region]:
+    def _divide(self, cores: int) -> list[Region]:
         """A region for each core, or none if the plan is too small."""
         chain = self.chains[0]
         used = np.flatnonzero(self._is_used(chain))
@@ -243,35 +321,21 @@ class RouteJob:
         if cores == 1 or not (self.is_divisible and is_large):
             return []
         idle = self.random.permutation(np.setdiff1d(self._offered(chain), used))
-        regions = self._bisect(_Region(self.stops, used), chain.routes, cores)
+        whole, distance = Region(self.stops, used), self.encoded.scaled.distance
+        parts = regions.bisect(whole, self._likely_routes(chain), cores, distance, self.random)
         return [
-            _Region(stops, np.append(vehicles, idle[core::cores]))
-            for core, (stops, vehicles) in enumerate(regions)
+            Region(stops, np.append(vehicles, idle[core::cores]))
+            for core, (stops, vehicles) in enumerate(parts)
         ]
 
-    def _bisect(self, region: _Region, routes: np.ndarray, parts: int) -> list[_Region]:
-        """Parts the routes that lie nearer to one random stop from those nearer to another."""
-        if parts == 1:
-            return [region]
-        stops, vehicles = region
-        one, other = self.random.choice(stops, 2, replace=False)
-        distance = self.encoded.scaled.distance
-        side = distance(one, stops) - distance(other, stops)
-        route = routes[stops]
-        is_planned = route >= 0
-        sizes = np.bincount(route[is_planned], minlength=len(self.vehicles))
-        sums = np.bincount(route[is_planned], side[is_planned], len(self.vehicles))
-        route_side = sums / np.maximum(sizes, 1)
-        ranked = vehicles[np.argsort(route_side[vehicles])]
-        near_parts = parts // 2
-        planned_before = np.cumsum(sizes[ranked]) - sizes[ranked] / 2
-        cut = np.searchsorted(planned_before, is_planned.sum() * near_parts / parts)
-        cut = np.clip(cut, near_parts, len(ranked) - (parts - near_parts))
-        is_near = np.where(is_planned, np.isin(route, ranked[:cut]), side < route_side[ranked[cut]])
-        near, far = _Region(stops[is_near], ranked[:cut]), _Region(stops[~is_near], ranked[cut:])
-        return self._bisect(near, routes, near_parts) + self._bisect(
-            far, routes, parts - near_parts
-        )
+    def _likely_routes(self, chain: _Chain) -> np.ndarray:
+        """A stop that is left out counts as on a route that suits it, to go to the same region."""
+        routes, favourites = chain.routes[self.stops], self.encoded.rules.favourites
+        if favourites is None:
+            return routes
+        ranks = self.random.integers(_LIKELY_VEHICLES, size=len(routes))
+        suited = favourites[self.stops * FAVOURITES + ranks]
+        return np.where((routes < 0) & self._is_used(chain)[suited], suited, routes)
 
     def _join(self, outcomes: list[Outcome]) -> Outcome:
         """The outcome for the whole plan, from those of its regions."""
@@ -286,7 +350,7 @@ class RouteJob:
             best[nodes] = outcome.best[nodes]
             successors[nodes] = outcome.successors[nodes]
             routes[nodes] = outcome.routes[nodes]
-        score = route_search.Score(*np.array([one.score for one in outcomes], np.int64).sum(axis=0))
+        score = Score(*np.array([one.score for one in outcomes], np.int64).sum(axis=0))
         weights = np.exp(np.mean(np.log([one.weights for one in outcomes]), axis=0))
         return Outcome(
             best, score, successors, routes, weights, sum(one.broken for one in outcomes)
@@ -297,8 +361,8 @@ class RouteJob:
             best = self._chain_of(self._routes_of(self.best))
             self.chains = [best._replace(weights=self.chains[0].weights)]
 
-    def _rank(self, outcome: Outcome) -> tuple[int, int, float]:
-        missing, longest, travel, charges = map(int, outcome.score)
+    def _rank(self, score: Score) -> tuple[int, int, float]:
+        missing, longest, travel, charges = map(int, score)
         return missing, longest, travel + float(self.encoded.rules.charge_unit) * charges
 
     def _is_used(self, chain: _Chain) -> np.ndarray:
@@ -377,15 +441,18 @@ class RouteJob:
             mean_leg = float(np.append(outward, distance(planned, following)).mean()) + 1
             route_size = len(planned) / len(used)
         leg = np.sqrt(mean_leg * near_leg)
+        self.leg, self.route_size = leg, route_size
         hottest = (
             _START_TEMPERATURE
             * leg
             * (min(route_size, _LONG_ROUTE) / _USUAL_ROUTE) ** _SIZE_EXPONENT
         )
         hottest *= _MIXED_FLEET_HEAT if encoded.kinds.any() else 1
-        self.cooling = Cooling(hottest, _END_TEMPERATURE * leg, len(self.stops) / _STOPS_PER_SECOND)
+        coldest = leg * (_BARRED_END_TEMPERATURE if self.has_bars else _END_TEMPERATURE)
+        self.cooling = Cooling(hottest, coldest, len(self.stops) / _STOPS_PER_SECOND)
+        has_short_strings = self.is_plain and route_size <= _LONG_ROUTE
         tuning: tuple[Any, ...] = (
-            *np.array(ruin_recreate.string_limits(route_size), np.int32),
+            *np.array(ruin_recreate.string_limits(route_size, has_short_strings), np.int32),
             np.float32(mean_leg / (rules.demand[self.stops].mean() or 1)),
             np.float32(_TIME_PENALTY),
             np.float32(2 * mean_leg),

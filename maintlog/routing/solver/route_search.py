@@ -54,6 +54,7 @@ class Task(NamedTuple):
         longest: The longest duration in the best plan so far, or `NEVER`.
         seed: Decides all random choices.
         tuning: The sizes of ruins, and the penalties.
+        sag: At 0 the temperature falls in a line, and at 1 in a parabola, at first faster.
     """
 
     successors: Any
@@ -68,6 +69,7 @@ class Task(NamedTuple):
     longest: Any
     seed: Any
     tuning: Tuning
+    sag: Any = 0.0
 
 
 class Score(NamedTuple):
@@ -163,7 +165,8 @@ class _Annealer:
         is_move = m.iteration > 0
         before = {name: getattr(m, name) for name in _TOTALS}
         hottest, coldest = task.temperatures
-        temperature = hottest + (coldest - hottest) * (m.iteration / (task.iterations + 1))
+        progress = m.iteration / (task.iterations + 1)
+        temperature = coldest + (hottest - coldest) * (1 - progress) * (1 - task.sag * progress)
         allowed_cost = temperature * m.exponential()  # Metropolis's rule.
         m.target = NEVER
         if rules.minimise_longest is not None:

@@ -25,6 +25,9 @@ NEIGHBOURS = 64
 _NEAR = 12
 _DEPOTS = 12
 ANCHORS = _NEAR + _DEPOTS
+# With like vehicles and no windows, prizes or pairs, fewer serve as well.
+_NEAR_IF_PLAIN = 10
+_DEPOTS_IF_PLAIN = 6
 _FAVOURITES_TRIED = 4  # They take the last of the depots' places, and the ruined routes the first.
 _MAX_STRINGS = 8
 
@@ -35,11 +38,16 @@ _MEAN_REMOVED = 10
 _RANDOM_ODDS, _DEMAND_ODDS, _FARTHEST_ODDS, _NEAREST_ODDS = 4, 4, 2, 1
 _OTHER_ODDS = 2  # Of each order that windows or prizes add.
 
+# Where only loads and durations bind, shorter strings gain more in the same time.
+_SHORT_STRING_LENGTH = 6
+_SHORT_MEAN_REMOVED = 7
+
 _MAX_SPARED = 4  # Half of the strings are split, around so many stops or fewer.
 _LONG_ROUTE_STRINGS = 3  # A route that is longer than so many strings may lose several.
 _RANDOM_KEYS = 2**15
 _MAX_LIFTED = 112  # No string goes on beyond so many stops in all.
 _MAX_PICKED_UP = 16  # Of the stops that were left out, in one ruin.
+_FAR_RUIN_ODDS = 2  # One in so many ruins around an absent stop goes to a route that may take it.
 # No one stop pays for a new route. So once in so many ruins optional stops are taken at a loss, and
 # with unlike vehicles or fixed costs, as often the first stop is put on a random idle vehicle.
 _OPTIMISM_ODDS = 5
@@ -47,10 +55,12 @@ _IDLE_TRIES = 6
 _DISSOLVING_ODDS = 3  # In such a ruin, all strings but one in so many take their whole routes.
 
 
-def string_limits(route_size: float) -> tuple[int, int]:
+def string_limits(route_size: float, is_short: bool = False) -> tuple[int, int]:
     """The most stops in a string and the most strings, for routes of this mean size."""
-    length = min(max(round(route_size), 2), _MAX_STRING_LENGTH)
-    strings = round(4 * _MEAN_REMOVED / (1 + length) - 1)
+    longest = _SHORT_STRING_LENGTH if is_short else _MAX_STRING_LENGTH
+    mean_removed = _SHORT_MEAN_REMOVED if is_short else _MEAN_REMOVED
+    length = min(max(round(route_size), 2), longest)
+    strings = round(4 * mean_removed / (1 + length) - 1)
     return length, max(1, min(strings, _MAX_STRINGS))
 
 
@@ -64,12 +74,17 @@ class RuinAndRecreate:
         self.vehicle_count = vehicle_count
         m.lifted = Cells(jnp.zeros(_MAX_LIFTED + _MAX_PICKED_UP, jnp.int32))
         m.sort_key = Cells(jnp.zeros(_MAX_LIFTED + _MAX_PICKED_UP, jnp.int32))
-        m.anchors = Cells(jnp.zeros(ANCHORS, jnp.int32))
+        fleet = plan.rules.vehicles
+        is_mixed = bool(jnp.ndim(fleet.start))
+        others = plan.rules.earliest, plan.rules.prize, plan.rules.favourites
+        is_plain = not is_mixed and all(rule is None for rule in others)
+        self.near = _NEAR_IF_PLAIN if is_plain else _NEAR
+        self.depots = _DEPOTS_IF_PLAIN if is_plain else _DEPOTS
+        m.anchors = Cells(jnp.zeros(self.near + self.depots, jnp.int32))
         m.last_ruined = Cells(jnp.zeros(plan.routes.rows, jnp.int32))
         m.ruins = m.lifted_count = 0
         m.opened = -1
-        fleet = plan.rules.vehicles
-        self.opens_routes = bool(jnp.ndim(fleet.start)) or fleet.fixed_cost is not None
+        self.opens_routes = is_mixed or fleet.fixed_cost is not None
 
     def ruin(self, centre: Array, customers: Array) -> None:
         """Lifts strings of stops around `centre`, and absent stops among them."""
@@ -77,18 +92,22 @@ class RuinAndRecreate:
         m.ruins += 1
         sorting = m.below(sum(odds for odds, _ in self._orders(centre)))
         m.strings_left = 1 + m.below(tuning.max_strings)
-        m.pick_ups_left = 1 + m.below(_MAX_PICKED_UP)
+        m.pick_ups_left = 1 + m.below(_MAX_PICKED_UP - 1)
         some_vehicles = lax.dynamic_slice_in_dim(
-            self.vehicles, m.below(self.vehicle_count), ANCHORS
+            self.vehicles, m.below(self.vehicle_count), self.near + self.depots
         )
         m.anchors = Cells(plan.first_depot + some_vehicles)
         if self.opens_routes:
             self._choose_idle_vehicle()
         m.rank = 0
+        m.origin = centre
+        if plan.rules.favourites is not None:
+            is_absent = plan.nodes.get("route", centre) == ABSENT
+            m.when(is_absent & (m.below(_FAR_RUIN_ODDS) == 0))(lambda: self._make_room_for(centre))
 
         @m.loop(lambda: (m.strings_left > 0) & (m.rank < jnp.minimum(NEIGHBOURS, customers)))
         def _() -> None:
-            node = at(plan.data.neighbours, centre * NEIGHBOURS + m.rank)
+            node = at(plan.data.neighbours, m.origin * NEIGHBOURS + m.rank)
             m.rank += 1
             route = plan.nodes.get("route", node)
             size = plan.routes.get("size", route)
@@ -106,7 +125,7 @@ class RuinAndRecreate:
             def _() -> None:
                 m.last_ruined[route] = m.ruins
                 m.strings_left -= 1
-                self._list_depot(_NEAR + m.strings_left, route)
+                self._list_depot(self.near + jnp.minimum(m.strings_left, self.depots - 1), route)
                 self._remove_string(node, route)
 
         self._sort(sorting)
@@ -127,6 +146,20 @@ class RuinAndRecreate:
             m.when(m.goes_on)(lambda: self._place(m.lifted[m.placed]))
 
         m.inserted = m.opened = -1
+
+    def _make_room_for(self, stop: Array) -> None:
+        """Picks up an absent stop, and moves the ruin to a route that may take it, however far."""
+        m, plan = self.m, self.plan
+        plan.pick_up(stop)
+        self._list(stop)
+        route = at(plan.rules.favourites, stop * FAVOURITES + m.below(FAVOURITES))
+        m.node = plan.first_depot + route
+
+        @m.repeat("step", 1 + m.below(plan.routes.get("size", route)))
+        def _() -> None:
+            m.node = plan.nodes.get("next", m.node)
+
+        m.origin = jnp.where(m.node < plan.first_depot, m.node, stop)
 
     def _choose_idle_vehicle(self) -> None:
         m = self.m
@@ -167,7 +200,7 @@ class RuinAndRecreate:
         m.listed = 0
         m.cursor = node * NEIGHBOURS + 1
 
-        @m.loop(lambda: (m.listed < _NEAR) & (m.cursor < (node + 1) * NEIGHBOURS))
+        @m.loop(lambda: (m.listed < self.near) & (m.cursor < (node + 1) * NEIGHBOURS))
         def _() -> None:
             neighbour = at(plan.data.neighbours, m.cursor)
             route = plan.nodes.get("route", neighbour)
@@ -189,7 +222,7 @@ class RuinAndRecreate:
         """Has the route's ends tried, unless all routes' are."""
         m = self.m
         depot = self.plan.first_depot + route
-        m.anchors[slot] = jnp.where(self.vehicle_count <= _DEPOTS, m.anchors[slot], depot)
+        m.anchors[slot] = jnp.where(self.vehicle_count <= self.depots, m.anchors[slot], depot)
 
     def _remove_string(self, node: Array, route: Array) -> None:
         """Removes a string of stops that holds `node`, perhaps sparing a few in its middle.
@@ -286,5 +319,5 @@ class RuinAndRecreate:
     def _from_depot(self, node: Array) -> Array:
         """The distance from the start of the first route that this ruin touched, or of any."""
         plan = self.plan
-        route = self.m.anchors[_NEAR] - plan.first_depot
+        route = self.m.anchors[self.near] - plan.first_depot
         return plan.data.distance(plan.rules.vehicles.of(route).start, node)
