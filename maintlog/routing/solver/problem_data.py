@@ -174,6 +174,7 @@ class Tuning(NamedTuple):
         missing_cost: For leaving out a required stop.
         weight_drift: The factor, less 1, by which the penalties' weights move in an iteration.
         urgency: `float32[N]`, a further cost of leaving each stop out, which no score counts.
+            With it, ruins also make room for absent stops on far routes that may take them.
     """
 
     max_string_length: Any

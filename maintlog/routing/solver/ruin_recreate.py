@@ -92,7 +92,7 @@ class RuinAndRecreate:
         m.ruins += 1
         sorting = m.below(sum(odds for odds, _ in self._orders(centre)))
         m.strings_left = 1 + m.below(tuning.max_strings)
-        m.pick_ups_left = 1 + m.below(_MAX_PICKED_UP - 1)
+        m.pick_ups_left = 1 + m.below(_MAX_PICKED_UP)
         some_vehicles = lax.dynamic_slice_in_dim(
             self.vehicles, m.below(self.vehicle_count), self.near + self.depots
         )
@@ -101,7 +101,7 @@ class RuinAndRecreate:
             self._choose_idle_vehicle()
         m.rank = 0
         m.origin = centre
-        if plan.rules.favourites is not None:
+        if plan.rules.favourites is not None and tuning.urgency is not None:
             is_absent = plan.nodes.get("route", centre) == ABSENT
             m.when(is_absent & (m.below(_FAR_RUIN_ODDS) == 0))(lambda: self._make_room_for(centre))
 
