@@ -182,7 +182,7 @@ def busy_day(seed=0):
 def test_two_cores_in_regions_beat_one(monkeypatch):
     def ranks():
         return np.mean(
-            [routing.solve(busy_day(), iterations=4000, seed=seed).rank() for seed in range(10)],
+            [routing.solve(busy_day(), iterations=1500, seed=seed).rank() for seed in range(40)],
             axis=0,
         )
 
