@@ -179,7 +179,7 @@ def backtest(
     cost_notes = imputation.notes() + describe_results(results)
     if free:
         cost_notes.append(
-            f"keeping to plans adds {-free.saving / (free.cost or 1):.1%} to the cost; if moves "
+            f"keeping to plans moves the cost {-free.saving / (free.cost or 1):+.1%}; if moves "
             f"were free, {free.moved:.0%} of near jobs would change day overnight"
         )
     return Backtest(

@@ -149,7 +149,7 @@ class DaySimulator:
             best = running[trials.cheapest(np.median(costs.ratios[costs.group]))]
             reached = np.searchsorted(running, np.array([must, may]) * best)
             levels.append(np.append(steps[:-1], [_NEVER] * 2)[reached])
-        must_from, may_from = np.array(levels).T
+        must_from, may_from = np.array(levels, int).T
         return Thresholds(by_age, must_from, may_from, float(detour))
 
     def play_all(self, runs: Sequence[Run], on_progress: OnProgress | None) -> list[Outcome]:
@@ -194,7 +194,7 @@ class DaySimulator:
     def _program(
         self, setting: Setting, policy: DayPolicy, state: State, days: int, room: int
     ) -> Callable[..., State]:
-        """Compiled once for each device. Left to itself, JAX would do so again in each thread."""
+        """Compiled once for each device. Arguments of other types are then an error, not a wait."""
         key = type(policy), state.day.device
         if key not in self._programs:
             lowered = replay.play.lower(setting, policy, state, state.day, days=days, room=room)
