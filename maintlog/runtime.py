@@ -82,6 +82,7 @@ def join(coordinator: str, processes: int | None = None, process_id: int | None 
         raise InputError(f"--processes and --process-id: {error}") from error
     counts = collections.Counter(device.process_index for device in jax.devices())
     if len(set(counts.values())) > 1:
+        jax.distributed.shutdown()  # It waits for the others, who would abort without the leader.
         raise InputError(
             f"the processes have {', '.join(map(str, counts.values()))} devices, but need equally "
             "many; set JAX_NUM_CPU_DEVICES or CUDA_VISIBLE_DEVICES for each"
