@@ -124,18 +124,17 @@ def backtest(args: argparse.Namespace) -> None:
 
         labels = [f"{result.policy}, crew of {result.engineers}" for result in found.results]
         plot_costs(args.plot, labels, found.results)
-    result = dataclasses.asdict(found, dict_factory=sensors.by_component)
-    if found.free_to_move is None:
-        result = _without_shifts(result)
+    whole = dataclasses.asdict(found, dict_factory=sensors.by_component)
+    result = _without_shifts(whole) if found.free_to_move is None else whole
     display.write(args, result, result["results"])
     columns = (*_POLICY_COLUMNS, "availability", "utilisation", "distance", "moved")
-    display.show(args, result, result["results"], columns)
+    display.show(args, result, whole["results"], columns)
     if not args.json:
         if found.results[0].components:
             print("\nCost by component:\n")
             display.show(args, {}, result["results"], ("policy", "engineers", "components"))
         print()
-        display.show(args, {}, result["crews"], _CREW_COLUMNS)
+        display.show(args, {}, whole["crews"], _CREW_COLUMNS)
     display.notes([sensors.counts(result), *found.notes])
 
 

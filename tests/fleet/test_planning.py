@@ -146,13 +146,23 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
     assert sum(len(fold.assets) for fold in fitted) >= lives.failed.sum()
 
 
-@pytest.mark.slow
-def test_backtest_compares_policies_and_crews(demo, farm, answer, monkeypatch):
+def test_backtest_compares_policies_and_crews(demo, farm, answer, command, monkeypatch):
     model = rul.restore(next((farm / "fitted").glob("model-*")))
     monkeypatch.setattr(rul, "fit", lambda data, **_: model)
     monkeypatch.setattr(simulator, "_WANTED_LIVES", 1)
     files = "--history farm/history.csv --events farm/events.csv --sites farm/sites.csv"
-    found = answer(f"backtest {files} --speed 12 --engineers 2 2 --plot costs.svg")
+    line = f"backtest {files} --speed 12 --engineers 2 2 --plot costs.svg"
+    replays, backtest = [], fleet.backtest
+
+    def replay_once(*arguments, **options):
+        if not replays:
+            replays.append(backtest(*arguments, **options))
+        return replays[0]
+
+    monkeypatch.setattr(fleet, "backtest", replay_once)
+    found = answer(line)
+    status, table, _ = command(line)
+    assert (status, table.count("planner"), "distance" in table) == (0, 1 + 3, False)
     names = [one["policy"] for one in found["results"]]
     assert names == ["planner", "reactive", "age-based", "on-alert", "clairvoyant"]
     assert [one["engineers"] for one in found["crews"]] == [1, 2, 3]
