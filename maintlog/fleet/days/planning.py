@@ -20,8 +20,7 @@ from maintlog.fleet.days.timetable import Timetable
 from maintlog.fleet.days.workload import Workload
 from maintlog.fleet.inputs.calendars import Leave, read_leave, read_times
 from maintlog.fleet.inputs.clock import Clock
-from maintlog.fleet.inputs.jobs import EXPIRED, Request, read_jobs
-from maintlog.fleet.inputs.parts import label
+from maintlog.fleet.inputs.jobs import Request, read_jobs
 from maintlog.fleet.inputs.territory import Roadways, load_territory, open_shifts
 from maintlog.fleet.orders.calibration import Calibration
 from maintlog.fleet.orders.changes import LastPlan, job_id, stretch_number
@@ -194,8 +193,8 @@ class WorkingDays:
         }
         binding, expired = [], []
         for one in requests:
-            if one.until > now or (label(one.asset, one.component), one.action) in at_work:
+            if one.until > now or (one.label, one.action) in at_work:
                 binding.append(one)
             else:
-                expired.append(Unassigned(one.asset, EXPIRED, None, one.action, one.component))
+                expired.append(one.as_expired())
         return binding, expired

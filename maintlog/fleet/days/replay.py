@@ -172,7 +172,6 @@ class Tally(NamedTuple):
         group_costs: `[GROUPS]`, the same by the lives that were being replayed.
         group_days: `[GROUPS]`, the days of parts that were so charged.
         failures: How many there were.
-        renewals: Those before a failure.
         distance: Driven.
         days_down: Of whole assets.
         hours_busy: With driving and with jobs.
@@ -184,7 +183,6 @@ class Tally(NamedTuple):
     group_costs: Any
     group_days: Any
     failures: Any = 0.0
-    renewals: Any = 0.0
     distance: Any = 0.0
     days_down: Any = 0.0
     hours_busy: Any = 0.0
@@ -377,7 +375,6 @@ def _tally(
         group_costs=jnp.bincount(group, costs, length=GROUPS),
         group_days=jnp.bincount(group, length=GROUPS),
         failures=jnp.sum(morning.days_down == 1),
-        renewals=jnp.sum(is_served & ~is_down),
         distance=distance.sum(),
         days_down=jnp.zeros(len(parts)).at[work.machine].max(days_down).sum(),
         hours_busy=today.time.sum() + hours.sum() + further_days @ work.driving[parts, repairer],

@@ -9,7 +9,6 @@ from maintlog.fleet.days.costs import DayCosts, Prices
 from maintlog.fleet.days.reach import Reach
 from maintlog.fleet.days.roster import Calendar, Roster
 from maintlog.fleet.inputs.jobs import Request
-from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.inputs.territory import HOURS_A_DAY, Territory
 from maintlog.fleet.orders.results import REPAIR
 
@@ -60,9 +59,9 @@ class Workload(NamedTuple):
         renewals: list[Request | None] = [None] * len(is_down)
         for request in requests:
             if request.action == REPAIR:
-                renewals[_part(territory, request)] = request
+                renewals[territory.part_of[request.label]] = request
         others = [request for request in requests if request.action != REPAIR]
-        part = np.array([*range(len(is_down)), *(_part(territory, one) for one in others)])
+        part = np.array([*range(len(is_down)), *(territory.part_of[one.label] for one in others)])
         asked = [*renewals, *others]
         is_renewal = np.arange(len(part)) < len(is_down)
         is_down = is_down[part] & is_renewal
@@ -138,7 +137,3 @@ class Workload(NamedTuple):
                 self.costs.by_day[job].max() + 2 * prices.lone_trip[part] + prices.renewal[part]
             )
             self.costs.left_out[job] = max(self.costs.left_out[job], wanted)
-
-
-def _part(territory: Territory, request: Request) -> int:
-    return territory.part_of[label(request.asset, request.component)]

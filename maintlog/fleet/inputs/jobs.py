@@ -9,13 +9,11 @@ import numpy as np
 from maintlog.core.errors import listing
 from maintlog.fleet.inputs.calendars import end_of, read_times, unknown_engineer
 from maintlog.fleet.inputs.clock import Clock
-from maintlog.fleet.orders.results import NOT_JOBS, REPAIR
+from maintlog.fleet.inputs.parts import label
+from maintlog.fleet.orders.results import NOT_JOBS, REPAIR, Unassigned
 from maintlog.io.spreadsheets.ids import ASSET_HEADINGS, COMPONENT_HEADINGS
 from maintlog.io.spreadsheets.tables import Source, Table, read_table
 from maintlog.routing.formats.times import amounts
-
-EXPIRED = "its latest start has passed"
-"""Why such a row is unassigned. It then binds nothing."""
 
 _COLUMNS = {
     "asset": (*ASSET_HEADINGS, "site", "unit", "id"),
@@ -53,9 +51,19 @@ class Request(NamedTuple):
     hours: float | None
 
     @property
+    def label(self) -> str:
+        """The asset's name, with that of any component."""
+        return label(self.asset, self.component)
+
+    @property
     def is_hold(self) -> bool:
         """Whether it only keeps a renewal from being made too soon, and does not ask for one."""
         return self.action == REPAIR and math.isfinite(self.earliest) and math.isinf(self.until)
+
+    def as_expired(self) -> Unassigned:
+        """What a plan lists once it is too late to start. The row then binds nothing."""
+        reason = "its latest start has passed"
+        return Unassigned(self.asset, reason, None, self.action, self.component)
 
 
 def open_jobs(source: Source) -> Table:

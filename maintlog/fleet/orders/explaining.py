@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.jobs import Request
-from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.orders.changes import day_of
 from maintlog.fleet.orders.progress import time_of
 from maintlog.fleet.orders.reasons import engineer_in_text
@@ -33,7 +32,7 @@ class ChangeExplainer:
         gain: Callable[[Order], str | None] = lambda order: None,
     ) -> None:
         self._gain = gain
-        self._requests = {(label(one.asset, one.component), one.action): one for one in requests}
+        self._requests = {(one.label, one.action): one for one in requests}
         self._obstacles = {(one.label, one.action): one.reason for one in unassigned}
         self._labels, self._absence, self._clock = labels, absence, clock
 

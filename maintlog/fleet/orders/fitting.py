@@ -12,8 +12,7 @@ from maintlog.dispatch.heuristics.scheduler import MARGIN
 from maintlog.dispatch.timing.timetabling import Logistics, Round, Timetable, Visits
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import Crew
-from maintlog.fleet.inputs.jobs import EXPIRED, Request
-from maintlog.fleet.inputs.parts import label
+from maintlog.fleet.inputs.jobs import Request
 from maintlog.fleet.inputs.sites import repair_costs
 from maintlog.fleet.orders.changes import FAR_MOVE, NEAR_PERIODS
 from maintlog.fleet.orders.progress import time_of
@@ -93,9 +92,7 @@ class Fitter:
     def fit(self) -> Fitted:
         """Searches from the proposal, and from the promises if they differ; the cheaper wins."""
         is_free = bool(self._at_work.all()) and not any(job.request for job in self._wanted)
-        expired = [
-            Unassigned(one.asset, EXPIRED, None, one.action, one.component) for one in self._expired
-        ]
+        expired = [one.as_expired() for one in self._expired]
         proposed = [job.proposed for job in self._wanted]
         promised = [job.promised for job in self._wanted]
         if is_free and self._keeps_promises(proposed):
@@ -135,7 +132,7 @@ class Fitter:
             if job.action == REPAIR:
                 add(job.asset, REPAIR, proposed=Slot(engineer, job.period))
         for request in sorted(requests, key=lambda request: request.earliest):
-            add(positions[label(request.asset, request.component)], request.action, request=request)
+            add(positions[request.label], request.action, request=request)
         for order in promises:
             if slot := self._promised_slot(order):
                 add(positions[order.label], order.action, promised=slot)

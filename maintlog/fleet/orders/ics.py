@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from maintlog.fleet.inputs.clock import Clock
+from maintlog.fleet.orders.progress import time_of
 from maintlog.fleet.orders.reasons import engineer_name
 from maintlog.fleet.orders.results import DOWN, PLANNED, URGENT, WAIT, Order
 from maintlog.io.files import PathLike, protect_unrelated, write_text
@@ -110,10 +109,7 @@ def _span(order: Order, clock: Clock) -> tuple[datetime.date, datetime.date]:
 def _in_utc(time: datetime.datetime, clock: Clock) -> datetime.datetime:
     if clock.zone is None:
         return time
-    if time.tzinfo:
-        return time.astimezone(datetime.UTC)
-    seconds = clock.zone.from_local(np.array(time.replace(tzinfo=datetime.UTC).timestamp()))
-    return datetime.datetime.fromtimestamp(float(seconds), datetime.UTC)
+    return datetime.datetime.fromtimestamp(time_of(time.isoformat(), clock), datetime.UTC)
 
 
 def _is_ours(file: Path) -> bool:

@@ -8,7 +8,6 @@ import numpy as np
 
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.jobs import Request
-from maintlog.fleet.inputs.parts import label
 from maintlog.fleet.inputs.situation import Situation
 from maintlog.fleet.orders.changes import LastPlan
 from maintlog.fleet.orders.results import REPAIR, Order
@@ -40,11 +39,11 @@ class Progress:
             for health, age in zip(situation.assets, situation.age, strict=True)
             if clock.now is not None and health.status == "working" and not math.isnan(age)
         }
-        self._asked = {(label(one.asset, one.component), one.action) for one in requests}
+        self._asked = {(one.label, one.action) for one in requests}
         self.last = last.without(self._is_done)
         self.requests = [request for request in requests if not self._is_met(request)]
         self.notes = [
-            f"{label(one.asset, one.component)}: is renewed as the jobs ask, so its row can go"
+            f"{one.label}: is renewed as the jobs ask, so its row can go"
             for one in requests
             if self._is_met(one)
         ]
@@ -60,7 +59,7 @@ class Progress:
         return since_last_plan > (-self._slack if has_begun else self._slack)
 
     def _is_met(self, request: Request) -> bool:
-        renewed = self._renewed.get(label(request.asset, request.component), -math.inf)
+        renewed = self._renewed.get(request.label, -math.inf)
         is_dated_renewal = request.action == REPAIR and math.isfinite(request.earliest)
         return is_dated_renewal and renewed + self._slack >= request.earliest
 

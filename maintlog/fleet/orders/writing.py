@@ -12,7 +12,7 @@ from maintlog.dispatch.timing import renewal as timing
 from maintlog.fleet.inputs.clock import Clock
 from maintlog.fleet.inputs.crews import Crew
 from maintlog.fleet.inputs.jobs import Request
-from maintlog.fleet.inputs.parts import component_rows, label
+from maintlog.fleet.inputs.parts import component_rows
 from maintlog.fleet.inputs.sites import repair_costs
 from maintlog.fleet.orders.fitting import Fitted
 from maintlog.fleet.orders.progress import Progress, time_of
@@ -42,9 +42,7 @@ class OrderWriter:
         last_start = max((jobs[-1].period for jobs in self.rounds if jobs), default=0)
         self.at_work = crew.at_work(clock, max(last_start, look_ahead))
         self.obstacles = {(one.label, one.action): one.reason for one in fitted.unassigned}
-        self.requests = {
-            (label(one.asset, one.component), one.action): one for one in progress.requests
-        }
+        self.requests = {(one.label, one.action): one for one in progress.requests}
         self.health = [health for outlook in outlooks for health in outlook.situation.assets]
         self.entries = [
             (outlook, position)

@@ -47,8 +47,8 @@ def load_problem(source: Source | Stops, inputs: Inputs, fleet: dict[str, Any]) 
         if fleet.get(name) is not None
     }
     crews = open_crews(inputs.crews) if is_table(inputs.crews) else None
-    distances = open_roads(inputs.distances, "distance")
-    durations = open_roads(inputs.durations, "duration")
+    distances = _roads(inputs.distances, "distance")
+    durations = _roads(inputs.durations, "duration")
     stated = [getattr(durations, "unit", ""), *(amount.unit for amount in amounts.values())]
     flag_unit = next(filter(None, map(time_unit, stated)), "")
     has_roads = distances is not None or durations is not None
@@ -76,7 +76,7 @@ def load_problem(source: Source | Stops, inputs: Inputs, fleet: dict[str, Any]) 
     return problem if inputs.start_from is None else with_start(problem, inputs.start_from)
 
 
-def open_roads(source: Any, role: str) -> Roads | np.ndarray | None:
+def _roads(source: Any, role: str) -> Roads | np.ndarray | None:
     """A table or an array of each `distance` or `duration`, if one is given."""
     if source is None:
         return None
