@@ -21,7 +21,7 @@ TRAINERS = {
     "qrdqn-paper": lambda run, config: maintlog.dispatch.train(NETWORK, run, config),
     "light": lambda run, config: maintlog.routing.train(run, config),
     "recurrent": lambda run, config: maintlog.railway.train(None, run, config),
-    "sac-paper": lambda run, config: maintlog.railway.train(None, run, config),
+    "sac": lambda run, config: maintlog.railway.train(None, run, config),
 }
 TRAIN = loop.train
 

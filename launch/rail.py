@@ -25,7 +25,7 @@ def register(commands: options.Commands) -> None:
 
 def _train_flags(parser: argparse.ArgumentParser) -> None:
     _problem_flag(parser)
-    training.flags(parser, "recurrent or sac-paper", "recurrent")
+    training.flags(parser, "recurrent, sac or sac-paper", "recurrent")
     options.environment_flag(parser)
 
 

@@ -8,12 +8,19 @@ import numpy as np
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress, part_of
 from maintlog.core.statistics import interval
+from maintlog.io.config import read_toml
 from maintlog.io.files import PathLike
 from maintlog.io.published import Row, chosen, data_folder
 from maintlog.io.runs.directory import Run
 from maintlog.railway.evaluation import Result, evaluate
 
-PUBLISHED = {"mdp": -13_405.0, "qmdp": -14_374.0, "sac-paper": -16_918.0, "recurrent": None}
+PUBLISHED = {
+    "mdp": -13_405.0,
+    "qmdp": -14_374.0,
+    "sac-paper": -16_918.0,
+    "sac": None,
+    "recurrent": None,
+}
 
 _NEEDING_NO_TRAINING = ("mdp", "qmdp")
 _MOST_SEEDS = 1000
@@ -33,7 +40,8 @@ def reproduce_table(
 ) -> list[Row]:
     """Measures Arcieri et al.'s Table 1: the mean total rewards of the MDP, QMDP and SAC.
 
-    A last row has the recurrent learner, which the paper lacks. Nothing is trained here.
+    The last rows have our own SAC and the recurrent learner, which the paper lacks. Nothing is
+    trained here.
 
     Args:
         table: Its name, which is `rail`.
@@ -51,7 +59,8 @@ def reproduce_table(
         A row for each policy. Where a run is missing, the row has the command that trains it.
 
     Raises:
-        InputError: If the model's file is missing, or `table` or `only` names nothing.
+        InputError: If the model's file is missing, `table` or `only` names nothing, or a run named
+            after `sac-paper` has other settings.
     """
     check_range("seeds", seeds, 1, _MOST_SEEDS)
     if table != "rail":
@@ -77,12 +86,25 @@ def reproduce_table(
             if not workdir.exists():
                 flags = f"--problem {problem} --config {case} --seed {run_seed} --workdir {workdir}"
                 return Row(case, PUBLISHED[case], None, command=f"maintlog rail train {flags}")
+            if case == "sac-paper":
+                _check_papers_settings(workdir)
             workdirs.append(workdir)
         results = measure(case, workdirs)
         _, clock = Run(workdirs[0]).load()
         return _measured_row(case, results, clock.samples)
 
     return [make_row(case) for case in cases]
+
+
+def _check_papers_settings(workdir: Path) -> None:
+    """Refuses a run of `sac` under the paper's name, which is how version 0.1.0 named them."""
+    recorded = read_toml(Run(workdir, "railway").path / "config.toml")
+    if not recorded.get("unscaled"):
+        own_name = workdir.name.replace("sac-paper", "sac")
+        raise InputError(
+            f"{workdir}: does not have the paper's settings; if it is a run of `sac`, "
+            f"rename it to {own_name}"
+        )
 
 
 def _measured_row(case: str, results: Sequence[Result], samples: int) -> Row:

@@ -39,7 +39,7 @@ def train(
     Args:
         problem: A problem or its file; None for the built-in one.
         workdir: The run directory.
-        config: The preset `recurrent` or `sac-paper`, a TOML file, or a config.
+        config: The preset `recurrent`, `sac` or `sac-paper`, a TOML file, or a config.
         overrides: Changes to the config, such as `{"learner.batch": 64}`.
         module: Your own network, Linen or NNX, in place of `Memory`, or with SAC of `Stack`. Their
             docstrings say how it is called.

@@ -130,7 +130,7 @@ def test_stock_policies_ignore_what_a_variant_adds_to_the_observation(stock_run)
     ("config", "changes", "kind", "samples"),
     [
         ("recurrent", {"learner.batch": 64}, Reflex, 40_000),
-        ("sac-paper", {"learner.batch": 8, "learner.capacity": 200}, Latest, 400),
+        ("sac", {"learner.batch": 8, "learner.capacity": 200}, Latest, 400),
     ],
 )
 def test_a_learner_reads_a_variants_observation_and_avoids_its_cost(
@@ -156,7 +156,7 @@ def test_a_learner_reads_a_variants_observation_and_avoids_its_cost(
 
 def test_an_optimiser_replaces_the_configs_and_an_nnx_modules_critics_start_apart(tmp_path):
     module, frozen = Latest(nnx.Rngs(0)), optax.set_to_zero()
-    run = (PROBLEM, tmp_path, "sac-paper", {"learner.capacity": 2})
+    run = (PROBLEM, tmp_path, "sac", {"learner.capacity": 2})
     railway.train(*run, samples=8, module=module, env=Orders(TRACK), optimiser=frozen)
     actor, *critics = (array for _, array in sorted(weights(tmp_path).items()) if array.ndim == 2)
     np.testing.assert_array_equal(actor, module.layer.kernel[...])
@@ -176,7 +176,7 @@ def test_a_variant_with_its_own_types_and_a_key_in_its_state_is_trained_on(tmp_p
         railway.advise(railway.simulate(PROBLEM, sections=1), policy=tmp_path)
 
 
-@pytest.mark.parametrize("config", ["recurrent", "sac-paper"])
+@pytest.mark.parametrize("config", ["recurrent", "sac"])
 def test_a_module_of_the_wrong_shape_is_refused_before_anything_is_written(tmp_path, config):
     with pytest.raises(AssertionError, match="assert_shape"):
         railway.train(PROBLEM, tmp_path / "run", config, samples=1, module=TooFewActions())

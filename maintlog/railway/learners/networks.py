@@ -66,7 +66,8 @@ class Stack(nn.Module):
     For `A` actions and `S` states, an input's `F` features are the measurement, scaled and squashed
     by `asinh`; the share of the horizon that is left; the last action, one-hot, if
     `SacConfig.actions`; the `S` beliefs, if `SacConfig.beliefs`; and the numbers that a variant
-    adds to the observation.
+    adds to the observation. With `SacConfig.unscaled`, the first two are the measurement itself
+    and the period's number.
 
     Attributes:
         widths: Of the LSTM layers.

@@ -42,6 +42,8 @@ class SacConfig(Settings):
         beliefs: Whether it also sees the Bayes filter's beliefs, for which it needs the model.
         reward_scale: Rewards are divided by the order of magnitude of the problem's costs, and
             then multiplied by this.
+        unscaled: If true, the measurement, the period's number and the reward enter as they are,
+            as in the authors' code. Only `reward_scale` still applies.
         learner: The settings of soft actor-critic, with the length of the window.
     """
 
@@ -51,6 +53,7 @@ class SacConfig(Settings):
     actions: bool = False
     beliefs: bool = False
     reward_scale: Positive = 1.0
+    unscaled: bool | None = None  # A run records no None, so one without this key can resume.
     learner: sac.SAC = sac.SAC()
 
 
@@ -78,7 +81,8 @@ class SacTrainable(Trainable[Policy]):
         return weights
 
     def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
-        env = ScaledReward(self._scenario.env, self._units.reward / self._config.reward_scale)
+        unit = 1.0 if self._config.unscaled else self._units.reward
+        env = ScaledReward(self._scenario.env, unit / self._config.reward_scale)
         learner = sac.sac(
             env,
             make_params(self._problem),
@@ -111,9 +115,7 @@ class SacTrainable(Trainable[Policy]):
         model = Model.of(self._problem) if self._config.beliefs else None
 
         def encode(belief: PyTree, observation: Seen) -> tuple[Array, PyTree]:
-            measurement = self._units.squash(observation.measurement)
-            share_left = 1 - observation.time / self._problem.horizon
-            parts = [jnp.stack([measurement, share_left])]
+            parts = [self._measurement_and_time(observation)]
             if self._config.actions:
                 parts.append(jax.nn.one_hot(observation.last_action, self._actions))
             if model is not None:
@@ -125,6 +127,12 @@ class SacTrainable(Trainable[Policy]):
         if model is None:
             return sac.ObservationEncoder(encode)
         return sac.ObservationEncoder(encode, model.start)
+
+    def _measurement_and_time(self, observation: Seen) -> Array:
+        if self._config.unscaled:
+            return jnp.stack([observation.measurement, observation.time])
+        share_left = 1 - observation.time / self._problem.horizon
+        return jnp.stack([self._units.squash(observation.measurement), share_left])
 
 
 def _shuffle_kernels(weights: PyTree, key: Array) -> PyTree:
