@@ -52,7 +52,7 @@ class Adversary(Head):
 
     Attributes:
         weight: α, by which its loss is multiplied; 0 switches the adaptation off.
-        learning_rate: Its own, which also applies to its reversed gradient in the extractor.
+        learning_rate: Its own. The extractor follows the reversed gradient at the regression's.
     """
 
     weight: NonNegative = 1.0

@@ -157,8 +157,12 @@ def _loss(model: WindowModel, weights: PyTree, data: _Data, keys: Array) -> Arra
     adversary_loss = config.adversary.weight * domain_loss
     adversary_loss += _l2_penalty(config, weights["adversary"])
     # Equations 4.13 and 4.18 to 4.20, as one step at the regression's learning rate.
-    rate_ratio = config.adversary.learning_rate / config.learning_rate
-    return loss + rate_ratio * adversary_loss
+    return loss + _rate_ratio(config) * adversary_loss
+
+
+def _rate_ratio(config: WindowConfig) -> float:
+    """The domain classifier's learning rate, over that of the extractor and the regression."""
+    return config.adversary.learning_rate / config.learning_rate
 
 
 def _held_out_loss(model: WindowModel, weights: PyTree, data: _Data) -> Array:
@@ -193,7 +197,9 @@ def _domain_loss(
     config: WindowConfig, weights: PyTree, features: Array, keys: Array, domain_label: int
 ) -> Array:
     """The domain classifier's cross-entropy, behind a gradient reversal layer."""
-    reversed_gradient = 2 * jax.lax.stop_gradient(features) - features
+    # The extractor follows this gradient at its own learning rate (equation 4.18).
+    constant = jax.lax.stop_gradient(features)
+    reversed_gradient = constant - (features - constant) / _rate_ratio(config)
     logits: Any = Output(config.adversary).apply(
         weights["adversary"], reversed_gradient, fold_each(keys, _ADVERSARY_STREAM)
     )
