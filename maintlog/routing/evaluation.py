@@ -99,7 +99,7 @@ def evaluate(
     if first is not None:
         check_range("first", first, 1, len(dataset.coords))
     dataset = dataset.head(first)
-    contenders = [_load_contender(source, dataset.kind, env) for source in policies]
+    contenders = [_load_contender(source, dataset, env) for source in policies]
     measurements = []
     for index, contender in enumerate(contenders):
         progress = part_of(on_progress, index, len(contenders))
@@ -130,14 +130,15 @@ def measure(
 
 
 def _load_contender(
-    source: Policy | PathLike, kind: str, env: Environment | None
+    source: Policy | PathLike, dataset: Dataset, env: Environment | None
 ) -> Policy | PathLike:
     """A policy, or the name of a baseline that applies."""
     if source not in _NOT_POLICIES:
-        return load_policy(source, kind, env=TwoOpt() if env is None else env)
+        rules = TwoOpt() if env is None else env
+        return load_policy(source, dataset.kind, nodes=dataset.coords.shape[1], env=rules)
     if env is not None:
         raise InputError(f"{source} makes no 2-opt moves, so your environment cannot score it")
-    if source in INSERTIONS and kind != "tsp":
+    if source in INSERTIONS and dataset.kind != "tsp":
         raise InputError("the insertion baselines are for the TSP")
     return source
 

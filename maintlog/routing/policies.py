@@ -51,6 +51,7 @@ def restore(
     module: "OwnModule | None" = None,
     kind: str = "tsp",
     *,
+    nodes: int | None = None,
     env: Environment | None = None,
 ) -> Policy:
     """Loads a trained 2-opt policy from the newest checkpoint of a run.
@@ -59,6 +60,7 @@ def restore(
         workdir: A run directory, or the shipped weights `light` or `paper`.
         module: The module that the run was trained with, if it had its own.
         kind: Which shipped weights to take: those for the `tsp`, `mtsp` or `cvrp`.
+        nodes: And those trained on about this many stops; by default, on the fewest.
         env: The variant of `TwoOpt` whose mask the policy obeys, and whose observations `module`
             reads. It need not be the one of training.
 
@@ -69,7 +71,7 @@ def restore(
         InputError: If this is not a run of routing, was trained with another module, or needs
             an observation that `env` does not give.
     """
-    run = Run(locate_run(workdir, kind), "routing")
+    run = Run(locate_run(workdir, kind, nodes), "routing")
     module = run.own_module(module)
     env = run.own_env(env)
     trainable = make_trainable(run.config(METHODS), module, env)
@@ -79,7 +81,11 @@ def restore(
 
 
 def load_policy(
-    source: Policy | PathLike, kind: str = "tsp", *, env: Environment | None = None
+    source: Policy | PathLike,
+    kind: str = "tsp",
+    *,
+    nodes: int | None = None,
+    env: Environment | None = None,
 ) -> Policy:
     """Finds a 2-opt policy by its built-in name, or in a run directory.
 
@@ -88,6 +94,7 @@ def load_policy(
             `best-improvement` or `first-improvement`, each also with `-restarts`. A `Policy` is
             returned as it is.
         kind: Which shipped weights to take: those for the `tsp`, `mtsp` or `cvrp`.
+        nodes: And those trained on about this many stops; by default, on the fewest.
         env: The variant of `TwoOpt` whose mask the policy obeys.
 
     Returns:
@@ -107,7 +114,7 @@ def load_policy(
         trainable = make_trainable(LightConfig(), None, env)
         return trainable.restored(UNTRAINED, trainable.initial_weights(seed_key(0)))
     if source in SHIPPED or Path(source).exists():
-        return restore(source, kind=kind, env=env)
+        return restore(source, kind=kind, nodes=nodes, env=env)
     names = ", ".join([*SHIPPED, UNTRAINED, GUIDED, *EXPERTS])
     raise InputError(f"{source}: no such run directory or policy; the policies are {names}")
 

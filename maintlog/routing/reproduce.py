@@ -1,5 +1,6 @@
 """The tables of thesis chapters 5 and 6, as published and as measured here. Figures are costs."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ _STEPS = (500, 1000, 2000)
 _EPOCH_SAMPLES = 1_024_000
 _CLONING_SAMPLES = 13_000_000
 _VALIDATION_INSTANCES = 512
+_MODEL_NAME = re.compile(r"[a-z]+(?P<nodes>\d+)-(?P<variant>[a-z]+)")
 
 # The published costs. Each innermost triple is by size, and the rows are by method or by steps.
 _INSERTED = ((4.33, 6.78, 9.46), (4.00, 6.13, 8.52), (3.93, 6.01, 8.35))
@@ -192,7 +194,9 @@ def reproduce_table(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> list[Row]:
-    """Measures each row with its model from `runs`, or with the shipped one for 20 stops.
+    """Measures each row with its model from `runs`, or else with the nearest shipped weights.
+
+    The ablations of Table 5.4 and the early epochs of Table 6.1 have no shipped weights.
 
     Args:
         table: As numbered in the thesis, or `figure-5.5`, whose boxes are given as quartiles.
@@ -242,11 +246,15 @@ def reproduce_table(
 def _find_model(case: _Case, kind: str, runs: PathLike, policy: PathLike | None) -> PathLike | None:
     if not case.training:
         return case.model
-    if policy:
+    if policy and policy != "paper":
         return policy
-    if Path(runs, case.model).exists():
+    if not policy and Path(runs, case.model).exists():
         return Path(runs, case.model)
-    return "paper" if case.model == f"{kind}20-paper" else None
+    preset = _MODEL_NAME.match(case.model)
+    assert preset is not None
+    if policy or preset["variant"] == "paper":
+        return locate_run("paper", kind, int(preset["nodes"]))
+    return None
 
 
 def _measure_case(
@@ -262,9 +270,9 @@ def _measure_case(
         file = data_folder(data, "tsplib") / f"{case.instances}.tsp"
         solution = solve(file, source, steps=case.steps, seed=seed, on_progress=on_progress)
         return np.array([solution.cost])
-    contender = source if source in INSERTIONS else load_policy(source, case.standard_kind)
     count = min(case.episodes, episodes or case.episodes)
     dataset = load_dataset(case.instances, case.salesmen).head(count)
+    contender = source if source in INSERTIONS else load_policy(source, case.standard_kind)
     return measure(contender, dataset, case.steps, None, seed, on_progress).costs
 
 

@@ -34,7 +34,7 @@ def improve(
         steps = max(_MIN_DEFAULT_STEPS, _DEFAULT_STEPS_PER_STOP * len(problem.stops))
     depot_first = np.append(problem.depot, problem.customers())
     dataset = _as_dataset(problem, depot_first, chains)
-    policy = load_policy(policy, dataset.kind, env=TwoOpt())
+    policy = load_policy(policy, dataset.kind, nodes=len(depot_first), env=TwoOpt())
     solutions = [
         Solution(problem, [depot_first[route] for route in _split_at_depot(tour)], steps)
         for tour in play(policy, dataset, steps, seed, on_progress).tours

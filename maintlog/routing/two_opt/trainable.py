@@ -35,4 +35,5 @@ class TwoOptTrainable(Trainable[Policy], Generic[Config]):
         return TwoOpt(self.config.horizon) if self.variant is None else self.variant
 
     def starting_run(self, start_from: PathLike | None) -> PathLike | None:
-        return locate_run(start_from, self.config.problem) if start_from else None
+        config = self.config
+        return locate_run(start_from, config.problem, config.nodes) if start_from else None
