@@ -2,7 +2,7 @@ PYTHON ?= python3
 TESTS ?= not slow
 BIN := .venv/bin
 
-.PHONY: install demo test
+.PHONY: install demo test accelerator
 
 install: .venv/.installed
 
@@ -20,3 +20,6 @@ test: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup -m '$(TESTS)'
+
+accelerator: install
+	$(BIN)/python benchmarks/accelerator.py

@@ -30,9 +30,10 @@ def configure() -> None:
     """Applies the command's speed settings. Call it before JAX first computes anything.
 
     Each CPU core that a container's quota allows becomes a device, compiled programs are cached on
-    disk, freed memory is kept for reuse, and garbage is collected less often. `XLA_FLAGS` and JAX's
-    own environment variables prevail where they are set, except for `JAX_ENABLE_X64`: programs and
-    checkpoints are of 32 bits, and what needs 64 asks for them itself.
+    disk, freed memory is kept for reuse, and garbage is collected less often. On an accelerator,
+    matrix products keep all of float32's digits, except in the built-in networks. `XLA_FLAGS` and
+    JAX's own environment variables prevail where they are set, except for `JAX_ENABLE_X64`:
+    programs and checkpoints are of 32 bits, and what needs 64 asks for them itself.
     """
     gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
 
@@ -45,6 +46,9 @@ def configure() -> None:
     if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in given:
         jax.config.update("jax_num_cpu_devices", _usable_cores())
     jax.config.update("jax_enable_x64", False)
+    if jax.config.values["jax_default_matmul_precision"] is None:
+        # A GPU would round the operands of every product to three digits. Only networks bear that.
+        jax.config.update("jax_default_matmul_precision", "highest")
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("maintlog"))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:

@@ -16,6 +16,7 @@ from maintlog.core.environment import Environment, Instances, PyTree
 from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.mesh import REPLICATED, SHARDED
 from maintlog.core.policy import Policy
+from maintlog.core.xla.backend import on_cpu
 from maintlog.core.xla.compiling import in_background
 
 Score: TypeAlias = Callable[[rollout.Transition, Array], PyTree]
@@ -128,7 +129,7 @@ def part_of(on_progress: OnProgress | None, index: float, count: float) -> OnPro
 
 def _batch_size(episodes: int, devices: int, block: int) -> int:
     """Of the fewest equal batches that give no device more than a block."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         block *= _ACCELERATOR_BLOCKS
     batches = math.ceil(episodes / (devices * block))
     return devices * math.ceil(episodes / (devices * batches))

@@ -15,6 +15,7 @@ from jax import Array
 from jax.extend.random import define_prng_impl
 
 from maintlog.core.errors import check_seed
+from maintlog.core.xla.backend import on_cpu
 
 _ORDINARY = "threefry2x32"
 _KEY_SHAPE = (2,)
@@ -42,7 +43,7 @@ def unrolled(key: Array) -> Array:
     """The same key, in a form that draws several times as fast on a CPU.
 
     Keys that are split or folded from it are unrolled too. It serves all of `jax.random` but
-    `poisson`, and cannot be saved in a checkpoint.
+    `poisson`, and cannot be saved in a checkpoint. On an accelerator it is the ordinary key.
 
     Args:
         key: An array of keys. Those of another generator than Threefry are left as they are.
@@ -50,7 +51,7 @@ def unrolled(key: Array) -> Array:
     Returns:
         Keys of the same shape, which draw the same numbers.
     """
-    return _with_impl(key, _UNROLLED)
+    return _with_impl(key, _UNROLLED if on_cpu() else _ORDINARY)
 
 
 def ordinary(key: Array) -> Array:

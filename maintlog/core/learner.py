@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import jax
 from jax import Array
+from jax.tree_util import Partial
 
 from maintlog.core.environment import PyTree
 from maintlog.core.mesh import REPLICATED, SHARDED
@@ -51,6 +52,11 @@ class Learner:
     samples: int
     devices: int
     finished: Callable[[LearnerState], Array | bool] = lambda state: False
+
+    @property
+    def bound_update(self) -> Partial:
+        """`update` as a tree, whose leaves are the arrays that it was given."""
+        return self.update if isinstance(self.update, Partial) else Partial(self.update)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,19 +4,17 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 
 from maintlog.core import mesh
+from maintlog.core.chunk import RunChunk, Schedule, compile_chunk
 from maintlog.core.environment import PyTree
 from maintlog.core.errors import DivergedError, InputError, check_range
-from maintlog.core.keys import ordinary, unrolled
-from maintlog.core.learner import LAYOUT, Learner, LearnerState, Metrics, Phase
+from maintlog.core.learner import LAYOUT, Learner, LearnerState, Phase
 from maintlog.core.mesh import REPLICATED
 
 _CHUNK_SECONDS = 0.5  # Between reports, and chances to save or to stop on Ctrl-C.
@@ -88,22 +86,6 @@ class Report(NamedTuple):
     progress: float
 
 
-class _Schedule(NamedTuple):
-    """Where a chunk stands in its phase.
-
-    Attributes:
-        first: The number of its first update in the run.
-        updates: How many it makes.
-        left: The updates from its start to the end of the phase.
-        rate: The progress that each makes.
-    """
-
-    first: Any = np.uint32(0)
-    updates: Any = np.int32(0)
-    left: Any = np.int32(0)
-    rate: Any = np.float32(0)
-
-
 def state_shapes(learner: Learner, weights: PyTree, key: Array) -> LearnerState:
     """The shapes and types of a learner's state, without making one."""
     return jax.eval_shape(_initialiser(learner), weights, key)
@@ -143,7 +125,7 @@ def train(
         entered = phases[clock.phase + 1 : number + 1]
         carries_on = all(later.span[0] > 0 for later in entered)
         state = _enter(phase.learner, state, carries_on, jax.random.fold_in(init_key, number))
-        run_chunk = _compile_chunk(phase, state, update_key)
+        run_chunk = compile_chunk(phase, state, update_key)
         compile_seconds = clock.compile_seconds + mesh.now() - started
         clock = dataclasses.replace(clock, phase=number, compile_seconds=compile_seconds)
         for report in _run_phase(phase, run_chunk, state, budget, clock, begin, end):
@@ -162,7 +144,7 @@ def _enter(learner: Learner, state: PyTree, carries_on: bool, key: Array) -> Lea
 
 def _run_phase(
     phase: Phase,
-    run_chunk: Callable[[LearnerState, _Schedule], tuple],
+    run_chunk: RunChunk,
     state: LearnerState,
     budget: Budget,
     clock: Clock,
@@ -179,7 +161,7 @@ def _run_phase(
         update_cost = min(seconds_per_update, remaining) if budget.minutes else learner.samples
         left = min(math.ceil(remaining / update_cost), _MOST_UPDATES)
         count = max(1, min(left, int(_CHUNK_SECONDS / seconds_per_update)))
-        schedule = _Schedule(
+        schedule = Schedule(
             first=np.uint32(clock.updates % 2**32),
             updates=np.int32(count),
             left=np.int32(left),
@@ -208,44 +190,3 @@ def _run_phase(
 
 def _initialiser(learner: Learner) -> Callable[[PyTree, Array], LearnerState]:
     return mesh.sharded(learner.init, mesh.make_mesh(learner.devices), REPLICATED, LAYOUT)
-
-
-def _compile_chunk(
-    phase: Phase, state: LearnerState, key: Array
-) -> Callable[[LearnerState, _Schedule], tuple]:
-    """A program that gives the next state, mean metrics, whether all is finite, and its updates."""
-    learner = phase.learner
-
-    def run(
-        state: LearnerState, update: Partial, key: Array, schedule: _Schedule
-    ) -> tuple[LearnerState, Metrics, Array, Array]:
-        @jax.jit  # Traced once, for its shapes and for the loop.
-        def numbered_update(index: Array, state: LearnerState) -> tuple[LearnerState, Metrics]:
-            progress = jnp.clip(phase.span[1] - (schedule.left - index) * schedule.rate, 0.0, 1.0)
-            number = schedule.first + index.astype(jnp.uint32)
-            return update(state, ordinary(jax.random.fold_in(unrolled(key), number)), progress)
-
-        def unfinished(carry: tuple[Array, LearnerState, Metrics]) -> Array:
-            index, state, _ = carry
-            return (index < schedule.updates) & jnp.logical_not(learner.finished(state))
-
-        def body(carry: tuple[Array, LearnerState, Metrics]) -> tuple[Array, LearnerState, Metrics]:
-            index, state, sums = carry
-            state, metrics = numbered_update(index, state)
-            return index + 1, state, jax.tree.map(jnp.add, sums, metrics)
-
-        _, names = jax.eval_shape(numbered_update, schedule.updates, state)
-        zeros = {name: jnp.zeros(()) for name in names}
-        made, state, sums = jax.lax.while_loop(unfinished, body, (jnp.int32(0), state, zeros))
-        metrics = mesh.average({name: total / made for name, total in sums.items()})
-        watched = jax.tree.leaves((metrics["loss"], state.weights))
-        finite = jnp.stack([jnp.isfinite(leaf).all() for leaf in watched]).all()
-        return state, metrics, finite, made
-
-    device_mesh = mesh.make_mesh(learner.devices)
-    specs = (LAYOUT, REPLICATED, REPLICATED, REPLICATED)
-    update = learner.update if isinstance(learner.update, Partial) else Partial(learner.update)
-    update, key = mesh.place((update, key), device_mesh, REPLICATED)
-    program = mesh.sharded(run, device_mesh, specs, specs, donate=(0,))
-    compiled = program.lower(state, update, key, _Schedule()).compile()
-    return lambda state, schedule: compiled(state, update, key, schedule)

@@ -121,18 +121,20 @@ def sharded(
     in_specs: PyTree,
     out_specs: PyTree,
     donate: tuple[int, ...] = (),
-    options: dict[str, str] = _CPU_OPTIONS,
+    cpu_options: dict[str, str] = _CPU_OPTIONS,
 ) -> Any:
     """Jits `function` to run on each device's share of its arguments.
 
-    Inside it a gradient is that of the device's own loss; `average` joins them.
+    Inside it a gradient is that of the device's own loss; `average` joins them. The compiler gets
+    `cpu_options` only where the mesh is of CPU cores.
     """
+    is_cpu = mesh.devices.flat[0].platform == "cpu"
     return jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=in_specs, out_specs=out_specs, check_vma=False),
         in_shardings=_shardings(mesh, in_specs),
         out_shardings=_shardings(mesh, out_specs),
         donate_argnums=donate,
-        compiler_options=options,
+        compiler_options=cpu_options if is_cpu else None,
     )
 
 

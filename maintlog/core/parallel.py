@@ -14,11 +14,14 @@ from typing import TypeVar
 import jax
 
 from maintlog.core import mesh
-from maintlog.core.evaluator import OnProgress
+from maintlog.core.cohort import Cohort
+from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.xla.backend import on_cpu
 
 Outcome = TypeVar("Outcome")
 
 _MOST_BYTES = 400_000_000  # Of the running jobs' data. Work on it takes several times as much.
+_MOST_VMAPPED = 16  # Each job keeps its state on the device, and a thread.
 
 
 def parallel_map(
@@ -48,6 +51,52 @@ def parallel_map(
     free_devices = queue.SimpleQueue[list[int]]()
     for worker in range(workers):
         free_devices.put(devices[worker * share : (worker + 1) * share])
+
+    def run(index: int, on_progress: OnProgress) -> Outcome:
+        taken = free_devices.get()
+        try:
+            with mesh.confined(taken):
+                return job(index, on_progress)
+        finally:
+            free_devices.put(taken)
+
+    return _in_threads(run, count, workers, on_progress)
+
+
+def map_seeds(
+    job: Callable[[int, OnProgress], Outcome], count: int, on_progress: OnProgress | None
+) -> list[Outcome]:
+    """`parallel_map` of training jobs, except on a single accelerator.
+
+    There the jobs form cohorts, in which those that differ only in their arrays, as seeds do, have
+    their updates vmapped. On a CPU that does not pay.
+    """
+    if on_cpu() or len(mesh.own_devices()) > 1 or jax.process_count() > 1:
+        return parallel_map(job, count, on_progress)
+    devices = mesh.own_devices()
+
+    def run_cohort(first: int, members: int) -> list[Outcome]:
+        cohort = Cohort(members)
+
+        def run(member: int, on_progress: OnProgress) -> Outcome:
+            with cohort.membership(), mesh.confined(devices):
+                return job(first + member, on_progress)
+
+        progress = part_of(on_progress, first / members, count / members)
+        return _in_threads(run, members, members, progress)
+
+    outcomes = []
+    for first in range(0, count, _MOST_VMAPPED):
+        outcomes += run_cohort(first, min(_MOST_VMAPPED, count - first))
+    return outcomes
+
+
+def _in_threads(
+    job: Callable[[int, OnProgress], Outcome],
+    count: int,
+    workers: int,
+    on_progress: OnProgress | None,
+) -> list[Outcome]:
     fractions_done = [0.0] * count
     stop = threading.Event()
 
@@ -59,12 +108,7 @@ def parallel_map(
             if on_progress:
                 on_progress(statistics.fmean(fractions_done), metrics)
 
-        taken = free_devices.get()
-        try:
-            with mesh.confined(taken):
-                return job(index, report)
-        finally:
-            free_devices.put(taken)
+        return job(index, report)
 
     pool = ThreadPoolExecutor(workers)
     with warnings.catch_warnings():  # Jobs that each do this may restore each other's filters.
@@ -74,5 +118,5 @@ def parallel_map(
                 future.result()
         finally:
             stop.set()
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(cancel_futures=workers < count)  # A cohort waits for all its members.
     return [future.result() for future in futures]

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from maintlog.core.errors import InputError, check_range
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.loop import Clock
-from maintlog.core.parallel import parallel_map
+from maintlog.core.parallel import map_seeds
 from maintlog.io.files import PathLike
 from maintlog.io.runs.training import Trained
 
@@ -53,7 +53,7 @@ def train_seeds(
     score: Score = no_score,
     on_progress: OnProgress | None = None,
 ) -> Seeds:
-    """Trains several seeds, in parallel on the devices. On a CPU, vmapping them does not pay.
+    """Trains several seeds: side by side on several devices, or vmapped on one accelerator.
 
     Args:
         train: Is called as `train(workdir/seed-K, seed=K, on_progress=...)`. Bind the other
@@ -74,7 +74,7 @@ def train_seeds(
         folder = Path(workdir, f"seed-{seed + index}")
         return train(folder, seed=seed + index, on_progress=on_progress)
 
-    runs = parallel_map(train_one, seeds, on_progress)
+    runs = map_seeds(train_one, seeds, on_progress)
     figures = [run_figures(run, score) for run in runs]
     return Seeds(runs, figures, *summarise(figures))
 

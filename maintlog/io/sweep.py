@@ -12,7 +12,7 @@ from typing import Any
 
 from maintlog.core.errors import DivergedError, InputError, check_range
 from maintlog.core.evaluator import OnProgress
-from maintlog.core.parallel import parallel_map
+from maintlog.core.parallel import map_seeds
 from maintlog.io.files import PathLike
 from maintlog.io.runs.training import Trained
 from maintlog.io.seeds import Score, no_score, refuse_single_run, run_figures, summarise
@@ -92,7 +92,7 @@ def train_sweep(
         except DivergedError:
             return None
 
-    outcomes = parallel_map(train_one, len(grid) * seeds, on_progress)
+    outcomes = map_seeds(train_one, len(grid) * seeds, on_progress)
     trials = []
     for index, (chosen, folder) in enumerate(zip(grid, folders, strict=True)):
         runs = [run for run in outcomes[index * seeds : (index + 1) * seeds] if run is not None]

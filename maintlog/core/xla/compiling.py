@@ -1,17 +1,21 @@
 """Ways to wait less for the compiler."""
 
-import functools
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 
+from maintlog.core.xla.backend import on_cpu
+
 _QUICK = {"xla_backend_optimization_level": 0}
 if jax.__version_info__ < (0, 11):  # Its older code generator is the quicker; later it is gone.
     _QUICK["xla_cpu_use_fusion_emitters"] = False
 
-quick_jit: Any = functools.partial(jax.jit, compiler_options=_QUICK)
-"""For a program that takes far less time to run than to compile well."""
+
+def quick_jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit`, for a program that takes a CPU far less time to run than to compile well."""
+    return jax.jit(function, compiler_options=_QUICK if on_cpu() else None, **options)
 
 
 def in_background(lowered: jax.stages.Lowered) -> Future:

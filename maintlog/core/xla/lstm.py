@@ -9,7 +9,7 @@ before their activations, in the order input, forget, candidate, output.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -17,11 +17,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import PyTree
-from maintlog.core.xla.matmul import sum_outer
+from maintlog.core.xla.backend import on_cpu
+from maintlog.core.xla.matmul import fast_product, sum_outer
 from maintlog.core.xla.rows import take_rows
 
 State: TypeAlias = tuple[Array, Array]
 """`(hidden, cell)`, each `[B, d]`."""
+
+_ACCELERATOR_UNROLL = 5  # Steps for each launch, which costs as much as a step's work.
 
 
 def cell_step(gates: Array, cell: Array) -> State:
@@ -71,6 +74,32 @@ def permuted_lstm(kernel: Array, inputs: Array, order: Array, state: State, reve
     return _permuted_forward(kernel, inputs, order, state, reverse)[0]
 
 
+def permuted_lstms(
+    kernels: Sequence[Array], inputs: Sequence[Array], order: Array, states: Sequence[State]
+) -> list[Array]:
+    """`permuted_lstm` of a forward LSTM, and of a backward one if each sequence has two entries.
+
+    An accelerator runs both in one loop, as its time goes by the number of steps.
+    """
+    if on_cpu() or len(kernels) == 1:
+        return [
+            permuted_lstm(kernel, projected, order, state, direction == 1)
+            for direction, (kernel, projected, state) in enumerate(
+                zip(kernels, inputs, states, strict=True)
+            )
+        ]
+    orders = [order, order[:, ::-1]]
+    directions = zip(kernels, inputs, orders, states, strict=True)
+    stacked = jax.tree.map(lambda *pair: jnp.stack(pair), *directions)
+    forward, backward = jax.vmap(lambda *arrays: permuted_lstm(*arrays, False))(*stacked)
+    return [forward, backward[::-1]]
+
+
+def _scan(step: Callable, carry: PyTree, steps: PyTree, reverse: bool = False) -> tuple:
+    unroll = 1 if on_cpu() else _ACCELERATOR_UNROLL
+    return jax.lax.scan(step, carry, steps, reverse=reverse, unroll=unroll)
+
+
 def _sigmoid(x: Array) -> Array:
     # One tanh is cheaper than the exponential and division of `jax.nn.sigmoid`.
     return 0.5 * jnp.tanh(0.5 * x) + 0.5
@@ -107,12 +136,12 @@ def _backpropagate(
         step, output_grad = given
         _, pull_back = jax.vjp(cell_step, *recall(step))
         gates_grad, cell_grad = pull_back((hidden_grad + output_grad, cell_grad))
-        operand_grad = gates_grad @ transposed
+        operand_grad = fast_product(gates_grad, transposed)
         total, output = collect(total, step, gates_grad, operand_grad)
         return ((operand_grad[:, -width:], cell_grad), total), output
 
     zeros = jnp.zeros_like(hidden_grads[0])
-    (state_grad, total), outputs = jax.lax.scan(
+    (state_grad, total), outputs = _scan(
         step_back, ((zeros, zeros), total), (steps, hidden_grads), reverse=not reverse
     )
     return state_grad, total, outputs
@@ -135,12 +164,12 @@ def _layer_forward(kernel: Array, inputs: Array) -> tuple[Array, tuple]:
     def advance(state: State, features: Array) -> tuple[State, tuple]:
         hidden, cell = state
         operand = jnp.concatenate([features, hidden], -1)
-        gates = operand @ kernel
+        gates = fast_product(operand, kernel)
         state = cell_step(gates, cell)
         return state, (state[0], _LayerStep(operand, gates, cell))
 
     zeros = jnp.zeros((inputs.shape[1], kernel.shape[1] // 4), inputs.dtype)
-    _, (hidden, steps) = jax.lax.scan(advance, (zeros, zeros), inputs)
+    _, (hidden, steps) = _scan(advance, (zeros, zeros), inputs)
     return hidden, (kernel, steps)
 
 
@@ -167,7 +196,7 @@ def _permuted_gates(kernel: Array, inputs: Array, index: Array, hidden: Array) -
     """The gates of the step at which sequence `b` reads `inputs[b, index[b]]`."""
     batch, length, width = inputs.shape
     projected = take_rows(inputs.reshape(-1, width), jnp.arange(batch) * length + index)
-    return projected + hidden @ kernel
+    return projected + fast_product(hidden, kernel)
 
 
 def _permuted_forward(
@@ -178,7 +207,7 @@ def _permuted_forward(
         state = cell_step(_permuted_gates(kernel, inputs, index, hidden), cell)
         return state, (state[0], previous)
 
-    _, (hidden, previous_states) = jax.lax.scan(advance, state, order.T, reverse=reverse)
+    _, (hidden, previous_states) = _scan(advance, state, order.T, reverse=reverse)
     return hidden, (kernel, inputs, order, previous_states)
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import PyTree
+from maintlog.core.xla.backend import on_cpu
 from maintlog.core.xla.rows import select_rows
 
 RowFunction: TypeAlias = Callable[[PyTree, PyTree], Array]
@@ -18,11 +19,12 @@ _LARGE_BLOCK = 32  # Rows. Large blocks make efficient matrix products.
 _SMALL_BLOCK = 8  # Small ones waste little on the last few rows.
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def refresh_rows(
     function: RowFunction, weights: PyTree, inputs: PyTree, stale: Array, old: Array
 ) -> Array:
-    """`select_rows(stale, function(weights, inputs), old)`, at the cost of the stale rows alone.
+    """`select_rows(stale, function(weights, inputs), old)`. A CPU computes the stale rows alone.
+
+    An accelerator computes them all, since it takes as long over a block as over a batch.
 
     Args:
         function: It is called on blocks of rows.
@@ -34,7 +36,15 @@ def refresh_rows(
     Returns:
         `[B, ...]` outputs.
     """
+    if on_cpu():
+        return _refresh_in_blocks(function, weights, inputs, stale, old)
+    return select_rows(stale, function(weights, jax.lax.stop_gradient(inputs)), old)
 
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _refresh_in_blocks(
+    function: RowFunction, weights: PyTree, inputs: PyTree, stale: Array, old: Array
+) -> Array:
     def refresh_block(outputs: Array, rows: Array) -> Array:
         fresh = function(weights, _take_block(inputs, rows))
         return outputs.at[rows].set(fresh, mode="drop")
@@ -70,7 +80,7 @@ def _fold_blocks(chosen: Array, body: Callable[[PyTree, Array], PyTree], carry: 
 def _forward(
     function: RowFunction, weights: PyTree, inputs: PyTree, stale: Array, old: Array
 ) -> tuple[Array, tuple]:
-    return refresh_rows(function, weights, inputs, stale, old), (weights, inputs, stale)
+    return _refresh_in_blocks(function, weights, inputs, stale, old), (weights, inputs, stale)
 
 
 def _backward(
@@ -90,4 +100,4 @@ def _backward(
     return weights_grad, None, None, old_grad
 
 
-refresh_rows.defvjp(_forward, _backward)
+_refresh_in_blocks.defvjp(_forward, _backward)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from maintlog.core.environment import PyTree
+from maintlog.core.xla.backend import on_cpu
 
 
 def select_rows(chosen: Array, new: PyTree, old: PyTree) -> PyTree:
@@ -33,23 +34,22 @@ def resample_if(
 
 
 def first_max(values: Array) -> Array:
-    """`argmax` of a vector, as two plain reductions, which a CPU vectorises."""
+    """`argmax` of a vector. A CPU gets two plain reductions, which it vectorises."""
+    if not on_cpu():
+        return jnp.argmax(values)
     last = len(values) - 1
     return jnp.where(values == values.max(), jnp.arange(len(values)), last).min()
 
 
 def take_rows(table: Array, index: Array) -> Array:
     """`table[index]`, for long rows and indices in range."""
+    if not on_cpu():
+        return table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
-    def copy(table: Array, index: Array) -> Array:
-        # XLA's CPU gather moves one number at a time; this moves whole rows.
-        return jax.lax.map(
-            lambda row: jax.lax.dynamic_index_in_dim(
-                table, row, keepdims=False, allow_negative_indices=False
-            ),
-            index,
+    def copy_row(row: Array) -> Array:
+        return jax.lax.dynamic_index_in_dim(
+            table, row, keepdims=False, allow_negative_indices=False
         )
 
-    return jax.lax.platform_dependent(
-        table, index, cpu=copy, default=lambda table, index: table[index]
-    )
+    # XLA's CPU gather moves one number at a time; this moves whole rows.
+    return jax.lax.map(copy_row, index)

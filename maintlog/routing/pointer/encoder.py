@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from maintlog.core.xla.lstm import first_state, permuted_lstm
+from maintlog.core.xla.lstm import first_state, permuted_lstms
 from maintlog.routing.pointer.layers import linear, uniform_initialiser
 from maintlog.routing.two_opt.instance import Instance
 
@@ -18,6 +18,7 @@ Directions: TypeAlias = Literal["both", "forward", "none"]
 """The directions in which LSTMs read a tour."""
 
 _LSTMS = {"none": 0, "forward": 1, "both": 2}
+_LAST_READ = (-1, 0)  # The positions at which the forward and the backward LSTM end.
 
 
 class NodeFeatures(NamedTuple):
@@ -118,14 +119,15 @@ class Encoder(nn.Module):
         rows = jnp.arange(len(tour))
         if self.lstm == "none":
             return [graph.nodes[rows, tour.T]], graph.mean_pooled
-        states, final_states = [], []
-        for direction, inputs in enumerate(graph.lstm_inputs):
-            is_backward = direction == 1
-            last_read = 0 if is_backward else -1
-            initial = first_state(self.wrap[direction](graph.nodes[rows, tour[:, last_read]]))
-            hidden = permuted_lstm(self.recur[direction], inputs, tour, initial, is_backward)
-            states.append(hidden)
-            final_states.append(hidden[last_read])
+        last_read = _LAST_READ[: _LSTMS[self.lstm]]
+        initial_states = [
+            first_state(wrap(graph.nodes[rows, tour[:, position]]))
+            for wrap, position in zip(self.wrap, last_read, strict=True)
+        ]
+        states = permuted_lstms(self.recur, graph.lstm_inputs, tour, initial_states)
+        final_states = [
+            hidden[position] for hidden, position in zip(states, last_read, strict=True)
+        ]
         return states, jnp.asarray(sum(final_states))
 
     def __call__(self, stops: NodeFeatures) -> Array:

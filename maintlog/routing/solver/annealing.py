@@ -246,7 +246,7 @@ def _compile(
         return sequential.native(packed_search)(*own)[None]
 
     sharded = mesh.sharded(
-        run_round, device_mesh, mesh.SHARDED, mesh.SHARDED, options=sequential.COMPILER_OPTIONS
+        run_round, device_mesh, mesh.SHARDED, mesh.SHARDED, cpu_options=sequential.COMPILER_OPTIONS
     )
     vectors = jax.ShapeDtypeStruct((count, sum(leaf.size for leaf in task.leaves)), np.int32)
     stacked = [jax.ShapeDtypeStruct((count, *leaf.shape), leaf.dtype) for leaf in inputs.leaves]

@@ -16,6 +16,7 @@ from maintlog.core.environment import PyTree
 from maintlog.core.errors import InputError
 from maintlog.core.keys import fold_each
 from maintlog.core.learner import Phase
+from maintlog.core.xla.backend import materialise_on_cpu
 from maintlog.core.xla.blocks import in_blocks
 from maintlog.io.runs.trainable import Experiment
 from maintlog.rul.distribution import error_quantiles
@@ -126,4 +127,4 @@ def _input_noise(config: DriftSettings, batch: Examples, keys: Array) -> Array:
     by_summary = np.where(np.arange(SUMMARIES) == 0, _BASELINE_NOISE, 1)
     factor = jnp.where(starts_late(batch.time_features)[:, None], _LATE_ENTRY_NOISE, by_summary)
     # Without the barrier, XLA would draw the noise again in each operation that reads it.
-    return jax.lax.optimization_barrier(config.noise * _UNIT_VARIANCE * factor[..., None] * uniform)
+    return materialise_on_cpu(config.noise * _UNIT_VARIANCE * factor[..., None] * uniform)

@@ -12,6 +12,7 @@ from jax import Array
 
 from maintlog.agents.layers import Dense, Recurrent
 from maintlog.core.keys import fold_each
+from maintlog.core.xla.backend import materialise_on_cpu
 from maintlog.core.xla.matmul import dense_product
 from maintlog.rul.windowed.config import Extractor, Head
 
@@ -108,5 +109,5 @@ def _dropout(values: Array, rate: float, keys: Array | None, layer: int) -> Arra
     row_shape = (*values.shape[:-2], values.shape[-1])
     draw = jax.vmap(lambda key: jax.random.uniform(key, row_shape), out_axes=-2)
     # Without the barrier, XLA would draw the mask again for the gradient.
-    kept = jax.lax.optimization_barrier(draw(fold_each(keys, layer)) >= rate)
+    kept = materialise_on_cpu(draw(fold_each(keys, layer)) >= rate)
     return values * kept / (1 - rate)
