@@ -5,6 +5,7 @@ from pathlib import Path
 
 from maintlog.io.config import read_toml
 from maintlog.io.files import PathLike
+from maintlog.io.runs.directory import Run
 
 SHIPPED = ("light", "paper")
 
@@ -19,10 +20,13 @@ def locate_run(source: PathLike, kind: str, nodes: int | None = None) -> PathLik
     """
     if source not in SHIPPED:
         return source
-    configs = {run: read_toml(run / "config.toml") for run in sorted(_WEIGHTS.glob(f"{source}*"))}
+    runs = [Run(path) for path in sorted(_WEIGHTS.glob(f"{source}*"))]
 
-    def sizes(problem: str) -> dict[Path, int]:
-        return {run: one["nodes"] for run, one in configs.items() if one["problem"] == problem}
+    def of_kind(wanted: str) -> list[Path]:
+        return [run.path for run in runs if run.identity.problem["kind"] == wanted]
 
-    trained_on = sizes(kind) or sizes("tsp")
-    return min(trained_on, key=lambda run: abs(math.log(trained_on[run] / (nodes or 1))))
+    def misfit(path: Path) -> float:
+        trained_on = read_toml(path / "config.toml")["nodes"]
+        return abs(math.log(trained_on / (nodes or 1)))
+
+    return min(of_kind(kind) or of_kind("tsp"), key=misfit)
