@@ -18,14 +18,14 @@ def test_refreshing_stale_rows_equals_computing_all_and_selecting(share):
     def layer(weights, inputs):
         return jnp.tanh(inputs @ weights)
 
-    def sparse(weights, old):
-        return jnp.sin(refresh_rows(layer, weights, jnp.asarray(inputs), stale, old)).sum()
+    def sparse(weights, inputs, old):
+        return jnp.sin(refresh_rows(layer, weights, inputs, stale, old)).sum()
 
-    def dense(weights, old):
+    def dense(weights, inputs, old):
         return jnp.sin(jnp.where(stale[:, None], layer(weights, inputs), old)).sum()
 
     got, wanted = (
-        jax.tree.leaves(jax.jit(jax.value_and_grad(f, (0, 1)))(weights, old))
+        jax.tree.leaves(jax.jit(jax.value_and_grad(f, (0, 1, 2)))(weights, inputs, old))
         for f in (sparse, dense)
     )
     for a, b in zip(got, wanted, strict=True):

@@ -2,7 +2,7 @@
 
 `lstm_layer` reads new inputs in each call. `permuted_lstm` reads the same inputs in ever new
 orders, so they are projected beforehand. Both backpropagate through time with `_backpropagate`,
-and differ in what they keep from the forward pass and in when they sum the kernel's gradient.
+and differ in when they sum the kernel's gradient.
 
 Shapes are `T` steps, `B` sequences, `q` input features and `d` hidden units. Gates are given
 before their activations, in the order input, forget, candidate, output.
@@ -29,9 +29,8 @@ _ACCELERATOR_UNROLL = 5  # Steps for each launch, which costs as much as a step'
 
 def cell_step(gates: Array, cell: Array) -> State:
     """The next state, given `[B, 4d]` gates and the last `[B, d]` cell state."""
-    input_gate, forget_gate, candidate, output_gate = jnp.split(gates, 4, axis=-1)
-    cell = _sigmoid(forget_gate) * cell + _sigmoid(input_gate) * jnp.tanh(candidate)
-    return _sigmoid(output_gate) * jnp.tanh(cell), cell
+    state, _ = _advance(gates, cell)
+    return state
 
 
 def first_state(gates: Array) -> State:
@@ -105,54 +104,85 @@ def _sigmoid(x: Array) -> Array:
     return 0.5 * jnp.tanh(0.5 * x) + 0.5
 
 
+class _Activations(NamedTuple):
+    """What the gradient needs of a step, each `[B, d]`."""
+
+    input_gate: Array
+    forget_gate: Array
+    candidate: Array
+    output_gate: Array
+    previous_cell: Array
+    cell_tanh: Array
+
+
+class _Step(NamedTuple):
+    """What the forward pass keeps. `operand` is what it multiplied by the kernel."""
+
+    operand: Array
+    activations: _Activations
+
+
+def _advance(gates: Array, previous_cell: Array) -> tuple[State, _Activations]:
+    input_gate, forget_gate, candidate, output_gate = jnp.split(gates, 4, axis=-1)
+    input_gate, forget_gate, output_gate = map(_sigmoid, (input_gate, forget_gate, output_gate))
+    candidate = jnp.tanh(candidate)
+    cell = forget_gate * previous_cell + input_gate * candidate
+    cell_tanh = jnp.tanh(cell)
+    kept = _Activations(input_gate, forget_gate, candidate, output_gate, previous_cell, cell_tanh)
+    return (output_gate * cell_tanh, cell), kept
+
+
+def _pull_back(kept: _Activations, hidden_grad: Array, cell_grad: Array) -> tuple[Array, Array]:
+    """The gradients of `_advance`'s arguments, from those of the state that it gave."""
+
+    def sigmoid_slope(gate: Array) -> Array:
+        return gate * (1 - gate)
+
+    cell_grad += hidden_grad * kept.output_gate * (1 - kept.cell_tanh**2)
+    gates_grads = [
+        cell_grad * kept.candidate * sigmoid_slope(kept.input_gate),
+        cell_grad * kept.previous_cell * sigmoid_slope(kept.forget_gate),
+        cell_grad * kept.input_gate * (1 - kept.candidate**2),
+        hidden_grad * kept.cell_tanh * sigmoid_slope(kept.output_gate),
+    ]
+    return jnp.concatenate(gates_grads, -1), cell_grad * kept.forget_gate
+
+
 def _backpropagate(
-    kernel: Array,
-    steps: PyTree,
+    recurrent_kernel: Array,
+    steps: _Step,
     hidden_grads: Array,
-    recall: Callable[[PyTree], tuple[Array, Array]],
-    collect: Callable[[PyTree, PyTree, Array, Array], tuple[PyTree, Array]],
+    collect: Callable[[PyTree, _Step, Array], tuple[PyTree, Array]],
     total: PyTree = None,
     reverse: bool = False,
 ) -> tuple[State, PyTree, Array]:
-    """Backpropagation through time, where a step's gates are `operand @ kernel` plus any offset.
+    """Backpropagation through time.
 
     Args:
-        kernel: `[k, 4d]`. The last `d` columns of an operand are the previous hidden state.
+        recurrent_kernel: `[d, 4d]`.
         steps: What the forward pass kept, with a leading axis of `T`.
         hidden_grads: `[T, B, d]`, the gradient of the layer's outputs.
-        recall: Maps a step to its gates and the cell state before it.
-        collect: `(total, step, gates_grad, operand_grad) -> (total, output)`, as in a scan.
+        collect: `(total, step, gates_grad) -> (total, output)`, as in a scan.
         total: Its first value.
         reverse: Whether the forward pass ran from the last step to the first.
 
     Returns:
         The gradient of the initial state, the last `total`, and the stacked outputs.
     """
-    width = hidden_grads.shape[-1]
-    transposed = kernel.T
+    transposed = recurrent_kernel.T
 
-    def step_back(carry: tuple[State, PyTree], given: tuple[PyTree, Array]) -> tuple[PyTree, Array]:
+    def step_back(carry: tuple[State, PyTree], given: tuple[_Step, Array]) -> tuple[PyTree, Array]:
         (hidden_grad, cell_grad), total = carry
         step, output_grad = given
-        _, pull_back = jax.vjp(cell_step, *recall(step))
-        gates_grad, cell_grad = pull_back((hidden_grad + output_grad, cell_grad))
-        operand_grad = fast_product(gates_grad, transposed)
-        total, output = collect(total, step, gates_grad, operand_grad)
-        return ((operand_grad[:, -width:], cell_grad), total), output
+        gates_grad, cell_grad = _pull_back(step.activations, hidden_grad + output_grad, cell_grad)
+        total, output = collect(total, step, gates_grad)
+        return ((fast_product(gates_grad, transposed), cell_grad), total), output
 
     zeros = jnp.zeros_like(hidden_grads[0])
     (state_grad, total), outputs = _scan(
         step_back, ((zeros, zeros), total), (steps, hidden_grads), reverse=not reverse
     )
     return state_grad, total, outputs
-
-
-class _LayerStep(NamedTuple):
-    """The input joined to the previous hidden state, the gates, and the previous cell state."""
-
-    operand: Array
-    gates: Array
-    cell: Array
 
 
 @jax.custom_vjp
@@ -164,9 +194,8 @@ def _layer_forward(kernel: Array, inputs: Array) -> tuple[Array, tuple]:
     def advance(state: State, features: Array) -> tuple[State, tuple]:
         hidden, cell = state
         operand = jnp.concatenate([features, hidden], -1)
-        gates = fast_product(operand, kernel)
-        state = cell_step(gates, cell)
-        return state, (state[0], _LayerStep(operand, gates, cell))
+        state, activations = _advance(fast_product(operand, kernel), cell)
+        return state, (state[0], _Step(operand, activations))
 
     zeros = jnp.zeros((inputs.shape[1], kernel.shape[1] // 4), inputs.dtype)
     _, (hidden, steps) = _scan(advance, (zeros, zeros), inputs)
@@ -174,66 +203,54 @@ def _layer_forward(kernel: Array, inputs: Array) -> tuple[Array, tuple]:
 
 
 def _layer_backward(saved: tuple, hidden_grads: Array) -> tuple[Array, Array]:
-    """Reads the stored gates, and adds to the kernel's gradient at each step."""
+    """Adds to the kernel's gradient at each step, while the gates' gradient is in the cache.
+
+    The inputs' gradient is a product of its own, so that XLA drops it for a network's first layer.
+    """
     kernel, steps = saved
-    width = hidden_grads.shape[-1]
+    input_kernel, recurrent_kernel = jnp.split(kernel, [len(kernel) - hidden_grads.shape[-1]])
 
-    def recall(step: _LayerStep) -> tuple[Array, Array]:
-        return step.gates, step.cell
-
-    def collect(
-        kernel_grad: Array, step: _LayerStep, gates_grad: Array, operand_grad: Array
-    ) -> tuple[Array, Array]:
-        return kernel_grad + sum_outer(step.operand, gates_grad), operand_grad[:, :-width]
+    def collect(kernel_grad: Array, step: _Step, gates_grad: Array) -> tuple[Array, Array]:
+        kernel_grad += sum_outer(step.operand, gates_grad)
+        return kernel_grad, fast_product(gates_grad, input_kernel.T)
 
     _, kernel_grad, inputs_grad = _backpropagate(
-        kernel, steps, hidden_grads, recall, collect, jnp.zeros_like(kernel)
+        recurrent_kernel, steps, hidden_grads, collect, jnp.zeros_like(kernel)
     )
     return kernel_grad, inputs_grad
-
-
-def _permuted_gates(kernel: Array, inputs: Array, index: Array, hidden: Array) -> Array:
-    """The gates of the step at which sequence `b` reads `inputs[b, index[b]]`."""
-    batch, length, width = inputs.shape
-    projected = take_rows(inputs.reshape(-1, width), jnp.arange(batch) * length + index)
-    return projected + fast_product(hidden, kernel)
 
 
 def _permuted_forward(
     kernel: Array, inputs: Array, order: Array, state: State, reverse: bool
 ) -> tuple[Array, tuple]:
+    batch, length, width = inputs.shape
+
     def advance(previous: State, index: Array) -> tuple[State, tuple]:
         hidden, cell = previous
-        state = cell_step(_permuted_gates(kernel, inputs, index, hidden), cell)
-        return state, (state[0], previous)
+        projected = take_rows(inputs.reshape(-1, width), jnp.arange(batch) * length + index)
+        state, activations = _advance(projected + fast_product(hidden, kernel), cell)
+        return state, (state[0], _Step(hidden, activations))
 
-    _, (hidden, previous_states) = _scan(advance, state, order.T, reverse=reverse)
-    return hidden, (kernel, inputs, order, previous_states)
+    _, (hidden, steps) = _scan(advance, state, order.T, reverse=reverse)
+    return hidden, (kernel, order, steps)
 
 
 def _permuted_backward(
     reverse: bool, saved: tuple, hidden_grads: Array
 ) -> tuple[Array, Array, None, State]:
-    """Computes the gates again, which is cheaper than storing and fetching them.
+    """Keeps the gates' gradients, which are the inputs' too. One product gives the kernel's."""
+    kernel, order, steps = saved
+    batch, length = order.shape
+    width = kernel.shape[1]
 
-    The gates' gradients are those of the inputs too, so all are kept, and one large product then
-    gives the kernel's.
-    """
-    kernel, inputs, order, previous_states = saved
-    batch, length, width = inputs.shape
-
-    def recall(step: tuple[Array, State]) -> tuple[Array, Array]:
-        index, (hidden, cell) = step
-        return _permuted_gates(kernel, inputs, index, hidden), cell
-
-    def collect(total: None, step: PyTree, gates_grad: Array, _: Array) -> tuple[None, Array]:
+    def collect(total: None, step: _Step, gates_grad: Array) -> tuple[None, Array]:
         return total, gates_grad
 
     state_grad, _, gates_grads = _backpropagate(
-        kernel, (order.T, previous_states), hidden_grads, recall, collect, reverse=reverse
+        kernel, steps, hidden_grads, collect, reverse=reverse
     )
     gates_grads = gates_grads.reshape(-1, width)
-    kernel_grad = sum_outer(previous_states[0], gates_grads)
+    kernel_grad = sum_outer(steps.operand, gates_grads)
     # The gradient of a permutation is its inverse: a gather, where autodiff would scatter.
     source_rows = jnp.argsort(order, axis=1) * batch + jnp.arange(batch)[:, None]
     inputs_grad = take_rows(gates_grads, source_rows.ravel())

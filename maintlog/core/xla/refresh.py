@@ -10,7 +10,7 @@ from jax import Array
 
 from maintlog.core.environment import PyTree
 from maintlog.core.xla.backend import on_cpu
-from maintlog.core.xla.rows import select_rows
+from maintlog.core.xla.rows import select_rows, take_rows
 
 RowFunction: TypeAlias = Callable[[PyTree, PyTree], Array]
 """`(weights, inputs[B, ...]) -> outputs[B, ...]`, each row independent of the others."""
@@ -29,7 +29,7 @@ def refresh_rows(
     Args:
         function: It is called on blocks of rows.
         weights: Its first argument. Gradients reach them.
-        inputs: `[B, ...]` arrays. Gradients do not reach them.
+        inputs: `[B, ...]` arrays. Gradients reach those of floats.
         stale: `bool[B]`, the rows to compute.
         old: `[B, ...]` outputs for the other rows. Gradients reach them.
 
@@ -38,7 +38,7 @@ def refresh_rows(
     """
     if on_cpu():
         return _refresh_in_blocks(function, weights, inputs, stale, old)
-    return select_rows(stale, function(weights, jax.lax.stop_gradient(inputs)), old)
+    return select_rows(stale, function(weights, inputs), old)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -53,7 +53,7 @@ def _refresh_in_blocks(
 
 
 def _take_block(inputs: PyTree, rows: Array) -> PyTree:
-    return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="clip"), inputs)
+    return jax.tree.map(lambda leaf: take_rows(leaf, jnp.minimum(rows, len(leaf) - 1)), inputs)
 
 
 def _fold_blocks(chosen: Array, body: Callable[[PyTree, Array], PyTree], carry: PyTree) -> PyTree:
@@ -85,19 +85,27 @@ def _forward(
 
 def _backward(
     function: RowFunction, saved: tuple, grads: Array
-) -> tuple[PyTree, None, None, Array]:
+) -> tuple[PyTree, PyTree, None, Array]:
     """Runs each block forward again, as a loop of unknown length cannot store its residuals."""
     weights, inputs, stale = saved
 
-    def add_block(total: PyTree, rows: Array) -> PyTree:
-        block = _take_block(inputs, rows)
-        _, pull_back = jax.vjp(lambda weights: function(weights, block), weights)
-        (block_grad,) = pull_back(grads.at[rows].get(mode="fill", fill_value=0))
-        return jax.tree.map(jnp.add, total, block_grad)
+    def zero_grad(leaf: Array) -> Array | None:
+        return jnp.zeros_like(leaf) if jnp.issubdtype(leaf.dtype, jnp.floating) else None
 
-    weights_grad = _fold_blocks(stale, add_block, jax.tree.map(jnp.zeros_like, weights))
+    def add_block(totals: tuple[PyTree, PyTree], rows: Array) -> tuple[PyTree, PyTree]:
+        def put_rows(block_grad: Array, total: Array | None) -> Array | None:
+            return None if total is None else total.at[rows].set(block_grad, mode="drop")
+
+        weights_total, inputs_total = totals
+        _, pull_back = jax.vjp(function, weights, _take_block(inputs, rows))
+        weights_grad, block_grad = pull_back(grads.at[rows].get(mode="fill", fill_value=0))
+        weights_total = jax.tree.map(jnp.add, weights_total, weights_grad)
+        return weights_total, jax.tree.map(put_rows, block_grad, inputs_total)
+
+    zeros = jax.tree.map(zero_grad, (weights, inputs))
+    weights_grad, inputs_grad = _fold_blocks(stale, add_block, zeros)
     old_grad = select_rows(stale, jnp.zeros_like(grads), grads)
-    return weights_grad, None, None, old_grad
+    return weights_grad, inputs_grad, None, old_grad
 
 
 _refresh_in_blocks.defvjp(_forward, _backward)

@@ -29,6 +29,7 @@ _FORCING_STREAM = 3
 class _Context(NamedTuple):
     instance: Instance
     graph: GraphEmbedding
+    best_graph: GraphEmbedding | None
 
 
 class _BestTour(NamedTuple):
@@ -74,21 +75,24 @@ def _pointer_actor(network: PointerNetwork, env: Environment, teacher_forcing: f
     def best_encoder_weights(weights: PyTree) -> PyTree:
         return {"params": weights["params"]["encoder" if network.shared else "best_encoder"]}
 
-    def best_stops(instance: Instance, search: Search) -> NodeFeatures:
-        def in_tour_order(column: Array) -> Array:
-            return jnp.take_along_axis(column, search.best_tour[..., None], axis=1)
-
-        return jax.tree.map(in_tour_order, NodeFeatures.of(instance))
+    def read_best(weights: PyTree, tours: tuple[GraphEmbedding, Array]) -> Array:
+        outputs: PyTree = best_encoder.apply(weights, *tours, method=best_encoder.read)
+        _, tour_vector = outputs
+        return tour_vector
 
     def prepare(weights: PyTree, instance: Instance) -> _Context:
-        graph: PyTree = network.apply(weights, NodeFeatures.of(instance), method=network.graph)
-        return _Context(instance, graph)
+        nodes = NodeFeatures.of(instance)
+        graph: PyTree = network.apply(weights, nodes, method=network.graph)
+        best_graph: PyTree = None
+        if network.dual:
+            own_weights = best_encoder_weights(weights)
+            best_graph = best_encoder.apply(own_weights, nodes, method=best_encoder.graph)
+        return _Context(instance, graph, best_graph)
 
     def start(weights: PyTree, context: _Context, search: Search) -> _BestTour | None:
-        if not network.dual:
+        if context.best_graph is None:
             return None
-        stops = best_stops(context.instance, search)
-        vector: PyTree = best_encoder.apply(best_encoder_weights(weights), stops)
+        vector = read_best(best_encoder_weights(weights), (context.best_graph, search.best_tour))
         return _BestTour(vector, search.best_length)
 
     def decide(
@@ -102,9 +106,9 @@ def _pointer_actor(network: PointerNetwork, env: Environment, teacher_forcing: f
         best_vector = None
         if best is not None:
             stale = search.best_length != best.length
-            stops = best_stops(context.instance, search)
+            tours = context.best_graph, search.best_tour
             best_vector = refresh_rows(
-                best_encoder.apply, best_encoder_weights(weights), stops, stale, best.vector
+                read_best, best_encoder_weights(weights), tours, stale, best.vector
             )
             best = _BestTour(best_vector, search.best_length)
         encoded: PyTree = network.apply(
