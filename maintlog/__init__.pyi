@@ -24,5 +24,5 @@ from .io.spreadsheets.columns import reading as reading
 from .io.sweep import Trial as Trial
 from .io.sweep import train_sweep as train_sweep
 from .io.tensorboard import tensorboard as tensorboard
+from .processes import join as join
 from .runtime import configure as configure
-from .runtime import join as join

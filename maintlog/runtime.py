@@ -1,16 +1,12 @@
 """Process-wide settings, which only a program's entry point should apply."""
 
-import collections
 import contextlib
 import ctypes
 import gc
 import math
 import os
 import platform
-import re
 from pathlib import Path
-
-from maintlog.core.errors import InputError
 
 _XLA_FLAGS = (
     # Compiles a small loop into one native function, in place of a dispatch for each operation.
@@ -58,39 +54,6 @@ def configure() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
-def join(coordinator: str, processes: int | None = None, process_id: int | None = None) -> None:
-    """Makes this one of several processes that share all batches. Call it after `configure`.
-
-    Args:
-        coordinator: `HOST:PORT` of process 0, which listens on that address alone.
-        processes: Their number. JAX reads this and the next from SLURM or Open MPI.
-        process_id: From 0.
-
-    Raises:
-        InputError: If the address or the numbers cannot be right, or the processes differ in their
-            numbers of devices.
-    """
-    import jax
-
-    if not re.fullmatch(r".+:\d{1,5}", coordinator):
-        raise InputError(f"the coordinator must be HOST:PORT, not {coordinator!r}")
-    # That service would catch SIGTERM, and wait for the program to ask whether it should stop.
-    jax.config.update("jax_enable_preemption_service", False)
-    try:
-        jax.distributed.initialize(
-            coordinator, processes, process_id, coordinator_bind_address=coordinator
-        )
-    except ValueError as error:
-        raise InputError(f"--processes and --process-id: {error}") from error
-    counts = collections.Counter(device.process_index for device in jax.devices())
-    if len(set(counts.values())) > 1:
-        jax.distributed.shutdown()  # It waits for the others, who would abort without the leader.
-        raise InputError(
-            f"the processes have {', '.join(map(str, counts.values()))} devices, but need equally "
-            "many; set JAX_NUM_CPU_DEVICES or CUDA_VISIBLE_DEVICES for each"
-        )
 
 
 def _usable_cores() -> int:

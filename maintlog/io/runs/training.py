@@ -3,10 +3,13 @@
 import contextlib
 import dataclasses
 import math
+import zlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeVar, Unpack
 
 import jax
+import numpy as np
 
 from maintlog.core import loop, mesh
 from maintlog.core.environment import PyTree
@@ -157,8 +160,21 @@ def _opened(workdir: PathLike, identity: Identity, experiment: Experiment) -> It
         if mesh.is_leader():
             stack.enter_context(lock_run(workdir, identity, experiment.config))
         mesh.now()
+        _check_shared(workdir)
         yield Run(workdir)
         mesh.now()
+
+
+def _check_shared(workdir: PathLike) -> None:
+    """Refuses a directory in which the processes do not all find the same files."""
+    found = [*Path(workdir).glob("run.json"), *Path(workdir).glob("checkpoints/*")]
+    fingerprint = zlib.crc32(" ".join(sorted(path.name for path in found)).encode())
+    fingerprints = mesh.by_process(lambda _: np.array([fingerprint]), jax.process_count())
+    if len(set(fingerprints)) > 1:
+        raise InputError(
+            f"{workdir}: is not the same directory for every process; "
+            "put it on a disk that all of them share"
+        )
 
 
 @contextlib.contextmanager
