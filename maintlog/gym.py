@@ -7,7 +7,6 @@ Importing this module registers `maintlog/Dispatch-v0`, `maintlog/TwoOpt-v0` and
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,6 +17,13 @@ from maintlog.core.environment import Environment, Level, PyTree, flat_features
 from maintlog.core.keys import is_key, seed_key
 from maintlog.io.config import validate
 from maintlog.io.runs.checkpoint import flatten
+
+try:
+    import gymnasium
+except ImportError as error:
+    raise ImportError(
+        "maintlog.gym needs an extra. In maintlog's clone: pip install '.[gym]'"
+    ) from error
 
 _HUGE = 2**30
 

@@ -25,7 +25,7 @@ def tensorboard(workdir: PathLike, on_progress: OnProgress | None = None) -> Ite
         from tensorboardX import SummaryWriter
     except ImportError as error:
         raise InputError(
-            "TensorBoard logging needs: pip install 'maintlog[tensorboard]'"
+            "TensorBoard logging needs an extra. In maintlog's clone: pip install '.[tensorboard]'"
         ) from error
     writer = None
 
