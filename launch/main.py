@@ -21,8 +21,8 @@ from . import check, custom, dispatch, display, export, fleet, options, rail, re
 _BROKEN_PIPE = 141  # The status of a program that SIGPIPE has ended.
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
-    """The command and its flags, with those of any `--flagfile` in its place."""
+def make_parser() -> argparse.ArgumentParser:
+    """The parser of all commands."""
     parser = argparse_flags.ArgumentParser(
         prog="maintlog",
         description="Predict when assets fail, decide whom to send where and when, and route them.",
@@ -32,6 +32,12 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     for group in (fleet, check, rul, dispatch, route, rail, custom, reproduce, export):
         group.register(commands)
+    return parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """The command and its flags, with those of any `--flagfile` in its place."""
+    parser = make_parser()
     try:
         return parser.parse_args(argv[1:])
     except (flags.Error, UnicodeDecodeError) as error:  # absl reads flag files itself.
