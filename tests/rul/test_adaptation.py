@@ -4,12 +4,14 @@ The thesis's models scale each fleet by itself, which undoes a plain offset or g
 differ in ways that scaling leaves.
 """
 
+import jax
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from maintlog import rul
-from maintlog.rul.windowed import alignment
+from maintlog.rul.windowed import alignment, training
+from maintlog.rul.windowed.config import Adversary
 from maintlog.rul.windowed.model import Scaler
 
 CAP = 50
@@ -145,3 +147,28 @@ def test_the_default_model_stops_trusting_a_sensor_that_drifts_the_other_way(tmp
     adapted = target_rmse(tmp_path, source, target, **options)
     unadapted = rul.evaluate(fleet(2, target), rul.fit(fleet(0, source), cap=CAP, **options)).rmse
     assert adapted < 0.5 * unadapted
+
+
+def test_danns_extractor_does_not_learn_at_the_classifiers_rate():
+    """Equations 4.18 and 4.20: a tenfold rate for the classifier changes only its own step."""
+    features = np.random.default_rng(0).normal(size=(16, 3)).astype("f")
+    keys = jax.random.split(jax.random.key(0), len(features))
+
+    def steps(classifier_rate):
+        adversary = Adversary(widths=(), learning_rate=classifier_rate)
+        config = rul.WindowConfig(learning_rate=0.01, adversary=adversary)
+
+        def loss(kernel, features):
+            weights = {
+                "adversary": {"params": {"Dense_0": {"kernel": kernel, "bias": np.zeros(1)}}}
+            }
+            domain_loss = training._domain_loss(config, weights, features, keys, 1)
+            return training._rate_ratio(config) * domain_loss
+
+        return jax.jit(jax.grad(loss, (0, 1)))(np.ones((3, 1), "f"), features)
+
+    (slow_classifier, extractor), (fast_classifier, same_extractor) = steps(0.01), steps(0.1)
+    np.testing.assert_allclose(fast_classifier, 10 * slow_classifier, rtol=1e-5)
+    np.testing.assert_allclose(same_extractor, extractor, rtol=1e-5)
+    # The cross-entropy falls as the features grow, so its reversed gradient is positive.
+    assert (extractor > 0).all()
