@@ -1,6 +1,5 @@
 """Gradient descent on a fixed set of examples, with early stopping if wanted."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -15,6 +14,7 @@ from maintlog.agents.optimiser import Optimiser, differentiate
 from maintlog.core import mesh
 from maintlog.core.environment import PyTree
 from maintlog.core.learner import Learner, LearnerState, Metrics
+from maintlog.core.xla.sequential import power_of_two_above
 
 Loss: TypeAlias = Callable[[PyTree, PyTree, Array], Array]
 """`(weights, data, keys) -> mean loss`, of one example drawn with each of `keys`."""
@@ -44,8 +44,7 @@ def draw(keys: Array, count: int | Array) -> Array:
 def padded(examples: PyTree) -> tuple[PyTree, np.uint32]:
     """Columns of examples at a round length, and their count. Like sizes then share a program."""
     count = len(jax.tree.leaves(examples)[0])
-    step = 2 ** max(count.bit_length() - 2, 0)
-    size = math.ceil(count / step) * step
+    size = power_of_two_above(count)
     columns = jax.tree.map(lambda column: np.resize(column, (size, *column.shape[1:])), examples)
     return columns, np.uint32(count)
 

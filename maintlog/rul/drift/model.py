@@ -142,47 +142,11 @@ class HistoryModel(Estimator):
     def initial_weights(self, key: Array) -> PyTree:
         """Fresh `members`, neutral input gates, and blank `errors` for early and late entry."""
         sensors = len(self.fitted.sensors)
-        summaries = jnp.zeros((1, SUMMARIES, sensors))
-        time_features = jnp.zeros((1, TIME_FEATURES))
-        keys = jax.random.split(key, self.config.members)
-
-        def initial_member(key: Array) -> PyTree:
-            output: Any
-            output, variables = self.network.init_with_output(key, summaries, time_features)
-            check_module_output(output, (1, 2))
-            return variables
-
         return {
-            "members": jax.vmap(initial_member)(keys),
+            "members": _initial_members(self.network, self.config.members, sensors, key),
             INPUT_GATES: jnp.zeros((2, sensors)),
             "errors": jnp.zeros((2, len(LEVELS))),
         }
-
-    def members(
-        self, weights: PyTree, summaries: Array, time_features: Array, noise: Array | float = 0.0
-    ) -> tuple[Array, Array]:
-        """Runs all members on one batch.
-
-        Two learned gates for each sensor, one for its baseline and one for all its drifts, turn it
-        up or down against the `noise`.
-
-        Args:
-            weights: As from `initial_weights`.
-            summaries: `[B, 7, S]`.
-            time_features: `[B, 6]`.
-            noise: Is added to the gated summaries in training.
-
-        Returns:
-            The locations and the scales, `[members, B]` each, as fractions of the cap.
-        """
-        gate_of_summary = np.minimum(np.arange(SUMMARIES), 1)
-        gates = 2 * jax.nn.sigmoid(2 * weights[INPUT_GATES])[gate_of_summary]
-
-        run_members: Any = jax.vmap(self.network.apply, (0, None, None))
-        outputs = run_members(weights["members"], gates * summaries + noise, time_features)
-        location = _LOCATION_OFFSET + outputs[..., 0]
-        scale = _LEAST_SCALE + jax.nn.softplus(outputs[..., 1] - 1)
-        return location, scale
 
     def forecast(
         self, weights: PyTree, lives: Lives, rows: np.ndarray, out_of_fold: np.ndarray | None = None
@@ -229,7 +193,7 @@ class HistoryModel(Estimator):
         """
         summaries, time_features = inputs
         outputs = in_blocks(
-            functools.partial(run_ensemble, self, weights),
+            functools.partial(run_ensemble, self.network, weights),
             lambda block: (summaries[block], time_features[block]),
             np.arange(len(member)),
             BLOCK,
@@ -261,7 +225,39 @@ class HistoryModel(Estimator):
         def inputs(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             return self.fitted.inputs(histories, histories.as_recorded(block), gain)
 
-        return in_blocks(functools.partial(function, self, weights), inputs, rows, BLOCK)
+        return in_blocks(functools.partial(function, self.network, weights), inputs, rows, BLOCK)
+
+
+def run_members(
+    network: nn.Module,
+    weights: PyTree,
+    summaries: Array,
+    time_features: Array,
+    noise: Array | float = 0.0,
+) -> tuple[Array, Array]:
+    """Runs all members on one batch.
+
+    Two learned gates for each sensor, one for its baseline and one for all its drifts, turn it up
+    or down against the `noise`.
+
+    Args:
+        network: The architecture of each member.
+        weights: As from `HistoryModel.initial_weights`.
+        summaries: `[B, 7, S]`.
+        time_features: `[B, 6]`.
+        noise: Is added to the gated summaries in training.
+
+    Returns:
+        The locations and the scales, `[members, B]` each, as fractions of the cap.
+    """
+    gate_of_summary = np.minimum(np.arange(SUMMARIES), 1)
+    gates = 2 * jax.nn.sigmoid(2 * weights[INPUT_GATES])[gate_of_summary]
+
+    apply_each: Any = jax.vmap(network.apply, (0, None, None))
+    outputs = apply_each(weights["members"], gates * summaries + noise, time_features)
+    location = _LOCATION_OFFSET + outputs[..., 0]
+    scale = _LEAST_SCALE + jax.nn.softplus(outputs[..., 1] - 1)
+    return location, scale
 
 
 class EnsembleOutputs(NamedTuple):
@@ -274,21 +270,35 @@ class EnsembleOutputs(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=0)
 def run_ensemble(
-    model: HistoryModel, weights: PyTree, summaries: Array, time_features: Array
+    network: nn.Module, weights: PyTree, summaries: Array, time_features: Array
 ) -> EnsembleOutputs:
-    """`HistoryModel.members` with the batch first, as `in_blocks` needs it."""
-    location, scale = model.members(weights, summaries, time_features)
+    """`run_members` with the batch first, as `in_blocks` needs it."""
+    location, scale = run_members(network, weights, summaries, time_features)
     return EnsembleOutputs(location.T, scale.T, starts_late(time_features))  # type: ignore[arg-type]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _initial_members(network: nn.Module, members: int, sensors: int, key: Array) -> PyTree:
+    summaries = jnp.zeros((1, SUMMARIES, sensors))
+    time_features = jnp.zeros((1, TIME_FEATURES))
+
+    def initial_member(key: Array) -> PyTree:
+        output: Any
+        output, variables = network.init_with_output(key, summaries, time_features)
+        check_module_output(output, (1, 2))
+        return variables
+
+    return jax.vmap(initial_member)(jax.random.split(key, members))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _integrated_gradients(
-    model: HistoryModel, weights: PyTree, summaries: Array, time_features: Array
+    network: nn.Module, weights: PyTree, summaries: Array, time_features: Array
 ) -> Array:
     """`[B, S]`, of the mean location, from a unit of this age with a new one's readings."""
 
     def total_location(summaries: Array) -> Array:
-        return run_ensemble(model, weights, summaries, time_features).location.mean(axis=1).sum()
+        return run_ensemble(network, weights, summaries, time_features).location.mean(axis=1).sum()
 
     midpoints = (jnp.arange(_INTEGRATION_STEPS) + 0.5) / _INTEGRATION_STEPS
     gradients = jax.lax.map(lambda share: jax.grad(total_location)(share * summaries), midpoints)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -22,7 +23,7 @@ from maintlog.io.runs.trainable import Experiment
 from maintlog.rul.distribution import error_quantiles
 from maintlog.rul.drift.config import DriftSettings, HistoryConfig
 from maintlog.rul.drift.examples import Examples, fit_preprocessing, make_examples
-from maintlog.rul.drift.model import BLOCK, INPUT_GATES, HistoryModel, run_ensemble
+from maintlog.rul.drift.model import BLOCK, INPUT_GATES, HistoryModel, run_ensemble, run_members
 from maintlog.rul.features.matrices import as_vector
 from maintlog.rul.features.summaries import SUMMARIES, starts_late
 from maintlog.rul.model import ModelTrainable
@@ -44,7 +45,7 @@ class HistoryTrainable(ModelTrainable):
 
     def phases(self, optimiser: optax.GradientTransformation | None) -> Sequence[Phase]:
         config = self.estimator.config
-        loss = functools.partial(drift_loss, self.estimator)
+        loss = functools.partial(drift_loss, config, self.estimator.network)
         chosen = choose_optimiser(optimiser, config.adam)
         return [Phase(supervised(loss, padded(self.examples), chosen, config.batch))]
 
@@ -74,17 +75,23 @@ def set_up_drift(config: DriftSettings, task: Task) -> tuple[HistoryModel, Examp
     return HistoryModel(config, task.cap, fitted, task.linen_module), examples, folds
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))  # The models of all folds share one trace.
 def drift_loss(
-    model: HistoryModel, weights: PyTree, data: tuple[Examples, Array], keys: Array
+    config: DriftSettings,
+    network: nn.Module,
+    weights: PyTree,
+    data: tuple[Examples, Array],
+    keys: Array,
 ) -> Array:
     """The censored normal negative log-likelihood of one `padded` example for each of `keys`."""
     batch = sample_examples(data, keys)
-    noise = _input_noise(model.config, batch, keys)
+    noise = _input_noise(config, batch, keys)
 
     def negative_log_likelihood(trained: str) -> Array:
         """`[members, B]`, with a gradient for the `trained` part of the weights alone."""
         partly_frozen = jax.lax.stop_gradient(weights) | {trained: weights[trained]}
-        location, scale = model.members(partly_frozen, batch.summaries, batch.time_features, noise)
+        inputs = batch.summaries, batch.time_features
+        location, scale = run_members(network, partly_frozen, *inputs, noise)
         error = (batch.label - location) / scale
         log_survival = jax.scipy.special.log_ndtr(-error)
         # As in beta-NLL: the plain likelihood would neglect the rows that are hard to predict.
@@ -92,7 +99,7 @@ def drift_loss(
         return weight * jnp.where(batch.uncensored, error**2 / 2 + jnp.log(scale), -log_survival)
 
     # The gates learn from held-out lives, so they turn down the inputs that only help to memorise.
-    held_out = batch.fold == jnp.arange(model.config.members)[:, None]
+    held_out = batch.fold == jnp.arange(config.members)[:, None]
     gate_loss = negative_log_likelihood(INPUT_GATES)
     member_loss = negative_log_likelihood("members")
     return jnp.where(held_out, gate_loss, member_loss).mean()
@@ -102,7 +109,7 @@ def calibrate(model: HistoryModel, weights: PyTree, examples: Examples) -> np.nd
     """`[2, LEVELS]` quantiles of the standardised out-of-fold errors: early entry, then late."""
     rows = np.flatnonzero(~examples.stretched)
     outputs = in_blocks(
-        functools.partial(run_ensemble, model, weights),
+        functools.partial(run_ensemble, model.network, weights),
         lambda block: (examples.summaries[block], examples.time_features[block]),
         rows,
         BLOCK,

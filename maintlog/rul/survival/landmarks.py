@@ -54,7 +54,7 @@ def outcomes(remaining: Any, failed: Any, times: np.ndarray) -> tuple[Any, Any]:
     Works on NumPy's and JAX's arrays alike.
     """
     since_start = remaining[:, None] - times[:-1]
-    widths = np.diff(times)
+    widths = times[1:] - times[:-1]
     ends_within = (since_start > 0) & (since_start <= widths)
     return failed[:, None] & ends_within, since_start.clip(0, widths)
 

@@ -73,10 +73,9 @@ class SurvivalModel(Estimator):
         """Those of the drift networks, and fresh `hazard` networks, as far as it has either."""
         weights = self.drift.initial_weights(key) if self.drift else {"errors": jnp.zeros(1)}
         if covariates := self.fitted.signs:
-            member = network.HazardNetwork(self.config.hazard.width)
-            keys = jax.random.split(jax.random.fold_in(key, _HAZARD_STREAM), self.config.members)
-            blank = jnp.zeros((1, len(covariates.owners)))
-            weights["hazard"] = jax.vmap(lambda key: member.init(key, blank))(keys)
+            own_key = jax.random.fold_in(key, _HAZARD_STREAM)
+            sizes = self.config.members, len(covariates.owners)
+            weights["hazard"] = network.initial_members(self.config.hazard, *sizes, own_key)
         return weights
 
     def fitted_shapes(self) -> dict[str, PyTree]:

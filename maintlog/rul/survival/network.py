@@ -1,5 +1,6 @@
 """The hazard networks: from a reading's covariates to its log hazard at each time ahead."""
 
+import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -16,6 +17,9 @@ from maintlog.rul.survival.landmarks import Landmarks, hat_functions, interval_w
 
 KNOTS = 6
 """A network gives the log hazard at so many times ahead, and the rest is interpolated."""
+
+INTERVALS = 14
+"""The most in which the loss is taken: about two for each knot."""
 
 _INPUT_LAYER = "signs"  # The name under which checkpoints store it.
 _INPUT_VARIANCE = 0.1  # Small first weights, as the group lasso is to leave most covariates out.
@@ -60,6 +64,39 @@ class HazardExamples(NamedTuple):
     fold: np.ndarray
 
 
+class LossTerms(NamedTuple):
+    """What the loss needs of the data besides examples, in shapes that hardly depend on it.
+
+    Attributes:
+        times: `[INTERVALS + 1]` edges, in mean lives. The last may be repeated.
+        basis: `[KNOTS, INTERVALS]`, which interpolates between the knots.
+        importance: `[INTERVALS]`, each one's weight.
+        sparsity: `[F]`, the weight of each covariate's group lasso.
+        failures: Their number.
+    """
+
+    times: np.ndarray
+    basis: np.ndarray
+    importance: np.ndarray
+    sparsity: np.ndarray
+    failures: np.ndarray
+
+    @staticmethod
+    def of(
+        settings: HazardSettings, times: np.ndarray, of_counters: np.ndarray, failures: int
+    ) -> "LossTerms":
+        """From distinct `times`, and `bool[F]` whether each covariate comes from a counter."""
+        spare = (0, INTERVALS + 1 - len(times))
+        terms = (
+            np.pad(times, spare, "edge"),
+            np.pad(hat_functions(times, KNOTS), ((0, 0), spare)),
+            np.pad(interval_weights(times), spare),
+            np.where(of_counters, settings.counter_sparsity, settings.sparsity),
+            failures,
+        )
+        return LossTerms._make(np.asarray(term, np.float32) for term in terms)
+
+
 def make_hazard_examples(
     covariates: np.ndarray, landmarks: Landmarks, fold: np.ndarray, times: np.ndarray
 ) -> HazardExamples:
@@ -75,42 +112,45 @@ def make_hazard_examples(
     )
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def initial_members(settings: HazardSettings, members: int, covariates: int, key: Array) -> PyTree:
+    """Fresh weights of the ensemble, for so many `covariates`."""
+    member, blank = HazardNetwork(settings.width), jnp.zeros((1, covariates))
+    return jax.vmap(lambda key: member.init(key, blank))(jax.random.split(key, members))
+
+
 def log_hazards(settings: HazardSettings, weights: PyTree, covariates: Array) -> Array:
     """`[members, B, KNOTS]`, for `[B, F]` scaled covariates."""
     run_members: Any = jax.vmap(HazardNetwork(settings.width).apply, (0, None))
     return run_members(weights, covariates)
 
 
+@functools.partial(jax.jit, static_argnums=0)  # The models of all folds share one trace.
 def hazard_loss(
     settings: HazardSettings,
-    times: np.ndarray,
-    of_counters: np.ndarray,
     weights: PyTree,
-    data: tuple[tuple[HazardExamples, Array], Array],
+    data: tuple[tuple[HazardExamples, Array], LossTerms],
     keys: Array,
 ) -> Array:
     """The censored negative log-likelihood of a piecewise exponential model, with a group lasso.
 
     Args:
         settings: Of the networks.
-        times: The edges of the intervals ahead, in mean lives.
-        of_counters: `bool[F]`, the covariates that come from counters.
         weights: Of all members. Each learns from the lives outside its own fold.
-        data: The `padded` examples, and the number of failures among their lives.
+        data: The `padded` examples, and the other terms.
         keys: `[B]`, each of which draws one example.
     """
-    examples, failures = data
+    examples, terms = data
     batch = sample_examples(examples, keys)
-    log_hazard = log_hazards(settings, weights, batch.covariates) @ hat_functions(times, KNOTS)
+    log_hazard = log_hazards(settings, weights, batch.covariates) @ terms.basis
     # Past this the hazard grows in a straight line, so that no one example can blow up a step.
     excess = jnp.maximum(log_hazard - _MOST_LOG_HAZARD, 0)
     hazard = jnp.exp(log_hazard - excess) * (1 + excess)
-    events, exposure = outcomes(batch.remaining, batch.failed, times)
-    losses = (hazard * exposure - events * log_hazard) @ interval_weights(times)
+    events, exposure = outcomes(batch.remaining, batch.failed, terms.times)
+    losses = (hazard * exposure - events * log_hazard) @ terms.importance
     in_training_folds = batch.fold != jnp.arange(len(losses))[:, None]
 
-    sparsity = np.where(of_counters, settings.counter_sparsity, settings.sparsity)
-    penalty = _group_lasso(weights["params"], sparsity) / jnp.sqrt(failures)
+    penalty = _group_lasso(weights["params"], terms.sparsity) / jnp.sqrt(terms.failures)
     return jnp.mean(losses * batch.weight * in_training_folds) + penalty
 
 

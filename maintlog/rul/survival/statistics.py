@@ -12,6 +12,7 @@ from maintlog.rul.drift.model import Preprocessing
 from maintlog.rul.features.matrices import Vector, as_vector
 from maintlog.rul.survival.covariates import Covariates
 from maintlog.rul.survival.imputation import Imputer
+from maintlog.rul.survival.network import INTERVALS
 from maintlog.rul.survival.trees import HORIZONS
 from maintlog.rul.survival.weibull import AgeModel, fit_age_model
 
@@ -19,7 +20,6 @@ _HORIZON_LIVES = 6  # Curves are tabulated for so many mean lives.
 _LEAST_STEPS = 4  # Up to the cap.
 _LEAST_LEARNED_TIMES = 3  # Two intervals, which the first two knots need.
 _REACH_QUANTILE = 0.95  # Of the records' lengths: few lives were followed for longer.
-_NETWORK_INTERVALS = 14  # About two for each of a network's knots.
 _TREES_SHARE = 1 / 6  # Of the reach, which is the trees' longest horizon.
 _LEAST_HORIZON_RATIO = 4  # Of the trees' longest horizon to their shortest.
 _ROUNDING = 1e-6  # In float32, a spread below this share of its level is that of a constant.
@@ -111,7 +111,7 @@ class Statistics:
     def network_times(self) -> np.ndarray:
         """Fewer of the `learned_times`, in mean lives: the intervals of the networks' loss."""
         times = self.learned_times
-        wanted = np.geomspace(times[1], times[-1], _NETWORK_INTERVALS)
+        wanted = np.geomspace(times[1], times[-1], INTERVALS)
         nearest = np.unique(np.abs(times - wanted[:, None]).argmin(axis=1))
         return np.append(0, times[nearest]) / self.life
 

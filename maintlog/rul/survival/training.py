@@ -32,7 +32,12 @@ from maintlog.rul.survival.experts import Experts
 from maintlog.rul.survival.imputation import Imputer
 from maintlog.rul.survival.landmarks import Landmarks, draw_landmarks
 from maintlog.rul.survival.model import SurvivalModel
-from maintlog.rul.survival.network import HazardExamples, hazard_loss, make_hazard_examples
+from maintlog.rul.survival.network import (
+    HazardExamples,
+    LossTerms,
+    hazard_loss,
+    make_hazard_examples,
+)
 from maintlog.rul.survival.selection import select_inputs
 from maintlog.rul.survival.statistics import Scaling, Statistics
 from maintlog.rul.task import Task
@@ -68,13 +73,15 @@ class SurvivalTrainable(ModelTrainable):
     stacking_set: _StackingSet | None = None
 
     def phases(self, optimiser: optax.GradientTransformation | None) -> Sequence[Phase]:
-        config = self.estimator.config
+        config, fitted = self.estimator.config, self.estimator.fitted
         data: dict[str, PyTree] = {}
         if self.drift_examples:
             data["drift"] = padded(self.drift_examples)
-        if self.hazard_examples and self.stacking_set:
-            failures = np.float32(self.stacking_set.experts.lives.failed.sum())
-            data["hazard"] = padded(self.hazard_examples), failures
+        if self.hazard_examples and self.stacking_set and fitted.signs:
+            failures = self.stacking_set.experts.lives.failed.sum()
+            of_counters = fitted.signs.of_counters
+            terms = LossTerms.of(config.hazard, fitted.network_times, of_counters, failures)
+            data["hazard"] = padded(self.hazard_examples), terms
         chosen = choose_optimiser(optimiser, config.adam)
         return [Phase(supervised(self._loss, data, chosen, config.batch))]
 
@@ -103,16 +110,10 @@ class SurvivalTrainable(ModelTrainable):
         model = self.estimator
         total = jnp.zeros(())
         if model.drift:
-            total += drift_loss(model.drift, weights, data["drift"], keys)
-        if covariates := model.fitted.signs:
-            total += _HAZARD_LOSS_WEIGHT * hazard_loss(
-                model.config.hazard,
-                model.fitted.network_times.astype(np.float32),
-                covariates.of_counters,
-                weights["hazard"],
-                data["hazard"],
-                keys,
-            )
+            total += drift_loss(model.config, model.drift.network, weights, data["drift"], keys)
+        if model.fitted.signs:
+            of_hazards = hazard_loss(model.config.hazard, weights["hazard"], data["hazard"], keys)
+            total += _HAZARD_LOSS_WEIGHT * of_hazards
         return total
 
 
