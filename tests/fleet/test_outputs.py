@@ -14,7 +14,9 @@ from maintlog.fleet.orders.files import protect_outputs, whole_jobs
 from maintlog.fleet.orders.ics import calendar_files, write_calendars
 from maintlog.io.spreadsheets.zones import Zone
 
-CLOCK = Clock(0, True, 86_400, 1, "days")
+CLOCK = Clock(
+    datetime.datetime(2026, 3, 1, tzinfo=datetime.UTC).timestamp(), True, 86_400, 1, "days"
+)
 TEXT = "a, b; c\r\nEND:VEVENT"
 JOB = Order("T1", TEXT, "repair", "2026-03-02T08:35", "worn", 0, 1, order="WO-00001", priority=1)
 JOB = dataclasses.replace(JOB, end="2026-03-02T12:00")
@@ -29,6 +31,22 @@ def test_a_long_job_is_one_row():
     other = dataclasses.replace(JOB, order="WO-00002")
     whole = dataclasses.replace(JOB, end=later.end, periods=3)
     assert whole_jobs([JOB, other, later]) == [whole, other]
+
+
+@pytest.mark.parametrize(
+    ("hours", "expected"),
+    [
+        ((2, 1), ["2026-03-02T07:35+00:00", "2026-03-30T06:35+00:00"]),
+        ((1,), ["2026-03-02T07:35+00:00", "2026-03-30T08:35"]),  # Berlin, or Lagos?
+    ],
+)
+def test_a_job_after_a_change_of_clocks_keeps_its_local_time(tmp_path, hours, expected):
+    autumn = datetime.datetime(2025, 10, 26, 6, tzinfo=datetime.UTC).timestamp()
+    zone = Zone((autumn,) * (len(hours) - 1), tuple(3600 * ahead for ahead in hours))
+    later = dataclasses.replace(JOB, start="2026-03-30T08:35", end="2026-03-30T12:00")
+    write_calendars(tmp_path, ["T1"], [JOB, later], CLOCK._replace(zone=zone))
+    starts = [event.start.isoformat(timespec="minutes") for event in events(tmp_path / "T1.ics")]
+    assert starts == expected
 
 
 def test_an_event_keeps_its_uid_and_its_text_and_is_in_the_readings_zone(tmp_path):

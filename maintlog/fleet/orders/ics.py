@@ -2,9 +2,11 @@
 
 import collections
 import datetime
+import functools
 import hashlib
 import re
 import uuid
+import zoneinfo
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +16,8 @@ from maintlog.fleet.orders.progress import time_of
 from maintlog.fleet.orders.reasons import engineer_name
 from maintlog.fleet.orders.results import DOWN, PLANNED, URGENT, WAIT, Order
 from maintlog.io.files import PathLike, protect_unrelated, write_text
+from maintlog.io.spreadsheets.dates import SECONDS
+from maintlog.io.spreadsheets.zones import Zone
 
 if TYPE_CHECKING:
     import icalendar
@@ -22,6 +26,7 @@ _SIGNATURE = "X-MAINTLOG-FILE"  # With a digest of the file's name, so that a co
 _DIGITS = 8
 _HEAD_BYTES = 4096  # The signature is within so many.
 _LONGEST_STEM = 40
+_WEEKS_IN_A_YEAR = 52
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 _UID_NAMESPACE = uuid.UUID("6f1d2c0e-5b7a-4c39-9a41-0d8e3f7b52c6")
 # An event's revision is the minutes since then, so that a later plan's always prevails.
@@ -99,17 +104,43 @@ def _event(order: Order, identity: str, clock: Clock, now: datetime.datetime) ->
 
 
 def _span(order: Order, clock: Clock) -> tuple[datetime.date, datetime.date]:
-    """Whole days as dates; times in UTC; or local times, if the readings state no zone."""
+    """Whole days as dates; times in UTC; or local times, if the readings leave their zone open."""
     start, end = (datetime.datetime.fromisoformat(str(time)) for time in (order.start, order.end))
     if start < end and start.time() == end.time() == datetime.time():
         return start.date(), end.date()
-    return _in_utc(start, clock), _in_utc(end, clock)
+    in_utc = _in_utc(start, clock), _in_utc(end, clock)
+    return (in_utc[0], in_utc[1]) if in_utc[0] and in_utc[1] else (start, end)
 
 
-def _in_utc(time: datetime.datetime, clock: Clock) -> datetime.datetime:
+def _in_utc(time: datetime.datetime, clock: Clock) -> datetime.datetime | None:
+    """None unless all places that fit the readings agree, as clocks may change before then."""
     if clock.zone is None:
-        return time
-    return datetime.datetime.fromtimestamp(time_of(time.isoformat(), clock), datetime.UTC)
+        return None
+    places = _places_that_fit(clock.zone, clock.now or 0)
+    moments = {time.replace(tzinfo=place).timestamp() for place in places}
+    if len(moments) > 1:
+        return None
+    moment = moments.pop() if moments else time_of(time.isoformat(), clock)
+    return datetime.datetime.fromtimestamp(moment, datetime.UTC)
+
+
+@functools.lru_cache(maxsize=1)
+def _places_that_fit(zone: Zone, now: float) -> list[zoneinfo.ZoneInfo]:
+    """The IANA time zones that have the readings' offset now, and had their earlier ones."""
+
+    def offset(place: zoneinfo.ZoneInfo, time: float) -> float | None:
+        ahead = datetime.datetime.fromtimestamp(time, place).utcoffset()
+        return None if ahead is None else ahead.total_seconds()
+
+    def fits(place: zoneinfo.ZoneInfo) -> bool:
+        if any(offset(place, time) != zone.offset(time) for time in (now, *zone.changes)):
+            return False
+        # When the first offset held is not kept, so any week of the year before will do.
+        until = zone.changes[0] if zone.changes else now
+        weeks = (until - 7 * SECONDS["d"] * week for week in range(_WEEKS_IN_A_YEAR))
+        return any(offset(place, time) == zone.offsets[0] for time in weeks)
+
+    return list(filter(fits, map(zoneinfo.ZoneInfo, zoneinfo.available_timezones())))
 
 
 def _is_ours(file: Path) -> bool:
