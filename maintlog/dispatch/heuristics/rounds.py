@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from maintlog.core.xla.backend import materialise_on_cpu
 from maintlog.core.xla.rows import first_max
 from maintlog.core.xla.sequential import at
 from maintlog.dispatch.heuristics.visit_costs import LOOK_AHEAD, NOT_DUE, VisitCosts
@@ -130,7 +131,7 @@ def timetable(
 
     # Gathers take most of the time. So a visit's facts are packed, and each is gathered once.
     facts = duration << _PLACE_BITS | place, due, conditions << _STRIDE_BITS | soonest
-    job, due, health = (at(fact, candidates) for fact in jax.lax.optimization_barrier(facts))
+    job, due, health = (at(fact, candidates) for fact in materialise_on_cpu(facts))
     place = job & (2**_PLACE_BITS - 1)
     duration = job >> _PLACE_BITS
     soonest = costs.stride * (health & (2**_STRIDE_BITS - 1))

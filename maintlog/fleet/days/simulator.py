@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from maintlog.core import mesh
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.parallel import parallel_map
 from maintlog.fleet.days import replay
@@ -182,7 +183,10 @@ class DaySimulator:
         )
         shares = np.random.default_rng(self.seed).uniform(0, _OLDEST_START, len(mean_life))
         state = State.first(shares * stock.length[stock.draws[:, 0]], is_working.shape[1])
-        setting, policy, state = jax.device_put(_single((setting, run.policy, state)))
+        # The search takes one small step after another, which suits no accelerator.
+        cores = jax.local_devices(backend="cpu")
+        core = cores[mesh.own_devices()[0] % len(cores)]
+        setting, policy, state = jax.device_put(_single((setting, run.policy, state)), core)
         program = self._program(setting, policy, state, days, room)
         while state.day < warm_up + counted:
             until = np.int32(min(int(state.day) + _DAYS_A_CALL, warm_up + counted))
