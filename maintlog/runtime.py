@@ -32,6 +32,8 @@ def configure() -> None:
     programs and checkpoints are of 32 bits, and what needs 64 asks for them itself.
     """
     gc.set_threshold(100_000)  # Importing and tracing make many objects, and little garbage.
+    # NumPy's products are small here, and its threads would spin on cores that others need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
     import jax
     import platformdirs

@@ -15,6 +15,7 @@ from maintlog.core import cohort, mesh
 from maintlog.core.keys import ordinary, unrolled
 from maintlog.core.learner import LAYOUT, LearnerState, Metrics, Phase
 from maintlog.core.mesh import REPLICATED
+from maintlog.core.xla.compiling import BRIEF_TRAINING
 
 
 class Schedule(NamedTuple):
@@ -71,7 +72,9 @@ def compile_chunk(phase: Phase, state: LearnerState, key: Array) -> RunChunk:
     lowered = program.lower(state, update, key, Schedule())
     members = cohort.current()
     if members is None:
-        compiled = lowered.compile()
+        shapes = tuple(leaf.shape for leaf in jax.tree.leaves((state, update)))
+        with mesh.compiling_turn(shapes):
+            compiled = lowered.compile()
         return lambda state, schedule: compiled(state, update, key, schedule)
 
     # A learner may depend on its seed through constants, which the program's text holds.
@@ -89,7 +92,9 @@ def chunk_program(phase: Phase) -> Any:
     """The jitted `(state, learner.bound_update, key, schedule) -> Outcome`."""
     device_mesh = mesh.make_mesh(phase.learner.devices)
     run = functools.partial(_run, phase)
-    return mesh.sharded(run, device_mesh, _ARGUMENT_SPECS, _OUTCOME_SPECS, donate=(0,))
+    options = mesh.CPU_OPTIONS | (BRIEF_TRAINING if phase.is_brief else {})
+    specs = _ARGUMENT_SPECS, _OUTCOME_SPECS
+    return mesh.sharded(run, device_mesh, *specs, donate=(0,), cpu_options=options)
 
 
 def _run(

@@ -1,8 +1,9 @@
 """Plays many episodes of a policy, in blocks split over the devices, summing as it goes."""
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, TypeAlias
 
 import jax
@@ -17,12 +18,14 @@ from maintlog.core.keys import fold_rows, seed_key
 from maintlog.core.mesh import REPLICATED, SHARDED
 from maintlog.core.policy import Policy
 from maintlog.core.xla.backend import on_cpu
-from maintlog.core.xla.compiling import in_background
+from maintlog.core.xla.compiling import BRIEF_RUN, in_background
 
 Score: TypeAlias = Callable[[rollout.Transition, Array], PyTree]
 """`(transition, period) -> [B, ...]` arrays, which are summed over the periods."""
 OnProgress: TypeAlias = Callable[[float, dict[str, float]], None]
 """Is told the fraction done, and the latest metrics if there are any."""
+Programs: TypeAlias = dict[Hashable, tuple[Callable, Callable]]
+"""Those that start a batch and run it on, by the shapes of its instances. At first it is empty."""
 
 _CHUNK_SECONDS = 0.5  # Between reports of progress, and chances to stop on Ctrl-C.
 _ACCELERATOR_BLOCKS = 64  # An accelerator plays so many of a CPU core's blocks at a time.
@@ -60,6 +63,8 @@ def play(
     keep: Callable[[PyTree], PyTree] = lambda state: (),
     on_progress: OnProgress | None = None,
     noise_cycle: int | None = None,
+    is_brief: bool = False,
+    programs: Programs | None = None,
 ) -> Played:
     """Plays `steps` periods of each episode. No trajectory is stored.
 
@@ -78,6 +83,8 @@ def play(
         keep: What to return of each batch of last states.
         on_progress: Is called about twice a second.
         noise_cycle: Episodes this many apart get the same random numbers.
+        is_brief: Whether it plays for a few seconds only, so that a CPU should compile in haste.
+        programs: Keeps what is compiled, for later calls with this `env`, `policy` and `score`.
 
     Returns:
         Each episode's totals, and the speed.
@@ -97,8 +104,13 @@ def play(
         noise_numbers = numbers % (noise_cycle or episodes)
         return mesh.place((chosen, noise_numbers), device_mesh, (layout, SHARDED))
 
-    simulation = _Simulation(env, policy, score)
-    start, run = simulation.compile(device_mesh, layout, weights, key, *batch_from(0))
+    simulation, example = _Simulation(env, policy, score, is_brief), batch_from(0)
+    programs = {} if programs is None else programs
+    shapes = tuple(leaf.shape for leaf in jax.tree.leaves(example))
+    if shapes not in programs:
+        programs[shapes] = simulation.compile(device_mesh, layout, weights, key, *example)
+    start, run = programs[shapes]
+    del example  # A batch of large networks takes much memory.
     results = []
     chunk = 1
     started = mesh.now()
@@ -140,6 +152,7 @@ class _Simulation:
     env: Environment
     policy: Policy
     score: Score
+    is_brief: bool = False
 
     def compile(
         self,
@@ -195,8 +208,10 @@ class _Simulation:
 
         start_specs = (REPLICATED, REPLICATED, layout, SHARDED)
         run_specs = (REPLICATED, layout, layout, SHARDED, REPLICATED, REPLICATED)
-        sharded_start = mesh.sharded(start, device_mesh, start_specs, (layout, SHARDED))
-        sharded_run = mesh.sharded(run, device_mesh, run_specs, SHARDED, donate=(3,))
+        options = mesh.CPU_OPTIONS | (BRIEF_RUN if self.is_brief else {})
+        sharded = functools.partial(mesh.sharded, mesh=device_mesh, cpu_options=options)
+        sharded_start = sharded(start, in_specs=start_specs, out_specs=(layout, SHARDED))
+        sharded_run = sharded(run, in_specs=run_specs, out_specs=SHARDED, donate=(3,))
         lowered_start = sharded_start.lower(weights, key, instances, numbers)
         compiling_start = in_background(lowered_start)
         context, carry = lowered_start.out_info

@@ -68,11 +68,13 @@ class Phase:
         share: The fraction of the run's budget that it gets.
         span: The progress that the learner is told, at the start and at the end. A phase that
             starts past 0 takes over the whole state of the one before, in place of `init`.
+        is_brief: Whether it takes only seconds, so that a CPU should compile it in haste.
     """
 
     learner: Learner
     share: float = 1.0
     span: tuple[float, float] = (0.0, 1.0)
+    is_brief: bool = False
 
 
 def interleave(learners: Sequence[Learner]) -> Learner:

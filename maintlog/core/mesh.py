@@ -7,8 +7,9 @@ many devices from each; where a batch is too small for that, each process does t
 import contextlib
 import contextvars
 import math
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import jax
@@ -26,7 +27,7 @@ AXIS = "batch"
 SHARDED = PartitionSpec(AXIS)
 REPLICATED = PartitionSpec()
 
-_CPU_OPTIONS = {
+CPU_OPTIONS: dict[str, Any] = {
     # XLA's own loops beat its library's for the short reductions of these programs.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     # Their operations are too small to gain from being split among threads.
@@ -34,6 +35,7 @@ _CPU_OPTIONS = {
 }
 
 _confined = contextvars.ContextVar[list[int]]("confined")
+_compiling: dict[Hashable, threading.Lock] = {}
 
 
 def own_devices() -> list[int]:
@@ -50,6 +52,11 @@ def confined(devices: list[int]) -> Iterator[None]:
             yield
     finally:
         _confined.reset(token)
+
+
+def compiling_turn(program: Hashable) -> threading.Lock:
+    """A lock for threads on the same devices. The later ones then find the program in the cache."""
+    return _compiling.setdefault((program, *own_devices()), threading.Lock())
 
 
 def possible_sizes(most: int) -> list[int]:
@@ -121,7 +128,7 @@ def sharded(
     in_specs: PyTree,
     out_specs: PyTree,
     donate: tuple[int, ...] = (),
-    cpu_options: dict[str, str] = _CPU_OPTIONS,
+    cpu_options: dict[str, Any] = CPU_OPTIONS,
 ) -> Any:
     """Jits `function` to run on each device's share of its arguments.
 

@@ -7,9 +7,9 @@ import queue
 import statistics
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 
@@ -21,6 +21,8 @@ from maintlog.core.xla.backend import on_cpu
 Outcome = TypeVar("Outcome")
 
 _MOST_BYTES = 400_000_000  # Of the running jobs' data. Work on it takes several times as much.
+_SMALL_BYTES = 60_000_000  # Jobs with so little data in all may outnumber the cores...
+_JOBS_FOR_A_CORE = 3  # ...by this much, so that none idles while a job waits for the compiler.
 _MOST_VMAPPED = 16  # Each job keeps its state on the device, and a thread.
 
 
@@ -61,6 +63,49 @@ def parallel_map(
             free_devices.put(taken)
 
     return _in_threads(run, count, workers, on_progress)
+
+
+def map_folds(
+    job: Callable[[int, OnProgress], Outcome],
+    count: int,
+    on_progress: OnProgress | None,
+    bytes_per_job: int,
+) -> list[Outcome]:
+    """`parallel_map` of jobs that need the same programs, as the folds of a validation do.
+
+    A program is compiled for one device, but a CPU's device runs the programs of several threads
+    at once. So where there are fewer cores than jobs, all use the first device and compile once.
+    """
+    devices = mesh.own_devices()
+    if not (on_cpu() and jax.process_count() == 1 and 1 < len(devices) < count):
+        return parallel_map(job, count, on_progress, bytes_per_job)
+    size = max(bytes_per_job, 1)
+    workers = max(len(devices), min(_JOBS_FOR_A_CORE * len(devices), _SMALL_BYTES // size))
+    workers = min(workers, max(1, _MOST_BYTES // size))
+
+    def run(index: int, on_progress: OnProgress) -> Outcome:
+        with mesh.confined(devices[:1] if workers > 1 else devices):
+            return job(index, on_progress)
+
+    return _in_threads(run, count, workers, on_progress)
+
+
+def overlapped(
+    jobs: Sequence[Callable[[OnProgress], Any]], on_progress: OnProgress | None
+) -> list[Any]:
+    """Runs jobs in threads that all use all devices, so that one compiles while another runs.
+
+    Their programs must exchange nothing between devices, where two could wait for each other.
+    With one device, or several processes, the jobs run in turn.
+    """
+    devices = mesh.own_devices()
+    workers = min(len(jobs), len(devices)) if jax.process_count() == 1 else 1
+
+    def run(index: int, on_progress: OnProgress) -> Any:
+        with mesh.confined(devices):
+            return jobs[index](on_progress)
+
+    return _in_threads(run, len(jobs), workers, on_progress)
 
 
 def map_seeds(

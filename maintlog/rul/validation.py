@@ -8,7 +8,7 @@ import numpy as np
 
 from maintlog.core.errors import check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
-from maintlog.core.parallel import parallel_map
+from maintlog.core.parallel import map_folds
 from maintlog.io.spreadsheets.units import Amount
 from maintlog.rul.data.checks import check_training_data
 from maintlog.rul.data.lives import Lives, stratified_folds
@@ -159,7 +159,7 @@ def _validate(
 
         return tested(model.forecast), tested(by_age), model.uses_sensors
 
-    results = parallel_map(test, folds, options.get("on_progress"), lives.values.nbytes)
+    results = map_folds(test, folds, options.get("on_progress"), lives.values.nbytes)
     of_model, of_age, uses_sensors = zip(*results, strict=True)
     notes = lives.notes
     if age_models := folds - sum(uses_sensors):

@@ -137,8 +137,9 @@ def _prepare(experiment: Experiment, options: TrainOptions) -> _Prepared:
 def _starting_weights(trainable: Trainable, seed: int, start_from: PathLike | None) -> PyTree:
     """Fresh weights, or an earlier run's, which must have the same shapes."""
     key = jax.random.fold_in(seed_key(seed), _WEIGHTS_STREAM)
-    # The function is new for each call, as a trainable need not be hashable.
-    fresh = jax.device_get(quick_jit(lambda key: trainable.initial_weights(key))(key))
+    with mesh.compiling_turn("initial weights"):
+        # The function is new for each call, as a trainable need not be hashable.
+        fresh = jax.device_get(quick_jit(lambda key: trainable.initial_weights(key))(key))
     earlier = trainable.starting_run(start_from)
     if earlier is None:
         return fresh

@@ -8,6 +8,9 @@ from annotated_types import Ge, Le
 from maintlog.core.settings import Fraction, NonNegative, Settings, Width
 from maintlog.rul.drift.config import DriftSettings
 
+MOST_LANDMARKS = 25_000
+"""More would take too long to learn from."""
+
 
 @dataclasses.dataclass(frozen=True)
 class HazardSettings(Settings):
@@ -57,10 +60,13 @@ class SurvivalConfig(DriftSettings):
         samples: The budget where none is given. All members learn from each sample.
         adam: The optimiser of both kinds of network.
         method: Names this config in a TOML file.
+        landmarks: The readings from which the hazard networks, the trees and the stacking learn.
+            More are taken where there are many failures.
         hazard: The hazard networks.
         trees: The boosted trees.
     """
 
     method: Literal["survival"] = "survival"
+    landmarks: Annotated[int, Ge(1000), Le(MOST_LANDMARKS)] = 10_000
     hazard: HazardSettings = HazardSettings()
     trees: TreeSettings = TreeSettings()

@@ -26,7 +26,7 @@ from maintlog.rul.features.conditions import find_conditions
 from maintlog.rul.features.summaries import EARLY_LIFE
 from maintlog.rul.model import ModelTrainable
 from maintlog.rul.survival import stacking, trees
-from maintlog.rul.survival.config import SurvivalConfig
+from maintlog.rul.survival.config import MOST_LANDMARKS, SurvivalConfig
 from maintlog.rul.survival.covariates import Covariates
 from maintlog.rul.survival.experts import Experts
 from maintlog.rul.survival.imputation import Imputer
@@ -42,9 +42,7 @@ from maintlog.rul.survival.selection import select_inputs
 from maintlog.rul.survival.statistics import Scaling, Statistics
 from maintlog.rul.task import Task
 
-# Enough landmarks for the readings just before each failure, within the time for training.
-_LANDMARKS_PER_FAILURE = 25
-_LEAST_LANDMARKS, _MOST_LANDMARKS = 10_000, 25_000
+_LANDMARKS_PER_FAILURE = 25  # Enough for the readings just before each.
 _MOST_NUMBERS = 20_000_000  # In the covariates of all landmarks, which bounds their memory.
 _HAZARD_LOSS_WEIGHT = 0.02  # Keeps the two kinds of network from clipping each other's gradients.
 
@@ -83,7 +81,7 @@ class SurvivalTrainable(ModelTrainable):
             terms = LossTerms.of(config.hazard, fitted.network_times, of_counters, failures)
             data["hazard"] = padded(self.hazard_examples), terms
         chosen = choose_optimiser(optimiser, config.adam)
-        return [Phase(supervised(self._loss, data, chosen, config.batch))]
+        return [Phase(supervised(self._loss, data, chosen, config.batch), is_brief=True)]
 
     def finish(self, weights: PyTree) -> PyTree:
         """Calibrates the drift networks, and adds the trees and the stacking weights."""
@@ -159,7 +157,8 @@ def _for_own_fleet(config: SurvivalConfig, task: Task) -> SurvivalTrainable:
             drift_examples = examples
 
     usable = ~np.isnan(lives.values)[:, covariates.sensors].all(axis=1)
-    landmarks = draw_landmarks(lives, usable, _landmark_count(lives, covariates), generator)
+    count = _landmark_count(config, lives, covariates)
+    landmarks = draw_landmarks(lives, usable, count, generator)
     fold = folds[landmarks.life]
     experts = SurvivalModel(config, task.cap, fitted).experts({}, lives, landmarks.rows, fold)
     table = experts.covariates
@@ -213,6 +212,6 @@ def _for_target(config: SurvivalConfig, task: Task, target: Lives) -> SurvivalTr
     return SurvivalTrainable(task.problem(fitted, inputs, folds), model, examples)
 
 
-def _landmark_count(lives: Lives, covariates: Covariates) -> int:
-    wanted = np.clip(_LANDMARKS_PER_FAILURE * lives.failed.sum(), _LEAST_LANDMARKS, _MOST_LANDMARKS)
+def _landmark_count(config: SurvivalConfig, lives: Lives, covariates: Covariates) -> int:
+    wanted = np.clip(_LANDMARKS_PER_FAILURE * lives.failed.sum(), config.landmarks, MOST_LANDMARKS)
     return min(int(wanted), _MOST_NUMBERS // len(covariates.owners))
