@@ -1,9 +1,12 @@
 """Every command on a usual input and on one ten times the size.
 
 It gives the whole process's seconds with an empty and with a warm compilation cache, its peak
-memory, and the seconds of a second call from Python in that process. A slow command runs once.
+memory, and the seconds of a second call from Python in that process. A slow command skips turns.
+
+    python benchmarks/commands.py [COMMAND ...] [--sizes 1 10]
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -16,7 +19,10 @@ from sides import DATA
 
 from maintlog.rul.data.cmapss import HEADER
 
-FLEET = "--sites sites{n}.csv --history train{n}.txt --speed 15 --engineers {n}"
+FLEET = "--history train{n}.txt --speed 15 --engineers {n}"
+PLAN = f"plan {FLEET} --readings test{{n}}.txt"
+TURNS = ("cold", "warm", "again")
+SLOW = {"warm": 60, "again": 30}  # A turn is left out if the cold one took so many seconds.
 # `{n}` is 1 or 10, and `{run}` a new folder. A command may use what those above it have left.
 COMMANDS = {
     "rul train": "rul train train{n}.txt --workdir {run}",
@@ -39,9 +45,10 @@ COMMANDS = {
     "rail train": "rail train --samples {n}e6 --workdir {run}",
     "rail evaluate": "rail evaluate --policy qmdp --episodes {n}e5",
     "due": "due --history train{n}.txt --readings test{n}.txt --pm-cost 1 --cm-cost 5",
-    "plan": f"plan {FLEET} --readings test{{n}}.txt --out {{run}}",
-    "plan again": f"plan {FLEET} --readings test{{n}}.txt --out plan-{{n}}-cold",
-    "backtest": f"backtest {FLEET}",
+    "plan": PLAN + " --sites sites{n}.csv --out {run}",
+    "plan again": PLAN + " --sites sites{n}.csv --out plan-{n}-cold",
+    "plan new sites": PLAN + " --sites sites{n}-{turn}.csv --out plan-{n}-cold",
+    "backtest": f"backtest {FLEET} --sites sites{{n}}.csv",
     "demo": "demo --out {run}",
     "demo farm": "demo --wind-farm --out {run}",
     "export": "export rul-train-{n}-cold --out {run}",
@@ -84,6 +91,11 @@ def write_inputs(folder, scale):
         points = enumerate(random.integers(0, 80, (count * scale, 2)), 1)
         lines = [header, *(row.format(number, *point) for number, point in points)]
         (folder / f"{name}{scale}.csv").write_text("\n".join(lines))
+    # In each turn the last site has moved, and has other costs.
+    *others, _ = (folder / f"sites{scale}.csv").read_text().splitlines()
+    for number, turn in enumerate(TURNS):
+        changed = f"{len(others)},40,{40 + number},{12 + number},50,2"
+        (folder / f"sites{scale}-{turn}.csv").write_text("\n".join([*others, changed]))
 
 
 def write_day(folder, jobs=200, crews=20):
@@ -119,17 +131,29 @@ def write_day(folder, jobs=200, crews=20):
         (folder / f"{name}.csv").write_text("\n".join(lines))
 
 
-def run(folder, cache, lines):
-    """Seconds to the end of the first line and for the last one, and the peak memory in MB."""
-    started, environment = time.time(), os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-    with subprocess.Popen(
-        [sys.executable, "-c", CHILD, *lines],
-        cwd=folder,
-        env=environment,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-    ) as child:
+def command_lines(name, scale):
+    """The command in each of the `TURNS`."""
+    stem, sizes = f"{name.replace(' ', '-')}-{scale}", {"n": scale, "m": 2 if scale == 1 else 4}
+    return [COMMANDS[name].format(**sizes, turn=turn, run=f"{stem}-{turn}") for turn in TURNS]
+
+
+def run(folder, cache, lines, environment=os.environ):
+    """Seconds to the end of the first line and for the last one, and the peak memory in MB.
+
+    What they print is left in the folder, as `printed.txt`.
+    """
+    started = time.time()
+    with (
+        open(Path(folder, "printed.txt"), "w") as printed,
+        subprocess.Popen(
+            [sys.executable, "-c", CHILD, *lines],
+            cwd=folder,
+            env=environment | {"JAX_COMPILATION_CACHE_DIR": cache},
+            stdout=printed,
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as child,
+    ):
         errors = child.stderr.read()
         _, status, usage = os.wait4(child.pid, 0)
     assert status == 0, errors
@@ -139,25 +163,26 @@ def run(folder, cache, lines):
     return times[0][1] - started, np.ptp(times[-1]), usage.ru_maxrss / 1024
 
 
-def main(names):
+def main(names, sizes):
     print(f"{'':18}{'size':>5}{'cold':>8}{'warm':>8}{'Python':>8}{'MB':>7}")
     with tempfile.TemporaryDirectory() as scratch:
-        for scale in (1, 10):
+        for scale in {1, *sizes}:
             write_inputs(Path(scratch), scale)
         write_day(Path(scratch))
         for name in names:
-            for scale in (1, 10) if "{n}" in COMMANDS[name] or "{m}" in COMMANDS[name] else (1,):
-                cache, stem = tempfile.mkdtemp(dir=scratch), f"{name.replace(' ', '-')}-{scale}"
-                first, *later = (
-                    COMMANDS[name].format(n=scale, m=2 if scale == 1 else 4, run=f"{stem}-{turn}")
-                    for turn in ("cold", "warm", "again")
-                )
+            for scale in sizes if "{n}" in COMMANDS[name] or "{m}" in COMMANDS[name] else (1,):
+                cache, (first, *later) = tempfile.mkdtemp(dir=scratch), command_lines(name, scale)
                 cold, _, memory = run(scratch, cache, [first])
-                warm, call, _ = run(scratch, cache, later) if cold < 30 else [np.nan] * 3
+                later = [line for line, turn in zip(later, SLOW, strict=True) if cold < SLOW[turn]]
+                warm, call, _ = run(scratch, cache, later) if later else [np.nan] * 3
+                call = call if len(later) > 1 else np.nan
                 print(
                     f"{name:18}{scale:5}{cold:8.1f}{warm:8.1f}{call:8.2f}{memory:7.0f}", flush=True
                 )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or COMMANDS)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(COMMANDS), metavar="COMMAND")
+    parser.add_argument("--sizes", type=int, nargs="+", choices=(1, 10), default=(1, 10))
+    main(**vars(parser.parse_args()))
