@@ -224,6 +224,12 @@ def _logistics_flags(parser: argparse.ArgumentParser) -> None:
         default="scheduler",
         help="the dispatch policy: scheduler, planner or a run of it; default: scheduler",
     )
+    parser.add_argument(
+        "--replay-lives",
+        type=options.whole_number,
+        metavar="N",
+        help="for each policy, up to 20,000; default: 1,500 in plan, and 30 a life in backtest",
+    )
     parser.add_argument("--leave", metavar="FILE", help="a table of id or all, from and to")
     parser.add_argument(
         "--look-ahead",
@@ -249,9 +255,9 @@ def _logistics_flags(parser: argparse.ArgumentParser) -> None:
 
 def _logistics_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keyword arguments that `plan` and `backtest` share."""
-    names = ("speed", "engineers", "travel_cost", "policy", "cap", "samples", "seed")
+    rounds = ("speed", "engineers", "travel_cost", "policy", "replay_lives")
     days = ("crews", "leave", "look_ahead", "distances", "durations", "distance_cost", "move_cost")
-    return {name: getattr(args, name) for name in (*names, *days)}
+    return {name: getattr(args, name) for name in (*rounds, *days, "cap", "samples", "seed")}
 
 
 def _history_flag(parser: argparse.ArgumentParser) -> None:

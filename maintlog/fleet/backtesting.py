@@ -1,11 +1,13 @@
 """Would planning on predictions have paid? Each life is predicted by a model that never saw it."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 from maintlog import rul
 from maintlog.core.errors import InputError, check_range, check_seed
 from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.parallel import overlapped
 from maintlog.core.policy import Policy
 from maintlog.dispatch.heuristics.scheduler import MOST_ENGINEERS
 from maintlog.fleet.days import comparison
@@ -39,12 +41,14 @@ from maintlog.fleet.validation.folds import Fold, cross_fit, interleave
 from maintlog.fleet.validation.results import (
     Comparison,
     Imputation,
+    Outcome,
     Result,
     better_rule,
+    compared,
     describe_defeat,
     describe_results,
 )
-from maintlog.fleet.validation.simulator import BacktestSimulator
+from maintlog.fleet.validation.simulator import BacktestSimulator, ReplayBudget
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets import units
 from maintlog.io.spreadsheets.dates import SECONDS
@@ -100,6 +104,7 @@ def backtest(
     look_ahead: int | None = None,
     wage: Amount | None = None,
     policy: Policy | PathLike = "scheduler",
+    replay_lives: int | None = None,
     cap: float | None = None,
     samples: int | None = None,
     seed: int = 0,
@@ -130,8 +135,11 @@ def backtest(
         look_ahead: The days that each morning's plan covers; by default 14.
         wage: Of each engineer, for a working day or as in `40/h`.
         policy: The dispatch policy that plans on the forecasts: a name, a run or a `Policy`.
+        replay_lives: Without shifts, about how many each policy plays, up to 20,000; by default 30
+            for each recorded one. A larger crew plays fewer.
         cap: The models' cap on remaining life, as in `rul.train`.
-        samples: The training budget of each, as in `rul.train`.
+        samples: The training budget of each, as in `rul.train`. With neither this nor shifts, they
+            are smaller than that command's and are trained more briefly.
         seed: Decides the folds, the training and the random numbers of the replay.
         on_progress: Is called during training and simulation.
 
@@ -147,19 +155,20 @@ def backtest(
     roadways = Roadways(speed, distances, durations, distance_cost)
     replay: _Rounds | _Days
     if crews is not None and has_shifts(crews):
-        refuse_with_shifts(travel_cost, policy, move_cost)
+        refuse_with_shifts(travel_cost, policy, replay_lives, move_cost)
         replay = _Days(
             sites, crews, past, period, roadways, engineers, leave, look_ahead, wage, move_cost
         )
     else:
         only_with_shifts = {"crews": crews, "leave": leave, "look_ahead": look_ahead, "wage": wage}
         refuse_without_shifts(roadways, **only_with_shifts, move_cost=move_cost)
-        replay = _Rounds(sites, past, period, speed, travel_cost, engineers, policy)
+        replay = _Rounds(sites, past, period, speed, travel_cost, engineers, policy, replay_lives)
 
+    # Beside a replay of working days, the training takes little time.
+    is_light = samples is None and isinstance(replay, _Rounds)
+    fit_folds = functools.partial(cross_fit, cap=cap, samples=samples, is_light=is_light)
     by_component = [
-        cross_fit(
-            lives, replay.period, seed, part_of(on_progress, index, 2 * len(past)), cap, samples
-        )
+        fit_folds(lives, replay.period, seed, part_of(on_progress, index, 2 * len(past)))
         for index, lives in enumerate(past.values())
     ]
     results, by_size, free = replay.compare(
@@ -207,8 +216,10 @@ class _Rounds:
         travel_cost: Amount,
         engineers: int | Sequence[int] | None,
         policy: Policy | PathLike,
+        replay_lives: int | None,
     ) -> None:
         self.period, self._policy = period, policy
+        self._budget = None if replay_lives is None else ReplayBudget.of(replay_lives)
         self.asked, self._others = _crew_sizes(engineers, 1, MOST_ENGINEERS)
         length = period_length(first(past).schema, period)
         self._networks = load_components(sites, speed, travel_cost, length, list(past))
@@ -219,16 +230,22 @@ class _Rounds:
 
     def compare(self, folds: list[Fold], seed: int, on_progress: OnProgress | None) -> Comparison:
         """The results of all policies, and those of the planner by crew size."""
-        sizes, results, planner = self.asked + self._others, [], {}
-        for index, size in enumerate(sizes):
-            progress = part_of(on_progress, index, len(sizes))
+
+        def play(size: int, on_progress: OnProgress) -> dict[str, Outcome]:
             network = staffed_parts(self._networks, size, self._mean_lives)
-            simulator = BacktestSimulator(network, folds, seed)
-            planner[size] = simulator.run_planner(self._policy, part_of(progress, 0, 2))
+            simulator = BacktestSimulator(network, folds, seed, self._budget)
             if size in self.asked:
-                results += simulator.compare(planner[size], part_of(progress, 1, 2))[0]
-        first_crew = planner[self.asked[0]]
-        by_size = [planner[size].result("planner", size, first_crew) for size in sorted(sizes)]
+                return simulator.compare(self._policy, on_progress)[0]
+            return {"planner": simulator.run_planner(self._policy, on_progress)}
+
+        sizes = self.asked + self._others
+        jobs = [functools.partial(play, size) for size in sizes]
+        outcomes = dict(zip(sizes, overlapped(jobs, on_progress), strict=True))
+        results = [result for size in self.asked for result in compared(outcomes[size], size)]
+        first_crew = outcomes[self.asked[0]]["planner"]
+        by_size = [
+            outcomes[size]["planner"].result("planner", size, first_crew) for size in sorted(sizes)
+        ]
         return Comparison(results, by_size)
 
 

@@ -65,6 +65,7 @@ def plan(
     move_cost: float | None = None,
     model: Models | None = None,
     policy: Policy | PathLike = "scheduler",
+    replay_lives: int | None = None,
     cap: float | None = None,
     samples: int | None = None,
     title: str = "Maintenance plan",
@@ -73,9 +74,9 @@ def plan(
 ) -> Plan:
     """Forecasts each asset's life, and schedules the engineers' journeys and repairs.
 
-    The scheduler minimises the visits' timing costs and a toll on travel. It is first backtested
-    on the history: if a simple rule beats it there, that rule makes the orders, and the first note
-    says so. docs/fleet.md gives the equations.
+    The scheduler minimises the visits' timing costs and a toll on travel. It first plays a short
+    replay of the history: if a simple rule beats it there, that rule makes the orders, and the
+    first note says so. docs/fleet.md gives the equations.
 
     Where the `crews` have shifts, the look-ahead is instead one routing problem with a vehicle for
     each engineer and working day, and nothing is backtested; see docs/days.md.
@@ -104,6 +105,8 @@ def plan(
         move_cost: What moving a near job must gain; by default 4% of a renewal's cost.
         model: Of remaining life, or its run, in place of one trained on the history.
         policy: The dispatch policy that plans on the forecasts: a name, a run or a `Policy`.
+        replay_lives: About how many each policy plays in that replay, up to 20,000; by default
+            1,500. A larger crew plays fewer.
         cap: Lengths of life are reported up to this, as in `rul.train`.
         samples: The training budget, as in `rul.train`.
         title: The report's.
@@ -148,16 +151,15 @@ def plan(
     terms: dict[str, Any] = {"crews": crews, "leave": leave, "jobs": jobs, "look_ahead": look_ahead}
     logistics: WorkingDays | Rounds
     if has_shifts(crews):
-        refuse_with_shifts(travel_cost, policy, move_cost)
+        refuse_with_shifts(travel_cost, policy, replay_lives, move_cost)
         logistics = WorkingDays(
             sites, names, clock, length, roadways, **terms, move_cost=move_cost, seed=seed
         )
     else:
         refuse_without_shifts(roadways, move_cost=move_cost)
         networks = load_components(sites, speed, travel_cost, length, names)
-        logistics = Rounds(
-            networks, past, clock, **terms, speed=speed, engineers=engineers, policy=policy
-        )
+        terms |= {"engineers": engineers, "policy": policy, "replay_lives": replay_lives}
+        logistics = Rounds(networks, past, clock, **terms, speed=speed)
     clock, look_ahead, reported = logistics.clock, logistics.look_ahead, {}
     for name, own in logistics.sites.items():
         notes += _match_sites(past[name], current[name], own.names)

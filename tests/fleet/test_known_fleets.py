@@ -83,7 +83,6 @@ def repairs(plan):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("short_replays")
 def test_a_memoryless_fleet_gets_no_orders_and_replays_its_own_failure_rate(history, tmp_path):
     plan = fleet.plan(history(stats.expon(scale=60)), AGES, SITES, tmp_path, look_ahead=100)
     assert [order.action for order in plan.orders] == ["wait"]
@@ -94,7 +93,6 @@ def test_a_memoryless_fleet_gets_no_orders_and_replays_its_own_failure_rate(hist
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("short_replays")
 def test_wear_out_is_renewed_at_its_best_age_unless_a_rule_does_better(
     history, tmp_path, monkeypatch
 ):

@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from maintlog import InputError, fleet, rul
 from maintlog.core import mesh
 from maintlog.fleet.inputs.clock import Clock
+from maintlog.fleet.orders import fitted
 from maintlog.fleet.validation import folds, simulator
 from maintlog.io.spreadsheets.output import write_table
 
@@ -138,12 +139,12 @@ def test_cross_fitting_never_trains_on_a_replayed_asset(demo, monkeypatch):
     model = rul.restore(next((folder / "fitted").glob("model-*")))
     monkeypatch.setattr(rul, "fit", lambda data, **_: seen.append(set(data.units)) or model)
     with mesh.confined([0]):  # One lane, so that `seen` is in the order of the folds.
-        fitted, names = folds.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
-    for trained, fold in zip(seen, fitted, strict=True):
+        made, names = folds.cross_fit(lives, 1.0, 0, None), sorted(set(lives.units))
+    for trained, fold in zip(seen, made, strict=True):
         replayed = {names[unit] for unit in fold.assets}
         assert not trained & replayed
         assert trained | replayed == set(names)
-    assert sum(len(fold.assets) for fold in fitted) >= lives.failed.sum()
+    assert sum(len(fold.assets) for fold in made) >= lives.failed.sum()
 
 
 def test_backtest_compares_policies_and_crews(demo, farm, answer, command, monkeypatch):
@@ -258,3 +259,32 @@ def test_records_are_refused_unless_something_says_how_they_end(farm, command):
     status, _, errors = command(PLAN.replace("--events farm/events.csv", ""))
     assert status == 2
     assert all(way_out in errors for way_out in ("--failed", "--failed all", "--events"))
+
+
+@pytest.mark.usefixtures("short_replays")
+def test_new_sites_are_priced_without_training_or_forecasting_the_history(demo, farm, monkeypatch):
+    rows = list(csv.DictReader((farm / "sites.csv").read_text().splitlines()))
+    dearer = [row | {"pm_cost": 2 * float(row["pm_cost"])} for row in rows]
+    write_table(farm / "sites.csv", list(rows[0]), [list(row.values()) for row in dearer])
+    monkeypatch.setattr(rul, "train", pytest.fail)
+    monkeypatch.setattr(fitted, "record_forecasts", pytest.fail)
+    plan = replan(farm)[0]
+    assert plan.refitted
+    assert plan.results[0].cost > 1.3 * demo[1].results[0].cost
+    kept = sorted(path.name.partition("-")[0] for path in (farm / "fitted").glob("*-*"))
+    assert kept == ["costs", "forecasts", "model"]
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("short_replays")
+def test_kept_forecasts_give_the_same_costs_and_damaged_ones_are_made_again(demo, farm):
+    (archive,) = (farm / "fitted").glob("forecasts-*")
+    for content in (archive.read_bytes(), archive.read_bytes()[:1000]):
+        archive.write_bytes(content)
+        next((farm / "fitted").glob("costs-*")).unlink()
+        assert replan(farm)[0].results == demo[1].results
+
+
+def test_a_replay_that_is_too_long_is_refused(farm, command):
+    status, _, errors = command(f"{PLAN} --replay-lives 20001")
+    assert (status, "the lives to replay" in errors) == (2, True)

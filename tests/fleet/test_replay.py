@@ -19,8 +19,9 @@ from maintlog.fleet.forecasts.timescale import CostRates, Timescale
 from maintlog.fleet.inputs.sites import load_sites, staffed
 from maintlog.fleet.validation.completion import complete_lives
 from maintlog.fleet.validation.folds import Fold
+from maintlog.fleet.validation.results import compared
 from maintlog.fleet.validation.rules import RULES
-from maintlog.fleet.validation.simulator import BacktestSimulator
+from maintlog.fleet.validation.simulator import SHORT_REPLAY, BacktestSimulator, ReplayBudget
 from maintlog.rul.survival.weibull import AgeModel
 
 SCALE = Timescale(AgeModel((65.0,), (5.8,), 80.0), 1.0)
@@ -123,7 +124,7 @@ def folds():
 
 
 def compare(simulator):
-    results, _ = simulator.compare(simulator.run_planner("scheduler", None), None)
+    results = compared(simulator.compare("scheduler", None)[0], simulator.network.engineers)
     return {result.policy: result for result in results}
 
 
@@ -189,3 +190,20 @@ def test_the_scheduler_serves_hidden_chains_too(root):
     )
     assert own.cost < greedy.cost
     assert own.utilisation < 0.6  # It does not renew what is as good as new.
+
+
+@pytest.mark.slow
+def test_accruals_keep_the_cost_and_narrow_the_interval_of_a_saving(sites, folds, monkeypatch):
+    network = staffed(load_sites(sites, None, 0.0), 2, 60)
+    simulator = BacktestSimulator(network, folds, 0, ReplayBudget(lives=1000))
+    accrued = compare(simulator)
+    monkeypatch.setattr(simulator, "_with_accruals", lambda tally, *_, **__: tally)
+    plain = compare(simulator)
+    assert accrued["planner"].cost == pytest.approx(plain["planner"].cost, rel=0.02)
+    assert accrued["clairvoyant"].saving_ci95 < 0.8 * plain["clairvoyant"].saving_ci95
+
+
+@pytest.mark.parametrize(("engineers", "count"), [(1, 5), (30, 3), (50, 2)])
+def test_a_short_replay_has_fewer_folds_where_five_episodes_are_too_long(sites, engineers, count):
+    network = staffed(load_sites(sites, None, 0.0), 1, 60)
+    assert SHORT_REPLAY.folds(dataclasses.replace(network, engineers=engineers), 60) == count

@@ -20,12 +20,16 @@ def choose_look_ahead(days: int | None, engineers: int) -> int:
     return days
 
 
-def refuse_with_shifts(travel_cost: Amount, policy: object, move_cost: float | None) -> None:
+def refuse_with_shifts(
+    travel_cost: Amount, policy: object, replay_lives: int | None, move_cost: float | None
+) -> None:
     """Refuses what is only for crews that stay out, and a `move_cost` that makes no sense."""
     if units.quantity(travel_cost, "the travel cost").value:
         raise InputError("crews with shifts pay --distance-cost, and not --travel-cost")
     if policy != "scheduler":
         raise InputError("crews with shifts are planned by the route search; leave out --policy")
+    if replay_lives is not None:
+        raise InputError("--replay-lives is for crews without shifts; leave it out")
     check_range("the move cost", move_cost or 0, 0, MOST_MONEY)
 
 

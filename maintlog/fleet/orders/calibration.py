@@ -1,33 +1,32 @@
 """What the history says of planning for one set of sites, given a model."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 
-from maintlog import rul
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
 from maintlog.dispatch.wear.recorded import Rule
-from maintlog.fleet.forecasts.records import Records, record_forecasts
-from maintlog.fleet.forecasts.timescale import CostRates, Timescale
-from maintlog.fleet.inputs.history import held_out
+from maintlog.fleet.forecasts.timescale import CostRates
 from maintlog.fleet.inputs.parts import component_rows
 from maintlog.fleet.inputs.sites import repair_costs
 from maintlog.fleet.validation.completion import complete_lives
-from maintlog.fleet.validation.folds import interleave, split_records
+from maintlog.fleet.validation.folds import HeldOut, interleave, split_records
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
 from maintlog.fleet.validation.results import (
     Imputation,
     PolicyCost,
     Result,
+    compared,
     describe_results,
     total_costs,
 )
 from maintlog.fleet.validation.rules import RULES
-from maintlog.fleet.validation.simulator import BacktestSimulator
-from maintlog.rul.survival.weibull import AgeModel, fit_age_model
+from maintlog.fleet.validation.simulator import BacktestSimulator, ReplayBudget
+from maintlog.rul.survival.weibull import AgeModel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,11 +58,10 @@ class Calibration:
 
 
 def calibrate(
-    models: rul.Components[rul.Model],
-    history: rul.Components[rul.Lives],
+    history: Mapping[str, HeldOut],
     network: Network,
     policy: Policy,
-    period: float,
+    budget: ReplayBudget,
     seed: int,
     on_progress: OnProgress | None,
 ) -> list[Calibration]:
@@ -73,23 +71,24 @@ def calibrate(
         One for each component. Their results and notes are the same, and are of the whole fleet.
     """
     renewal, premium = repair_costs(network)
-    priced, recorded = [], []
-    for name, rows in component_rows(network).items():
-        lives, records, timing = _held_out_policy(models[name], history[name], period, seed)
-        priced.append(_priced(timing, renewal[rows], premium[rows]))
-        recorded.append((lives, records, timing.bins, timing.scale))
+    priced = [
+        _priced(_timing_policy(history[name], seed), renewal[rows], premium[rows])
+        for name, rows in component_rows(network).items()
+    ]
+    fold_count = budget.folds(network, max(own.scale.mean_life for own in history.values()))
     try:
-        folds = [split_records(*own, seed) for own in recorded]
+        folds = [split_records(own, fold_count, seed) for own in history.values()]
     except InputError as error:
         notes = [f"costs are not compared: {error}"]
         return [dataclasses.replace(one, notes=notes) for one in priced]
 
-    simulator = BacktestSimulator(network, interleave(folds), seed)
-    results, tuned = simulator.compare(simulator.run_planner(policy, None), on_progress)
+    simulator = BacktestSimulator(network, interleave(folds), seed, budget)
+    outcomes, tuned = simulator.compare(policy, on_progress)
+    results = compared(outcomes, network.engineers)
     imputation = Imputation.total(
         [
-            Imputation.of(lives, [fold.test for fold in own])
-            for (lives, *_), own in zip(recorded, folds, strict=True)
+            Imputation.of(own.lives, [fold.test for fold in own_folds])
+            for own, own_folds in zip(history.values(), folds, strict=True)
         ]
     )
 
@@ -105,32 +104,23 @@ def calibrate(
 
 
 def price_time(
-    models: rul.Components[rul.Model],
-    history: rul.Components[rul.Lives],
-    costs: dict[str, tuple[np.ndarray, np.ndarray]],
-    period: float,
-    seed: int,
+    history: Mapping[str, HeldOut], costs: Mapping[str, tuple[np.ndarray, np.ndarray]], seed: int
 ) -> list[Calibration]:
     """As `calibrate`, with no replay. `costs` are each component's renewals' and premiums."""
-    priced, compared, imputations = [], [], []
+    priced, by_policy, imputations = [], [], []
     for name, own in costs.items():
-        lives, _, timing = _held_out_policy(models[name], history[name], period, seed)
+        timing = _timing_policy(history[name], seed)
         priced.append(_priced(timing, *own))
-        compared.append(timing.compare_with_rules(*own))
-        imputations.append(Imputation.of(lives, [timing.lives]))
-    notes, theory = Imputation.total(imputations).notes(), total_costs(compared)
+        by_policy.append(timing.compare_with_rules(*own))
+        imputations.append(Imputation.of(history[name].lives, [timing.lives]))
+    notes, theory = Imputation.total(imputations).notes(), total_costs(by_policy)
     return [dataclasses.replace(one, notes=notes, theory=theory) for one in priced]
 
 
-def _held_out_policy(
-    model: rul.Model, history: rul.Lives, period: float, seed: int
-) -> tuple[rul.Lives, Records, TimingPolicy]:
-    """The lives that the model is judged by, its forecasts of them, and the policy on those."""
-    lives, out_of_fold = held_out(model, history, period)
-    scale = Timescale(fit_age_model(lives), period)
-    records, bins = record_forecasts(model, lives, out_of_fold, scale)
+def _timing_policy(history: HeldOut, seed: int) -> TimingPolicy:
+    lives, records, bins, scale = history
     whole = complete_lives(records, bins, scale, seed)
-    return lives, records, TimingPolicy(whole, bins, scale, patient=bool(history.component))
+    return TimingPolicy(whole, bins, scale, patient=bool(lives.component))
 
 
 def _priced(timing: TimingPolicy, renewal: np.ndarray, premium: np.ndarray) -> Calibration:

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import zipfile
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
@@ -20,20 +21,30 @@ from maintlog.core.evaluator import OnProgress
 from maintlog.core.parallel import parallel_map
 from maintlog.core.policy import Policy
 from maintlog.dispatch import Network
+from maintlog.fleet.forecasts.bins import ForecastTable
+from maintlog.fleet.forecasts.records import Records, Spans, record_forecasts
+from maintlog.fleet.forecasts.timescale import Timescale
+from maintlog.fleet.inputs.history import held_out
 from maintlog.fleet.orders.calibration import Calibration, calibrate, price_time
+from maintlog.fleet.validation.folds import HeldOut
+from maintlog.fleet.validation.simulator import ReplayBudget
 from maintlog.io.config import as_dict, validate
-from maintlog.io.files import write_text
+from maintlog.io.files import replacing, write_text
 from maintlog.io.runs.checkpoint import digest, flatten
+from maintlog.rul.survival.weibull import fit_age_model
 from maintlog.rul.training import DEFAULT, trained_method
 
 _DIGITS = 16  # Of the digest in a name.
 _MODEL_NAME = re.compile(rf"model-[0-9a-f]{{{_DIGITS}}}")
-# Version 0.1.0 wrote files of both kinds.
-_JSON_NAME = re.compile(rf"(calibration|costs)-[0-9a-f]{{{_DIGITS}}}\.json")
+# Version 0.1.0 wrote files of the first two kinds.
+_FILE_NAME = re.compile(rf"(calibration|costs|forecasts)-[0-9a-f]{{{_DIGITS}}}\.(json|npz)")
+_DAMAGED_ARCHIVE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile)
 
 
 class FittedFolder:
-    """A cache of each component's model and `Calibration`, each named by a digest of its inputs.
+    """A cache of each component's model, its forecasts of the history, and its `Calibration`.
+
+    Each is named by a digest of its inputs. Only the last depends on the sites.
 
     Attributes:
         refitted: Whether anything that was asked for had to be learned.
@@ -76,13 +87,17 @@ class FittedFolder:
         models: rul.Components[rul.Model],
         network: Network,
         policy: Policy,
+        budget: ReplayBudget,
         period: float,
         on_progress: OnProgress | None,
     ) -> list[Calibration]:
         """What `calibrate` gives for the history."""
-        settings = [as_dict(network), digest(flatten(policy.weights), {"policy": policy.name})]
-        arguments = (self._history, network, policy, period, self._seed, on_progress)
-        return self._cached(models, [*settings, period], lambda: calibrate(models, *arguments))
+
+        def learn(history: dict[str, HeldOut]) -> list[Calibration]:
+            return calibrate(history, network, policy, budget, self._seed, on_progress)
+
+        of_policy = digest(flatten(policy.weights), {"policy": policy.name})
+        return self._cached(models, period, [as_dict(network), of_policy, budget], learn)
 
     def prices_of_time(
         self,
@@ -92,25 +107,33 @@ class FittedFolder:
     ) -> list[Calibration]:
         """What `price_time` gives for the history."""
         settings = [np.array(own).tolist() for own in costs.values()]
-        arguments = (self._history, costs, period, self._seed)
-        return self._cached(models, [*settings, period], lambda: price_time(models, *arguments))
+        return self._cached(
+            models, period, settings, lambda history: price_time(history, costs, self._seed)
+        )
 
     def _cached(
         self,
         models: rul.Components[rul.Model],
+        period: float,
         settings: list[Any],
-        learn: Callable[[], list[Calibration]],
+        learn: Callable[[dict[str, HeldOut]], list[Calibration]],
     ) -> list[Calibration]:
         history = self._history
         inputs = [
             *(digest(flatten(one.weights), as_dict(one.problem)) for one in models.values()),
-            *settings,
+            period,
             *(lives.units.tolist() for lives in history.values()),  # They decide the folds.
         ]
-        files = [self._claim("costs-{}.json", name, inputs) for name in history]
+        archives = {name: self._claim("forecasts-{}.npz", name, inputs) for name in history}
+        files = [self._claim("costs-{}.json", name, [*inputs, *settings]) for name in history]
         with contextlib.suppress(FileNotFoundError, ValueError):  # One may be damaged.
             return [validate(Calibration, json.loads(file.read_bytes()), file) for file in files]
-        learned = learn()
+        learned = learn(
+            {
+                name: _forecast_history(models[name], lives, period, archives[name])
+                for name, lives in history.items()
+            }
+        )
         for file, calibration in zip(files, learned, strict=True):
             write_text(file, json.dumps(dataclasses.asdict(calibration)))
         self.refitted = True
@@ -128,7 +151,7 @@ class FittedFolder:
                 continue
             if _MODEL_NAME.fullmatch(path.name) and trained_method(path) in (DEFAULT, None):
                 shutil.rmtree(path)
-            elif _JSON_NAME.fullmatch(path.name):
+            elif _FILE_NAME.fullmatch(path.name):
                 path.unlink()
 
     def _claim(self, pattern: str, component: str, inputs: list[Any]) -> Path:
@@ -139,3 +162,19 @@ class FittedFolder:
         path = self._folder / pattern.format(hashlib.sha256(encoded).hexdigest()[:_DIGITS])
         self._in_use.add(path)
         return path
+
+
+def _forecast_history(
+    model: rul.Model, history: rul.Lives, period: float, archive: Path
+) -> HeldOut:
+    """The forecasts are read from the `archive`, or else are made and kept there."""
+    lives, out_of_fold = held_out(model, history, period)
+    scale = Timescale(fit_age_model(lives), period)
+    with contextlib.suppress(*_DAMAGED_ARCHIVE), archive.open("rb") as file:
+        kept = np.load(file, allow_pickle=False)
+        bins = ForecastTable._make(kept[name] for name in ForecastTable._fields)
+        return HeldOut(lives, Records(Spans.of(lives, period), kept["records"]), bins, scale)
+    records, bins = record_forecasts(model, lives, out_of_fold, scale)
+    with replacing(archive) as draft:
+        np.savez(draft, records=records.bins, **bins._asdict())
+    return HeldOut(lives, records, bins, scale)

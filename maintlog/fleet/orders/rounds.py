@@ -19,6 +19,7 @@ from maintlog.fleet.orders.fitted import FittedFolder
 from maintlog.fleet.orders.issuing import Issued, make_orders
 from maintlog.fleet.orders.projection import Outlook
 from maintlog.fleet.report.maps import Places
+from maintlog.fleet.validation.simulator import SHORT_REPLAY, ReplayBudget
 from maintlog.io.files import PathLike
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.io.spreadsheets.units import Amount
@@ -44,7 +45,9 @@ class Rounds:
         jobs: Source | None,
         look_ahead: int | None,
         policy: Policy | PathLike,
+        replay_lives: int | None,
     ) -> None:
+        self._budget = SHORT_REPLAY if replay_lives is None else ReplayBudget.of(replay_lives)
         self.sites, self.clock = networks, clock
         mean_lives = {name: replayable_mean_life(own, clock.period) for name, own in past.items()}
         self._crew = load_crew(crews, engineers, join_networks(networks), clock, leave)
@@ -64,8 +67,8 @@ class Rounds:
         on_progress: OnProgress | None,
     ) -> list[Calibration]:
         """For each component, with a backtest."""
-        period = self.clock.period
-        return fitted.calibrations(models, self._network, self._policy, period, on_progress)
+        replay = self._network, self._policy, self._budget
+        return fitted.calibrations(models, *replay, self.clock.period, on_progress)
 
     def issue(self, outlooks: Sequence[Outlook], last: LastPlan, rule: str | None) -> Issued:
         """The orders of the planner, or of the simple `rule` that has beaten it."""

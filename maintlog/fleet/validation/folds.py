@@ -8,7 +8,7 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import InputError
 from maintlog.core.evaluator import OnProgress
-from maintlog.core.parallel import parallel_map
+from maintlog.core.parallel import map_folds
 from maintlog.fleet.forecasts.bins import ForecastTable
 from maintlog.fleet.forecasts.records import Records, record_forecasts
 from maintlog.fleet.forecasts.timescale import Timescale
@@ -20,7 +20,27 @@ from maintlog.rul.survival.weibull import fit_age_model
 GROUPS = 64
 """Of assets whose lives are one observation. More would hardly narrow an interval."""
 
-_FOLDS = 5
+FOLDS = 5
+"""Unless the failures are too few for so many, or a short replay has no time for them."""
+
+_LIGHT_MODEL = {"members": 4, "samples": 200_000, "landmarks": 5000}
+_FAILURES_FOR_FEWER_FOLDS = 60  # Half of them then still tune a rule fairly well.
+
+
+class HeldOut(NamedTuple):
+    """A history as one model forecasts it, with members that have not seen each life.
+
+    Attributes:
+        lives: Those that the model is judged by.
+        records: Its forecasts of them.
+        bins: Those that the records refer to.
+        scale: Learned from those lives.
+    """
+
+    lives: rul.Lives
+    records: Records
+    bins: ForecastTable
+    scale: Timescale
 
 
 class Fold(NamedTuple):
@@ -62,8 +82,13 @@ def cross_fit(
     on_progress: OnProgress | None,
     cap: float | None = None,
     samples: int | None = None,
+    is_light: bool = False,
 ) -> list[Fold]:
-    """For each fold, trains a model and finds bins that know nothing of that fold's assets."""
+    """For each fold, trains a model and finds bins that know nothing of that fold's assets.
+
+    The models are those of `rul.train`, or smaller ones that learn in a fifth of the time.
+    """
+    overrides = _LIGHT_MODEL if is_light else None
     replayable = lives.of_known_age()
     test_masks, assets = _split_by_asset(replayable, seed), _asset_numbers(replayable)
 
@@ -71,24 +96,29 @@ def cross_fit(
         in_test = test_masks[index]
         test = replayable.take(np.flatnonzero(in_test))
         others = lives.take(np.flatnonzero(~np.isin(lives.units, test.units)))
-        model = rul.fit(others, cap=cap, samples=samples, seed=seed, on_progress=progress)
+        model = rul.fit(
+            others, overrides=overrides, cap=cap, samples=samples, seed=seed, on_progress=progress
+        )
         training, out_of_fold = held_out(model, others, period)
         scale = Timescale(fit_age_model(training), period)
         training_records, bins = record_forecasts(model, training, out_of_fold, scale)
         test_records, _ = record_forecasts(model, model.read(test), None, scale, bins)
         return Fold.of(scale, bins, training_records, test_records, assets[in_test], seed)
 
-    return parallel_map(fit_fold, len(test_masks), on_progress, lives.values.nbytes)
+    return map_folds(fit_fold, len(test_masks), on_progress, lives.values.nbytes)
 
 
-def split_records(
-    lives: rul.Lives, records: Records, bins: ForecastTable, scale: Timescale, seed: int
-) -> list[Fold]:
-    """Folds from the out-of-fold `records` of one model, which saves training five."""
+def split_records(history: HeldOut, wanted: int, seed: int) -> list[Fold]:
+    """Folds of one model's records, which saves training several.
+
+    There are fewer than `FOLDS` only if that is `wanted`, and failures are plentiful.
+    """
+    lives, records, bins, scale = history
+    count = wanted if lives.failed.sum() >= _FAILURES_FOR_FEWER_FOLDS else FOLDS
     assets = _asset_numbers(lives)
     return [
         Fold.of(scale, bins, records.take(~in_test), records.take(in_test), assets[in_test], seed)
-        for in_test in _split_by_asset(lives, seed)
+        for in_test in _split_by_asset(lives, seed, count)
     ]
 
 
@@ -104,11 +134,11 @@ def groups_of_lives(folds: Sequence[Fold]) -> np.ndarray:
     return np.unique(assets, return_inverse=True)[1] % GROUPS
 
 
-def _split_by_asset(lives: rul.Lives, seed: int) -> list[np.ndarray]:
+def _split_by_asset(lives: rul.Lives, seed: int, most: int = FOLDS) -> list[np.ndarray]:
     """`bool[L]` for each fold. An asset's lives share one fold, and each fold has a failure."""
     asset = _asset_numbers(lives)
     has_failed = np.bincount(asset, lives.failed) > 0
-    count = max(min(_FOLDS, has_failed.sum()), 1)
+    count = max(min(most, has_failed.sum()), 1)
     fold = stratified_folds(has_failed, count, np.random.default_rng(seed))[asset]
     failures = np.bincount(fold, lives.failed)
     fewest_in_training = failures.sum() - failures.max()

@@ -139,6 +139,12 @@ class Outcome(NamedTuple):
         )
 
 
+def compared(outcomes: Mapping[str, Outcome], engineers: int) -> list[Result]:
+    """Each policy's result beside that of the `planner`, which is among them."""
+    planner = outcomes["planner"]
+    return [outcome.result(name, engineers, planner) for name, outcome in outcomes.items()]
+
+
 def pseudo_values(cost: float, group_costs: np.ndarray, group_periods: np.ndarray) -> np.ndarray:
     """The `cost` is a ratio of sums over groups, and its pseudo-values are the linear part."""
     residuals = group_costs - group_costs.sum() * group_periods / group_periods.sum()

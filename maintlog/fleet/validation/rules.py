@@ -40,6 +40,9 @@ _FINE_OFFSETS = (-0.65, -0.3, 0, 0.3, 0.65)  # From the best age or risk, in coa
 _RANKING_HANDICAP = 0.003  # Each must save this share on the one before, as it jams more easily.
 _LEAST_SAVING = 0.005  # A threshold that saves less on running to failure was found by chance.
 
+COARSE_CANDIDATES = len(_AGES) + _RISK_STEPS
+"""Those of the first stage. The second has nearly twice as many."""
+
 
 def tune_rules(simulate: Simulate, mean_lives: np.ndarray, risks: np.ndarray) -> np.ndarray:
     """Finds each rule's threshold coarsely, and then more finely together with its ranking.

@@ -1,5 +1,6 @@
 """The backtest simulator: replays whole lives at the user's sites, under any policy."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,20 +12,23 @@ from jax import Array
 
 from maintlog.core import evaluator
 from maintlog.core.environment import Instances, PyTree
-from maintlog.core.evaluator import OnProgress, part_of
+from maintlog.core.errors import check_range
+from maintlog.core.evaluator import OnProgress, Programs, part_of
+from maintlog.core.parallel import overlapped
 from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
 from maintlog.dispatch import FAILED, Network, load_policy, make_params
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
+from maintlog.dispatch.problem.environment import State
 from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
 from maintlog.fleet.forecasts.timescale import CostRates
 from maintlog.fleet.inputs.parts import component_rows, environment, join_prognoses
 from maintlog.fleet.inputs.sites import planning_policy, repair_costs
 from maintlog.fleet.validation.completion import WholeLives
-from maintlog.fleet.validation.folds import GROUPS, Fold, groups_of_lives
+from maintlog.fleet.validation.folds import FOLDS, GROUPS, Fold, groups_of_lives
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
-from maintlog.fleet.validation.results import Outcome, Result, pseudo_values
-from maintlog.fleet.validation.rules import RULES, tune_rules
+from maintlog.fleet.validation.results import Outcome, pseudo_values
+from maintlog.fleet.validation.rules import COARSE_CANDIDATES, RULES, tune_rules
 from maintlog.io.files import PathLike
 
 # An episode, in mean lives. All assets start new, so at first they fail together.
@@ -32,13 +36,50 @@ _WARM_UP_LIVES = 2
 _LEAST_COUNTED_LIVES = 3
 _MOST_COUNTED_LIVES = 12
 _MOST_EPISODES = 16  # In each fold.
-# The budget of one policy. With so many lives, the simulation adds little to the data's error.
+# The most that one policy plays. That adds little to the error of any history.
 _WANTED_LIVES = 20_000
 _MOST_PERIODS = 400_000
+_REPLAYS_OF_A_LIFE = 30  # More would narrow the interval of a cost by about 2%.
 _TUNING_LIVES = 800  # For each candidate rule in each fold.
 # The assets, over all episodes, that a core plays at a time so that they stay in its cache.
 _PLANNER_BLOCK = 256
 _RULE_BLOCK = 2048
+
+
+class ReplayBudget(NamedTuple):
+    """How much one policy plays, with one engineer. A period takes longer with more.
+
+    However small it is, each fold has one episode, in which each asset lives a few lives.
+    """
+
+    lives: int
+    periods: int = _MOST_PERIODS
+
+    @staticmethod
+    def of(lives: int) -> "ReplayBudget":
+        """That which a user asks for."""
+        check_range("the lives to replay", lives, 1, _WANTED_LIVES)
+        return ReplayBudget(lives)
+
+    @staticmethod
+    def precise(folds: Sequence[Fold]) -> "ReplayBudget":
+        """Enough that the error of the folds' recorded lives is all that matters."""
+        recorded = sum(len(np.unique(fold.test.source)) for fold in folds)
+        return ReplayBudget(_REPLAYS_OF_A_LIFE * recorded)
+
+    def lives_per_asset(self, network: Network, mean_life: float) -> float:
+        """In all folds together."""
+        by_lives = min(self.lives, _WANTED_LIVES) / len(network.assets)
+        return min(by_lives, self.periods / mean_life) / network.engineers
+
+    def folds(self, network: Network, mean_life: float) -> int:
+        """As many as it has episodes for, but at least two."""
+        episodes = self.lives_per_asset(network, mean_life) / _LEAST_COUNTED_LIVES
+        return int(np.clip(episodes, 2, FOLDS))
+
+
+SHORT_REPLAY = ReplayBudget(lives=1500, periods=30_000)
+"""Enough to tell whether a rule beats the planner, within seconds."""
 
 
 class _Tally(NamedTuple):
@@ -59,6 +100,17 @@ class _Tally(NamedTuple):
     component_costs: Any = None
 
 
+class _Ages(NamedTuple):
+    """`[episodes, M]`: the `life` that each asset is living, and its `age`."""
+
+    life: Any
+    age: Any
+
+    @staticmethod
+    def of(state: State) -> "_Ages":
+        return _Ages(state.full.wear.life, state.full.wear.age)
+
+
 class BacktestSimulator:
     """Plays policies on common random numbers: all meet the same lives in the same order.
 
@@ -66,19 +118,20 @@ class BacktestSimulator:
     components, `folds` has one for each of them in turn, as `interleave` gives them.
     """
 
-    def __init__(self, network: Network, folds: Sequence[Fold], seed: int) -> None:
+    def __init__(
+        self, network: Network, folds: Sequence[Fold], seed: int, budget: ReplayBudget | None = None
+    ) -> None:
         self.network, self.folds, self.seed = network, folds, seed
         self._test_lives = [fold.test for fold in folds]
         self._rows = component_rows(network)
         self._has_parts, count = any(self._rows), len(self._rows)
         self._component = np.repeat(np.arange(count), [len(rows) for rows in self._rows.values()])
+        self._membership = np.eye(count, dtype=np.float32)[self._component]
         self._fold_rows = list(self._rows.values()) * (len(folds) // count)
         lengths = [lives.lengths for lives in self._test_lives]
         means = [np.concatenate(lengths[start::count]).mean() for start in range(count)]
         self._mean_life = math.ceil(max(means))
-        # A period takes longer with more engineers, so they get fewer.
-        budget = min(_WANTED_LIVES / len(network.assets), _MOST_PERIODS / self._mean_life)
-        self._lives_per_asset = budget / (len(folds) // count) / network.engineers
+        self._budget = budget or ReplayBudget.precise(folds)
         self._group_of_life = groups_of_lives(folds)
         self._renewal, self._premium = repair_costs(network)
         self._prognoses = list(map(self._prognosis, folds, self._fold_rows))
@@ -86,28 +139,45 @@ class BacktestSimulator:
     def run_planner(self, policy: Policy | PathLike, on_progress: OnProgress | None) -> Outcome:
         """Plays a policy that plans on the forecasts."""
         planner = planning_policy(policy, self.network)
-        tally = self._play(planner, self._test_lives, self._prognoses, on_progress=on_progress)
-        return self._outcome(tally)
+        return self._run_forecasts(planner, {}, on_progress)
 
     def compare(
-        self, planner: Outcome, on_progress: OnProgress | None
-    ) -> tuple[list[Result], np.ndarray]:
-        """Tunes and plays the simple rules, and plays the scheduler with foresight.
+        self, policy: Policy | PathLike, on_progress: OnProgress | None
+    ) -> tuple[dict[str, Outcome], np.ndarray]:
+        """Plays that policy, the simple rules once they are tuned, and a scheduler with foresight.
 
         Returns:
-            The results of `planner`, the `RULES` and the clairvoyant; and the rules as they were
-            tuned, `[RULES, folds, fields of Rule]`.
+            The outcomes of the `planner`, the `RULES` and the `clairvoyant`; and the rules as they
+            were tuned, `[RULES, folds, fields of Rule]`.
         """
-        rules = self._tune(part_of(on_progress, 0, 2))
-        tally = self._play(alert_policy("rule"), self._test_lives, self._prognoses, rules)
-        outcomes = {
-            "planner": planner,
-            **{name: self._outcome(tally, index) for index, name in enumerate(RULES)},
-            "clairvoyant": self._run_clairvoyant(part_of(on_progress, 1, 2)),
-        }
-        engineers = self.network.engineers
-        results = [outcome.result(name, engineers, planner) for name, outcome in outcomes.items()]
-        return results, rules
+        jobs = functools.partial(self._run_planners, policy), self._run_rules
+        (planner, clairvoyant), (of_rules, tuned) = overlapped(jobs, on_progress)
+        return {"planner": planner, **of_rules, "clairvoyant": clairvoyant}, tuned
+
+    def _run_planners(
+        self, source: Policy | PathLike, on_progress: OnProgress
+    ) -> tuple[Outcome, Outcome]:
+        """The planner, and then the clairvoyant. One program serves both where it can."""
+        policy = planning_policy(source, self.network)
+        programs: Programs = {}
+        planner = self._run_forecasts(policy, programs, part_of(on_progress, 0, 2))
+        if policy.name != "scheduler":
+            policy, programs = load_policy("scheduler", self.network), {}
+        lives, prognoses = zip(*map(self._with_foresight, self.folds, self._fold_rows), strict=True)
+        tally = self._play(policy, programs, lives, prognoses, part_of(on_progress, 1, 2))
+        return planner, self._outcome(tally)
+
+    def _run_forecasts(
+        self, policy: Policy, programs: Programs, on_progress: OnProgress | None
+    ) -> Outcome:
+        tally = self._play(policy, programs, self._test_lives, self._prognoses, on_progress)
+        return self._outcome(tally)
+
+    def _run_rules(self, on_progress: OnProgress) -> tuple[dict[str, Outcome], np.ndarray]:
+        policy, rules = alert_policy("rule"), self._tune(part_of(on_progress, 0, 2))
+        progress = part_of(on_progress, 1, 2)
+        tally = self._play(policy, {}, self._test_lives, self._prognoses, progress, rules)
+        return {name: self._outcome(tally, index) for index, name in enumerate(RULES)}, rules
 
     def _prognosis(self, fold: Fold, rows: np.ndarray) -> Prognosis:
         """The fold's forecasts for those `rows`, with prices of time from its training lives."""
@@ -117,21 +187,23 @@ class BacktestSimulator:
         return fold.scale.prognosis(failure_cdf, pace, rates, Rule())
 
     def _tune(self, on_progress: OnProgress | None) -> np.ndarray:
-        policy, lives = alert_policy("rule"), [fold.training for fold in self.folds]
+        lives = [fold.training for fold in self.folds]
+        play = functools.partial(self._play, alert_policy("rule"), {}, lives, self._prognoses)
 
         def simulate(rules: np.ndarray, stage: int) -> np.ndarray:
-            progress = part_of(on_progress, stage, 2)
-            tally = self._play(policy, lives, self._prognoses, rules, progress, tuning=True)
-            return tally.cost.mean(axis=2).reshape(len(rules), -1)
+            # Blocks of one size share a program.
+            count = math.ceil(len(rules) / COARSE_CANDIDATES)
+            blocks = np.resize(rules, (count, COARSE_CANDIDATES, *rules.shape[1:]))
+            costs = []
+            for index, block in enumerate(blocks):
+                progress = part_of(part_of(on_progress, stage, 2), index, count)
+                tally = play(progress, block, tuning=True)
+                costs.append(tally.cost.mean(axis=2).reshape(len(block), -1))
+            return np.concatenate(costs)[: len(rules)]
 
         mean_lives = np.array([fold.scale.mean_life for fold in self.folds])
         working_risks = np.array([prognosis.risk[0, :-1] for prognosis in self._prognoses])
         return tune_rules(simulate, mean_lives, working_risks)
-
-    def _run_clairvoyant(self, on_progress: OnProgress | None) -> Outcome:
-        lives, prognoses = zip(*map(self._with_foresight, self.folds, self._fold_rows), strict=True)
-        scheduler = load_policy("scheduler", self.network)
-        return self._outcome(self._play(scheduler, lives, prognoses, on_progress=on_progress))
 
     def _with_foresight(self, fold: Fold, rows: np.ndarray) -> tuple[WholeLives, Prognosis]:
         """The fold's test lives, binned by their true remaining life, rounded down."""
@@ -152,30 +224,34 @@ class BacktestSimulator:
     def _play(
         self,
         policy: Policy,
+        programs: Programs,
         lives: Sequence[WholeLives],
         prognoses: Sequence[Prognosis],
+        on_progress: OnProgress | None,
         rules: np.ndarray | None = None,
-        on_progress: OnProgress | None = None,
         tuning: bool = False,
     ) -> _Tally:
         """Means per period, `[candidates, folds, episodes, ...]`.
 
         The candidates are the `[candidates, folds, fields]` `rules`, or else the one policy.
         """
-        assets, wanted_lives = len(self.network.assets), self._lives_per_asset
+        assets, folds = len(self.network.assets), len(lives) // len(self._rows)
+        budget = self._budget
         if tuning:
-            wanted_lives = min(wanted_lives, _TUNING_LIVES / assets)
+            budget = budget._replace(lives=_TUNING_LIVES * folds * self.network.engineers)
+        wanted_lives = budget.lives_per_asset(self.network, self._mean_life) / folds
         counted_lives = int(np.clip(wanted_lives, _LEAST_COUNTED_LIVES, _MOST_COUNTED_LIVES))
         episodes = int(np.clip(round(wanted_lives / _MOST_COUNTED_LIVES), 1, _MOST_EPISODES))
         warm_up, counted = _WARM_UP_LIVES * self._mean_life, counted_lives * self._mean_life
 
-        def score(transition: Transition, period: Array) -> _Tally:
-            tally = self._tally(transition)
+        def score(transition: Transition, period: Array) -> tuple[_Tally, _Ages]:
+            tally, ages = self._tally(transition), _Ages.of(transition.step.state)
             if tuning:
                 tally = _Tally(tally.component_costs if self._has_parts else tally.cost)
-            return jax.tree.map(lambda figure: jnp.float32(figure) * (period >= warm_up), tally)
+                ages = _Ages(None, None)
+            tally = jax.tree.map(lambda figure: jnp.float32(figure) * (period >= warm_up), tally)
+            return tally, jax.tree.map(lambda figure: figure * (period == warm_up - 1), ages)
 
-        folds = len(lives) // len(self._rows)
         shape = (1 if rules is None else len(rules), folds, episodes)
         block_assets = _PLANNER_BLOCK if rules is None else _RULE_BLOCK
         played = evaluator.play(
@@ -187,14 +263,39 @@ class BacktestSimulator:
             seed=self.seed,
             block=max(1, block_assets // assets),
             score=score,
+            keep=_Ages.of,
             on_progress=on_progress,
             noise_cycle=folds * episodes,  # Each candidate gets the same random numbers.
+            is_brief=True,
+            programs=programs,
         )
 
         def per_period(totals: np.ndarray) -> np.ndarray:
             return totals.astype(float).reshape(*shape, *totals.shape[1:]) / counted
 
-        return jax.tree.map(per_period, played.totals)
+        tally, at_start = played.totals
+        if not tuning:
+            tally = self._with_accruals(tally, at_start, sign=-1)
+            tally = self._with_accruals(tally, played.kept, sign=1)
+        return jax.tree.map(per_period, tally)
+
+    def _with_accruals(self, tally: _Tally, ages: _Ages, sign: int) -> _Tally:
+        """Adds or takes off the share of a renewal that each life under way has used up.
+
+        A life pays at its end, so those that are cut by the start or the end of the count are
+        charged too much or too little. This control variate takes out most of that noise.
+        """
+        lengths = np.concatenate([lives.lengths for lives in self._test_lives])
+        accrued = sign * self._renewal * np.minimum(ages.age / lengths[ages.life], 1)
+        by_component = accrued @ self._membership
+        by_group = np.zeros(tally.group_costs.shape)
+        episodes = np.arange(len(accrued))[:, None]
+        np.add.at(by_group, (episodes, self._group_of_life[ages.life]), accrued)
+        return tally._replace(
+            cost=tally.cost + accrued.sum(axis=1),
+            group_costs=tally.group_costs + by_group,
+            component_costs=tally.component_costs + by_component if self._has_parts else None,
+        )
 
     def _tally(self, transition: Transition) -> _Tally:
         """One period's figures, for a batch of episodes."""
@@ -204,7 +305,6 @@ class BacktestSimulator:
         group = jnp.asarray(self._group_of_life)[step.state.full.wear.charged]
         asset_costs = ledger.by_asset + ledger.travel[:, None] / len(self.network.assets)
         by_group = jax.vmap(lambda group, values: jnp.bincount(group, values, length=GROUPS))
-        membership = np.eye(len(self._rows), dtype=np.float32)[self._component]
         return _Tally(
             cost=-step.reward,
             failures=just_failed.sum(axis=1),
@@ -212,7 +312,7 @@ class BacktestSimulator:
             engineers_busy=ledger.engineers_busy,
             group_costs=by_group(group, asset_costs),
             group_periods=by_group(group, jnp.ones_like(asset_costs)),
-            component_costs=asset_costs @ membership if self._has_parts else None,
+            component_costs=asset_costs @ self._membership if self._has_parts else None,
         )
 
     def _instances(
