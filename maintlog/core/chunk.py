@@ -69,7 +69,8 @@ def compile_chunk(phase: Phase, state: LearnerState, key: Array) -> RunChunk:
     update, key = mesh.place(
         (phase.learner.bound_update, key), mesh.make_mesh(phase.learner.devices), REPLICATED
     )
-    lowered = program.lower(state, update, key, Schedule())
+    with mesh.compiling_turn("tracing"):  # The first can then compile while the others trace.
+        lowered = program.lower(state, update, key, Schedule())
     members = cohort.current()
     if members is None:
         shapes = tuple(leaf.shape for leaf in jax.tree.leaves((state, update)))

@@ -5,6 +5,8 @@ pays where failures are foretold long before, and journeys are long. An asset wh
 pay is not visited until it fails.
 """
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -44,12 +46,32 @@ def scheduler_policy(name: str, network: Network) -> Policy:
     def prepare(weights: PyTree, params: Params) -> VisitCosts:
         return visit_costs(params, stride, far_stride)
 
-    def start(weights: PyTree, costs: VisitCosts, observation: Observation) -> Rounds:
-        visits = min(visits_each * len(observation.busy), _MOST_VISITS)
-        rounds = review(costs, observation, first_rounds(costs, observation, visits))
-        return improve(costs, observation, rounds, _FIRST_TRIES_PER_ENTRY * len(rounds.tour))
+    return Policy(name, _act, prepare, _Start(visits_each), level=Level.MODEL)
 
-    return Policy(name, _act, prepare, start, level=Level.MODEL)
+
+def for_new_fleet(policy: Policy) -> Policy:
+    """A scheduler without its first search, which a fleet that starts new has no need of.
+
+    That saves compiling the search twice. Any other policy is returned as it is.
+    """
+    if not isinstance(policy.start, _Start):
+        return policy
+    return dataclasses.replace(policy, start=dataclasses.replace(policy.start, searches=False))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Start:
+    """Deals out the first rounds, of `visits_each`, and `searches` at length for better ones."""
+
+    visits_each: int
+    searches: bool = True
+
+    def __call__(self, weights: PyTree, costs: VisitCosts, observation: Observation) -> Rounds:
+        visits = min(self.visits_each * len(observation.busy), _MOST_VISITS)
+        rounds = review(costs, observation, first_rounds(costs, observation, visits))
+        if not self.searches:
+            return rounds
+        return improve(costs, observation, rounds, _FIRST_TRIES_PER_ENTRY * len(rounds.tour))
 
 
 def _act(

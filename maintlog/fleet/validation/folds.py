@@ -23,7 +23,8 @@ GROUPS = 64
 FOLDS = 5
 """Unless the failures are too few for so many, or a short replay has no time for them."""
 
-_LIGHT_MODEL = {"members": 4, "samples": 200_000, "landmarks": 5000}
+# With `all_gauges`, a sensor that barely drifts cannot give some folds another program to compile.
+_LIGHT_MODEL = {"members": 4, "samples": 200_000, "landmarks": 5000, "all_gauges": True}
 _FAILURES_FOR_FEWER_FOLDS = 60  # Half of them then still tune a rule fairly well.
 
 

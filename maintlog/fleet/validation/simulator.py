@@ -19,6 +19,7 @@ from maintlog.core.policy import Policy
 from maintlog.core.rollout import Transition
 from maintlog.dispatch import FAILED, Network, load_policy, make_params
 from maintlog.dispatch.heuristics.alert_rule import alert_policy
+from maintlog.dispatch.heuristics.scheduler import for_new_fleet
 from maintlog.dispatch.problem.environment import State
 from maintlog.dispatch.wear.recorded import Prognosis, RecordedLives, Rule
 from maintlog.fleet.forecasts.timescale import CostRates
@@ -256,7 +257,7 @@ class BacktestSimulator:
         block_assets = _PLANNER_BLOCK if rules is None else _RULE_BLOCK
         played = evaluator.play(
             environment(self.network),
-            policy,
+            for_new_fleet(policy),
             self._instances(lives, prognoses, rules, shape),
             episodes=math.prod(shape),
             steps=warm_up + counted,

@@ -1,5 +1,6 @@
 """What the drift networks learn from: the data's own scales, and augmented examples."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,14 +73,18 @@ def typical_life(lives: Lives) -> float:
     return float(f"{median:.6g}")
 
 
-def fit_preprocessing(source: Lives, target: Lives | None) -> Domains:
-    """Of a target it uses the readings, and never how or when its records end."""
+def fit_preprocessing(source: Lives, target: Lives | None, also: Sequence[int] = ()) -> Domains:
+    """Of a target it uses the readings, and never how or when its records end.
+
+    The networks get the inputs that drift; and if there are any, `also` these.
+    """
     span = typical_life(source)
     columns = np.arange(len(source.schema.inputs))
     source_conditions = find_conditions(source, span)
     source = large.sample(source)
     source_scores = source_conditions.standardise(source.values, columns)
     kept = sensors.informative(source_scores, source.life)
+    kept[list(also)] |= kept.any()
 
     if target is None:
         target_conditions, gain, inconsistent = source_conditions, np.ones(kept.sum()), None

@@ -66,9 +66,14 @@ def history_experiment(config: HistoryConfig, task: Task) -> Experiment:
     return task.experiment(config, HistoryTrainable(problem, model, examples), config.samples)
 
 
-def set_up_drift(config: DriftSettings, task: Task) -> tuple[HistoryModel, Examples, np.ndarray]:
-    """The untrained model, its examples, and `[L]` the fold of each life of the source."""
-    domains = fit_preprocessing(task.source, task.target)
+def set_up_drift(
+    config: DriftSettings, task: Task, also: Sequence[int] = ()
+) -> tuple[HistoryModel, Examples, np.ndarray]:
+    """The untrained model, its examples, and `[L]` the fold of each life of the source.
+
+    The inputs in `also` are seen beside those that drift.
+    """
+    domains = fit_preprocessing(task.source, task.target, also)
     examples, folds = make_examples(config, task.source, domains, task.cap, task.seed)
     largest = as_vector(examples.time_features.max(axis=0))
     fitted = dataclasses.replace(domains.target, oldest=largest)

@@ -151,7 +151,8 @@ def _for_own_fleet(config: SurvivalConfig, task: Task) -> SurvivalTrainable:
 
     drift_examples = None
     if from_new and (len(gauges) or task.module is not None):
-        drift, examples, folds = set_up_drift(config, dataclasses.replace(task, source=lives))
+        also = covariates.gauges if config.all_gauges else ()
+        drift, examples, folds = set_up_drift(config, dataclasses.replace(task, source=lives), also)
         if drift.fitted.sensors:
             fitted = dataclasses.replace(fitted, drift=drift.fitted)
             drift_examples = examples
