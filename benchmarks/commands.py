@@ -3,7 +3,7 @@
 It gives the whole process's seconds with an empty and with a warm compilation cache, its peak
 memory, and the seconds of a second call from Python in that process. A slow command skips turns.
 
-    python benchmarks/commands.py [COMMAND ...] [--sizes 1 10]
+    python benchmarks/commands.py [COMMAND ...] [--sizes 1 10] [--cold]
 """
 
 import argparse
@@ -163,7 +163,7 @@ def run(folder, cache, lines, environment=os.environ):
     return times[0][1] - started, np.ptp(times[-1]), usage.ru_maxrss / 1024
 
 
-def main(names, sizes):
+def main(names, sizes, only_cold):
     print(f"{'':18}{'size':>5}{'cold':>8}{'warm':>8}{'Python':>8}{'MB':>7}")
     with tempfile.TemporaryDirectory() as scratch:
         for scale in {1, *sizes}:
@@ -174,6 +174,7 @@ def main(names, sizes):
                 cache, (first, *later) = tempfile.mkdtemp(dir=scratch), command_lines(name, scale)
                 cold, _, memory = run(scratch, cache, [first])
                 later = [line for line, turn in zip(later, SLOW, strict=True) if cold < SLOW[turn]]
+                later = [] if only_cold else later
                 warm, call, _ = run(scratch, cache, later) if later else [np.nan] * 3
                 call = call if len(later) > 1 else np.nan
                 print(
@@ -185,4 +186,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(COMMANDS), metavar="COMMAND")
     parser.add_argument("--sizes", type=int, nargs="+", choices=(1, 10), default=(1, 10))
+    parser.add_argument("--cold", dest="only_cold", action="store_true", help="run each once")
     main(**vars(parser.parse_args()))
