@@ -13,10 +13,11 @@ from maintlog.core import loop
 
 NETWORK = "M4-Q2Q3-C1"
 EXAMPLES = Path(__file__).parents[1] / "examples"
+SMALL_FLEET, LARGE_FLEET = 15, 300
 
 
-def fleet(seed, units=100, sensors=24):
-    """About as many readings as C-MAPSS's FD001, of units whose sensors drift until they fail."""
+def fleet(seed, units, sensors=24):
+    """Readings like those of C-MAPSS, of units whose sensors drift until they fail."""
     random = np.random.default_rng(seed)
     lengths = random.integers(130, 280, units)
     unit = np.repeat(np.arange(units), lengths)
@@ -31,11 +32,11 @@ def spares():
     return runpy.run_path(str(EXAMPLES / "own_environment.py"))["Spares"]()
 
 
-def train(domain, config, workdir, overrides):
+def train(domain, config, workdir, overrides, units):
     if domain == "rul":
-        rul.train(fleet(0), workdir, config=config, overrides=overrides)
+        rul.train(fleet(0, units), workdir, config=config, overrides=overrides)
     elif domain == "adaptation":
-        rul.adapt(fleet(0), fleet(1), workdir, config=config, overrides=overrides)
+        rul.adapt(fleet(0, units), fleet(1, units), workdir, config=config, overrides=overrides)
     elif domain == "dispatch":
         dispatch.train(NETWORK, workdir, config, overrides)
     elif domain == "routing":
@@ -91,9 +92,10 @@ def set_up(name, large=False):
 
     case = LEARNERS[name]
     overrides = case.settings | (case.large if large else {})
+    units = LARGE_FLEET if large else SMALL_FLEET
     with tempfile.TemporaryDirectory() as workdir, mock.patch.object(loop, "train", stop):
         try:
-            train(case.domain, case.config, workdir, overrides)
+            train(case.domain, case.config, workdir, overrides, units)
         except Ready as ready:
             return ready.args
     raise RuntimeError(f"{name} trained nothing")
