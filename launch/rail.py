@@ -11,6 +11,10 @@ from . import display, options, training
 _POLICIES = "qmdp, threshold, threshold:-0.1,-1.5, always-ACTION, or a problem file for its QMDP"
 _DEFAULT_COMPARISON = ("mdp", "qmdp", "threshold")
 _LOG_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_ADVICE_COLUMNS = (
+    *("section", "time", "belief", "action", "costs", "taken"),
+    *("agreement", "alternative", "regret"),
+)
 _EPISODES_PER_SEED = 10_000  # Enough to tell the runs of `--seeds` apart.
 
 
@@ -96,11 +100,15 @@ def advise(args: argparse.Namespace) -> None:
     if args.plot:
         railway.plot_log(args.plot, log, problem, args.plot_sections)
     rows = [vars(section) for section in advice]
-    display.report(args, "advice", rows, ["section", "time", "belief", "action", "costs", "taken"])
+    notes = railway.notes_on_advice(advice)
     if problem == railway.load_problem(None):
-        display.notes(
-            ["this advice rests on an invented model; `rail fit` estimates yours, for --problem"]
+        notes.append(
+            "this advice rests on an invented model; `rail fit` estimates yours, for --problem"
         )
+    result = {"advice": rows, "notes": notes}
+    display.write(args, result, rows)
+    display.show(args, result, rows, _ADVICE_COLUMNS)
+    display.notes(notes)
 
 
 def _simulate_flags(parser: argparse.ArgumentParser) -> None:
@@ -142,6 +150,13 @@ def _fit_flags(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a table of action and a cost for each state, or a problem file",
     )
+    parser.add_argument(
+        "--models",
+        type=options.whole_number,
+        default=32,
+        metavar="N",
+        help="how many to draw from the posterior, or 1 for the most probable; default: 32",
+    )
     options.outputs(parser, (".json",), required=True)
 
 
@@ -150,12 +165,14 @@ def fit(args: argparse.Namespace) -> None:
     options.protect(args, args.log, args.costs)
     railway = maintlog.railway
     with display.progress("fitting") as progress:
-        fitted = railway.fit(args.log, args.costs, seed=args.seed, on_progress=progress)
+        fitted = railway.fit(
+            args.log, args.costs, models=args.models, seed=args.seed, on_progress=progress
+        )
     fitted.problem.write(args.out)
     if args.plot:
         log = railway.read_log(args.log, fitted.problem.actions)
         railway.plot_log(args.plot, log, fitted.problem)
-    result = vars(fitted) | {"problem": args.out}
+    result = vars(fitted) | {"problem": args.out, "models": len(fitted.problem.models())}
     columns = [name for name in result if name not in ("cases", "notes")]
     display.show(args, result, [result], columns)
     display.notes(fitted.notes)

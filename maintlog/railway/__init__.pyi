@@ -1,6 +1,7 @@
 from .advice import Advice as Advice
 from .advice import advise as advise
 from .advice import beliefs as beliefs
+from .advice import notes_on_advice as notes_on_advice
 from .evaluation import Result as Result
 from .evaluation import evaluate as evaluate
 from .fitting import Fit as Fit
@@ -20,6 +21,7 @@ from .pomdp.belief import Seen as Seen
 from .pomdp.costs import Costs as Costs
 from .pomdp.environment import Track as Track
 from .pomdp.environment import make_params as make_params
+from .pomdp.problem import Dynamics as Dynamics
 from .pomdp.problem import Problem as Problem
 from .pomdp.problem import load_problem as load_problem
 from .pomdp.values import exact_reward as exact_reward

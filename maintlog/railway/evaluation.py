@@ -17,7 +17,7 @@ from maintlog.io.files import PathLike
 from maintlog.railway.policies import choose_problem, fixed_action, load_policy
 from maintlog.railway.pomdp.environment import Track, choose_environment, make_params
 from maintlog.railway.pomdp.problem import Problem
-from maintlog.railway.pomdp.values import action_values, advantages, exact_reward
+from maintlog.railway.pomdp.values import advantages_by_model, exact_reward
 
 _MOST_EPISODES = 10**8
 # Episodes that a core plays at a time. A network's activations take more of its cache than a rule.
@@ -67,7 +67,8 @@ def evaluate(
 
     On the stock track it uses the performance difference lemma: a policy's value is the MDP's
     optimum plus the expected sum of the MDP's advantages of the actions taken. On a variant it
-    averages the environment's own returns.
+    averages the environment's own returns. If the problem has a posterior, each episode follows one
+    of its models, and the rewards are means over them.
 
     Args:
         problem: A problem or its file. By default that of the first run directory or problem file
@@ -119,14 +120,15 @@ def evaluate(
 
 def _make_score(problem: Problem, with_advantage: bool) -> evaluator.Score:
     """What to sum, discounted: the MDP's advantage if wanted, and in the last column the reward."""
-    advantage_table = advantages(action_values(problem))
+    advantage_table = advantages_by_model(problem)
 
     def score(transition: rollout.Transition, period: Array) -> Array:
         columns = [transition.step.reward]
         if with_advantage:
             action = transition.action[:, 0]
             condition = transition.step.info
-            columns.insert(0, jnp.asarray(advantage_table)[period][action, condition])
+            model = transition.step.state.model if problem.posterior else 0
+            columns.insert(0, jnp.asarray(advantage_table)[:, period][model, action, condition])
         return problem.discount**period * jnp.stack(columns, axis=-1)
 
     return score

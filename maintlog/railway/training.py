@@ -34,7 +34,8 @@ def train(
     """Learns a policy from measurements and rewards, or resumes the same run.
 
     The methods are a recurrent actor-critic (`RecurrentConfig`) and Arcieri et al.'s soft
-    actor-critic (`SacConfig`). A sample is one decision.
+    actor-critic (`SacConfig`). A sample is one decision. If the problem has a posterior, each
+    episode follows one of its models, and the learner is not told which.
 
     Args:
         problem: A problem or its file; None for the built-in one.

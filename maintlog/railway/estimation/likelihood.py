@@ -1,105 +1,75 @@
-"""The likelihood of a log by the forward algorithm, and its maximisation under the prior.
+"""The likelihood of a log by the forward algorithm, arranged for a quick gradient.
 
-`sequences` are a log's observations in the `[T, columns]` layout of `Log.packed_rows`. `weights`
-has that shape too, and is 0 on the rows that do not count.
+It is that of `belief.filter_sequences`, to about a hundred-thousandth for each measurement.
 """
 
-import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-from jax.sharding import Mesh, PartitionSpec
 
-from maintlog.agents.optimiser import Adam
-from maintlog.core import mesh
-from maintlog.core.environment import PyTree
-from maintlog.railway.estimation.parameters import Unconstrained
-from maintlog.railway.estimation.prior import negative_log_prior
-from maintlog.railway.pomdp.belief import Model, Seen
+from maintlog.railway.estimation.layout import Layout
+from maintlog.railway.pomdp import student
+from maintlog.railway.pomdp.belief import LEAST_PROBABILITY, Model
 
-_STEPS_PER_CHUNK = 25  # Between reports of progress.
-_ADAM = Adam(learning_rate=0.08, decay=0.1)  # Gradients are exact, so steps can be large.
-_BY_COLUMN = PartitionSpec(None, mesh.AXIS)
+_TABLE_PIECES = 128  # Coarser than the filter's, as each gradient builds the table anew.
+_FIRST_AND_LAST = (0, -1)
+_TINY = 1e-30
 
 
-@jax.jit
-def log_likelihood(parameters: Unconstrained, sequences: Seen, weights: Array) -> Array:
-    """The weighted sum of each measurement's log-density, given those before it."""
-    return forward_algorithm(parameters.model(), sequences, weights)
-
-
-@jax.jit
-def expected_counts(parameters: Unconstrained, sequences: Seen, weights: Array) -> Array:
-    """`[A, S]`: how often each action is expected to have been taken in each state.
-
-    Those counts are the log-likelihood's gradient in the logarithms of the transitions.
-    """
-    model = parameters.model()
-
-    def of_transitions(moves: Array) -> Array:
-        return forward_algorithm(model._replace(moves=moves), sequences, weights)
-
-    transition_counts = jax.grad(of_transitions)(model.moves) * model.moves
-    return jnp.sum(transition_counts, axis=-1)[1:]  # The first matrix is of no action.
-
-
-def maximise_posterior(
-    start: Unconstrained,
-    sequences: Seen,
-    weights: np.ndarray,
-    steps: int,
-    device_mesh: Mesh,
-    on_steps: Callable[[int], None],
-) -> Unconstrained:
-    """Takes full-batch Adam steps, and tells `on_steps` of each few that it has taken.
-
-    `weights` must be equal on the rows that count, and sum to 1.
-    """
-    data = mesh.place((sequences, weights), device_mesh, _BY_COLUMN)
-    state = mesh.place((start, _ADAM.init(start)), device_mesh, mesh.REPLICATED)
-    take_chunk = _compiled_chunk(device_mesh)
-    for first in range(0, steps, _STEPS_PER_CHUNK):
-        state = jax.block_until_ready(take_chunk(state, *data, first, steps))
-        on_steps(_STEPS_PER_CHUNK)
-    parameters, _ = state
-    return mesh.fetch(parameters)
-
-
-def forward_algorithm(model: Model, sequences: Seen, weights: Array) -> Array:
-    """The weighted sum of the log-densities under any model."""
+def log_evidence(model: Model, layout: Layout) -> Array:
+    """`[T, columns]`: each measurement's log-density given those before it, and 0 for padding."""
+    log_densities = _in_order_of_time(_log_densities(model, layout), layout)
+    largest = jax.lax.stop_gradient(log_densities.max(axis=0))
+    densities = jnp.exp(log_densities - largest).swapaxes(0, 1)
+    taken = jax.nn.one_hot(layout.last_action + 1, len(model.moves), axis=1)
 
     def step(beliefs: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
-        return jax.vmap(model.filter_step)(beliefs, *inputs)
+        taken, densities = inputs
+        # One product for all actions, as the gradient of an indexed read is slow.
+        by_action = taken[:, None] * beliefs
+        predicted = jnp.einsum("asn,asc->nc", model.moves, by_action, precision="highest")
+        joint = (predicted + LEAST_PROBABILITY) * densities
+        evidence = joint.sum(axis=0)
+        return joint / evidence, evidence
 
-    first_beliefs = jnp.tile(model.start(), (weights.shape[1], 1))
-    log_likelihoods = jax.vmap(jax.vmap(model.log_likelihood))(sequences)
-    _, log_evidence = jax.lax.scan(step, first_beliefs, (sequences.last_action, log_likelihoods))
-    return jnp.sum(weights * log_evidence)
+    first_beliefs = jnp.broadcast_to(model.start()[:, None], densities.shape[1:])
+    _, evidence = jax.lax.scan(step, first_beliefs, (taken, densities))
+    return jnp.log(evidence) + largest
 
 
-@functools.cache
-def _compiled_chunk(device_mesh: Mesh) -> Any:
-    """A chunk of steps, from number `first` of `steps`, with the columns split over the devices."""
+def _log_densities(model: Model, layout: Layout) -> Array:
+    """`[S, N, block]`: of each measurement in each state.
 
-    def chunk(state: PyTree, sequences: Seen, weights: Array, first: Array, steps: Array) -> PyTree:
-        # The loss is per row, so the prior gets the weight of one.
-        row_weight = jax.lax.pmax(weights.max(), mesh.AXIS)
+    The truncation's normaliser is dear, so it is found at a block's ends and interpolated.
+    """
+    states = jnp.arange(model.loc.shape[1])[:, None, None]
+    ends = layout.previous[:, _FIRST_AND_LAST]
+    position = (layout.previous - ends[:, :1]) / (jnp.diff(ends) + _TINY)
 
-        def loss(parameters: Unconstrained) -> Array:
-            penalty = negative_log_prior(parameters) * row_weight
-            # The devices' gradients are averaged, but their likelihoods must add up.
-            return penalty - device_mesh.size * log_likelihood(parameters, sequences, weights)
+    def interpolate(at_ends: Array) -> Array:
+        return at_ends[..., :1] + position * jnp.diff(at_ends)
 
-        def step(number: Array, state: PyTree) -> PyTree:
-            parameters, moments = state
-            grads = mesh.average(jax.grad(loss)(parameters))
-            return _ADAM.step(parameters, moments, grads, number / steps)
+    last_action = layout.block_action[:, None]
+    distribution, centre, scale = model.measurement_distribution(last_action, ends, states)
+    bound = -centre / scale
+    masses = student.mass_table(model.df, _TABLE_PIECES)
+    log_normaliser = jnp.log(scale) + student.log_mass(masses, distribution, bound)
+    standardised = interpolate(bound) + layout.measurement * (1 / scale)
+    log_kernel = student.log_kernel(standardised, jnp.ravel(model.df)[distribution])
+    return log_kernel - interpolate(log_normaliser)
 
-        return jax.lax.fori_loop(first, first + _STEPS_PER_CHUNK, step, state)
 
-    in_specs = (mesh.REPLICATED, _BY_COLUMN, _BY_COLUMN, mesh.REPLICATED, mesh.REPLICATED)
-    return mesh.sharded(chunk, device_mesh, in_specs, mesh.REPLICATED)
+def _in_order_of_time(in_blocks: Array, layout: Layout) -> Array:
+    """From `[S, N, block]` to `[S, T, columns]`. The gradient is the inverse permutation."""
+
+    def read(values: Array, places: Array) -> Array:
+        return jax.lax.collapse(values, 1).at[:, places].get(mode="fill", fill_value=0)
+
+    @jax.custom_gradient
+    def permute(values: Array) -> tuple[Array, Callable[[Array], Array]]:
+        permuted = read(values, layout.place_in_blocks)
+        return permuted, lambda gradient: read(gradient, layout.place_in_sequences)
+
+    return permute(in_blocks)

@@ -4,9 +4,8 @@ import jax
 import numpy as np
 
 from maintlog.core.errors import InputError
-from maintlog.railway.estimation.likelihood import forward_algorithm
 from maintlog.railway.logs import PADDING, Log
-from maintlog.railway.pomdp.belief import Model
+from maintlog.railway.pomdp.belief import Model, filter_sequences
 from maintlog.railway.pomdp.problem import Problem
 
 _UNITS = (1, 0.001, 0.01, 0.1, 0.3, 3, 10, 100, 1000)  # The problem's own comes first.
@@ -32,10 +31,12 @@ def _unit_gains(log: Log, problem: Problem) -> np.ndarray:
     packed = log.packed_rows()[:_MOST_ROWS]
     packed = packed[:, : max(_MOST_ROWS // len(packed), 1)]
     sequences = jax.tree.map(lambda field: field[packed], log.observations())
-    weights = np.float32((packed != PADDING) / np.sum(packed != PADDING))
-    model, evaluate = Model.of(problem), jax.jit(forward_algorithm)
-    means = [
-        evaluate(model._replace(loc=model.loc * unit, scale=model.scale * unit), sequences, weights)
-        for unit in _UNITS
-    ]
-    return np.nan_to_num(np.array(means) - means[0])
+    model = Model.of(problem)
+
+    def mean_log_likelihood(unit: float) -> float:
+        rescaled = model._replace(loc=model.loc * unit, scale=model.scale * unit)
+        _, log_densities = filter_sequences(rescaled, sequences)
+        return np.asarray(log_densities)[packed != PADDING].mean()
+
+    means = np.array([mean_log_likelihood(unit) for unit in _UNITS])
+    return np.nan_to_num(means - means[0])

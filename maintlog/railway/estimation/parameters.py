@@ -10,7 +10,7 @@ from jax import Array
 from maintlog.io.config import validate
 from maintlog.railway.pomdp.belief import DETERIORATION, INITIAL, REPAIR, Model
 from maintlog.railway.pomdp.costs import Costs
-from maintlog.railway.pomdp.problem import Problem
+from maintlog.railway.pomdp.problem import Problem, rounded
 
 # A scale that could collapse onto repeated measurements would make the likelihood unbounded.
 _LEAST_SCALE = 1e-3
@@ -43,6 +43,8 @@ class Unconstrained(NamedTuple):
         standardised_loc: `[3, S]`, `loc / scale`.
         log_scale: `[3, S]`.
         df_logits: `[3, S]`, of the position between the least and the most degrees of freedom.
+        repair_strength: `[A - 1]`, which only the prior reads: what a repair's transition logits
+            typically gain for each state of improvement.
     """
 
     initial_logits: Array
@@ -51,7 +53,9 @@ class Unconstrained(NamedTuple):
     standardised_loc: Array
     log_scale: Array
     df_logits: Array
+    repair_strength: Array
 
+    @jax.jit
     def constrained(self) -> Parameters:
         scale = _LEAST_SCALE + jnp.exp(jnp.minimum(self.log_scale, _MOST_LOG_SCALE))
         return Parameters(
@@ -74,29 +78,26 @@ def order_by_wear(parameters: Parameters) -> np.ndarray:
     return np.argsort(SPREAD_IN_WEAR * scale - loc)
 
 
-def to_problem(parameters: Parameters, order: np.ndarray, unit: float, costs: Costs) -> Problem:
-    """The problem with its states in `order`, for measurements that were divided by `unit`."""
+def to_problem(fitted: Unconstrained, unit: float, costs: Costs) -> Problem:
+    """The problem with its states in order of wear, for measurements divided by `unit`."""
+    parameters = fitted.constrained()
+    order = order_by_wear(parameters)
     initial, transition, k, loc, scale, df = (np.asarray(part, float) for part in parameters)
 
     def distribution(regime: int) -> dict[str, list]:
         return {
-            "loc": _rounded(unit * loc[regime, order]),
-            "scale": _rounded(unit * scale[regime, order]),
-            "df": _rounded(df[regime, order]),
+            "loc": rounded(unit * loc[regime, order]),
+            "scale": rounded(unit * scale[regime, order]),
+            "df": rounded(df[regime, order]),
         }
 
-    fitted = {
-        "initial_distribution": _rounded(initial[order]),
-        "transition": _rounded(transition[:, order][..., order]),
+    dynamics = {
+        "initial_distribution": rounded(initial[order]),
+        "transition": rounded(transition[:, order][..., order]),
         "observation": {
             "initial": distribution(INITIAL),
             "deterioration": distribution(DETERIORATION),
-            "repair": distribution(REPAIR) | {"k": _rounded(k)},
+            "repair": distribution(REPAIR) | {"k": rounded(k)},
         },
     }
-    return validate(Problem, costs._asdict() | fitted, "the fit")
-
-
-def _rounded(values: np.ndarray) -> list:
-    """Nested lists of six significant digits, which is about all that float32 has."""
-    return np.vectorize(lambda value: float(f"{value:.6g}"))(values).tolist()
+    return validate(Problem, costs._asdict() | dynamics, "the fit")

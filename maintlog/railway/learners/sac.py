@@ -40,6 +40,7 @@ class SacConfig(Settings):
         widths: Of the LSTM layers of `Stack`.
         actions: Whether it also sees its past actions.
         beliefs: Whether it also sees the Bayes filter's beliefs, for which it needs the model.
+            Of a posterior it uses the mean.
         reward_scale: Rewards are divided by the order of magnitude of the problem's costs, and
             then multiplied by this.
         unscaled: If true, the measurement, the period's number and the reward enter as they are,

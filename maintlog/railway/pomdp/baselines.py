@@ -14,7 +14,7 @@ from maintlog.core.keys import unrolled
 from maintlog.core.policy import Policy
 from maintlog.railway.pomdp.belief import Model, Seen
 from maintlog.railway.pomdp.problem import Problem
-from maintlog.railway.pomdp.values import action_values, advantages
+from maintlog.railway.pomdp.values import action_values, advantages_by_model
 
 ABOVE_ANY_MEASUREMENT = 1.0
 
@@ -22,42 +22,56 @@ _EXPLORATION_STREAM = 1  # Keeps exploration's draws apart from those of the pol
 
 
 class _QmdpWeights(NamedTuple):
-    """`advantages` is `[time, action, state]`. They keep more digits in float32 than values do."""
+    """Both lead with the models. Advantages keep more digits in float32 than values do."""
 
-    model: Model
+    models: Model
     advantages: Array | np.ndarray
 
 
 def mdp(problem: Problem) -> Policy:
-    """The optimum for one who sees the condition: a bound that no real policy reaches."""
+    """The optimum for one who sees the condition: a bound that no real policy reaches.
+
+    Of a posterior it also sees which model is true. Where that is not shown, it plans on the mean.
+    """
 
     def act(
         best_actions: Array, params: PyTree, memory: PyTree, observation: Seen, key: Array
     ) -> tuple[Array, PyTree]:
-        return best_actions[observation.time, observation.condition][None], memory
+        model = getattr(observation, "model", None)  # A variant may have its own type.
+        by_state = best_actions[0 if model is None else 1 + model, observation.time]
+        return by_state[observation.condition][None], memory
 
-    best_actions = action_values(problem).argmax(axis=1).astype(np.int32)
+    plans = [action_values(model).argmax(axis=1) for model in (problem, *problem.models())]
+    best_actions = np.array(plans, np.int32)
     return Policy("mdp", act, weights=best_actions, level=Level.FULL)
 
 
 def qmdp(problem: Problem, name: str = "qmdp") -> Policy:
     """QMDP (Littman et al., 1995): the MDP's action values, weighted by the belief.
 
-    Its memory is the belief. It carries its own model, which need not be that of the track.
+    It carries its own models, which need not include that of the track. Each has its own belief,
+    and the action with the best mean value over them is taken. The models keep equal weights, as
+    one section adds little to the log that gave them.
     """
 
     def start(weights: _QmdpWeights, params: PyTree, observation: Seen) -> Array:
-        return weights.model.start()
+        return jax.vmap(Model.start)(weights.models)
 
     def act(
-        weights: _QmdpWeights, params: PyTree, belief: Array, observation: Seen, key: Array
+        weights: _QmdpWeights, params: PyTree, beliefs: Array, observation: Seen, key: Array
     ) -> tuple[Array, Array]:
-        belief = weights.model.update(belief, observation)
-        by_state = weights.advantages[observation.time].T
-        expected = sum(probability * row for probability, row in zip(belief, by_state, strict=True))
-        return jnp.argmax(jnp.asarray(expected))[None], belief
+        def under_one(model: Model, advantages: Array, belief: Array) -> tuple[Array, Array]:
+            belief = model.update(belief, observation)
+            by_state = advantages[observation.time].T
+            terms = (probability * row for probability, row in zip(belief, by_state, strict=True))
+            return jnp.asarray(sum(terms)), belief
 
-    weights = _QmdpWeights(Model.of(problem), advantages(action_values(problem)))
+        expected, beliefs = jax.vmap(under_one)(
+            weights.models, jnp.asarray(weights.advantages), beliefs
+        )
+        return jnp.argmax(expected.sum(axis=0))[None], beliefs
+
+    weights = _QmdpWeights(Model.stacked(problem), advantages_by_model(problem))
     return Policy(name, act, start=start, weights=weights)
 
 

@@ -18,7 +18,8 @@ NO_ACTION = -1
 INITIAL, DETERIORATION, REPAIR = range(3)
 """The regimes of a measurement: the first, one after doing nothing, and one after a repair."""
 
-_LEAST_PROBABILITY = 1e-30  # Keeps the logarithm of an impossible state, and its gradient, finite.
+LEAST_PROBABILITY = 1e-30
+"""Keeps the logarithm of an impossible state, and its gradient, finite."""
 
 
 class Seen(NamedTuple):
@@ -32,6 +33,8 @@ class Seen(NamedTuple):
         condition: The hidden state, from 0 for the best. None below `Level.FULL`.
         extra: Any arrays that a variant of the environment adds. The built-in learners append
             them to their inputs, unscaled, and the other built-in policies ignore them.
+        model: Which model of the problem's posterior this section follows. None below `Level.FULL`,
+            and for a problem without one.
     """
 
     measurement: Array
@@ -40,6 +43,7 @@ class Seen(NamedTuple):
     time: Array
     condition: Array | None = None
     extra: PyTree = None
+    model: Array | None = None
 
 
 class Model(NamedTuple):
@@ -97,7 +101,8 @@ class Model(NamedTuple):
         """The model of a problem.
 
         Args:
-            problem: Gives the transitions and the measurements' distributions.
+            problem: Gives the transitions and the measurements' distributions. Of a posterior,
+                these are the mean.
 
         Returns:
             A model of NumPy arrays.
@@ -114,6 +119,18 @@ class Model(NamedTuple):
             np.array([regime.df for regime in regimes], float),
         )
         return jax.device_get(model)
+
+    @staticmethod
+    def stacked(problem: Problem) -> "Model":
+        """All of `problem.models()`, to use under `jax.vmap`.
+
+        Args:
+            problem: With or without a posterior.
+
+        Returns:
+            A model of NumPy arrays, each with a leading axis of the models.
+        """
+        return jax.tree.map(lambda *parts: np.stack(parts), *map(Model.of, problem.models()))
 
     def measurement_distribution(
         self, last_action: Array, previous: Array, state: Array
@@ -182,7 +199,7 @@ class Model(NamedTuple):
         transition = jnp.asarray(self.moves)[last_action + 1]
         # Under vmap this sum fuses with its neighbours, which so small a matrix product does not.
         prior = sum(probability * row for probability, row in zip(belief, transition, strict=True))
-        log_joint = jnp.log(prior + _LEAST_PROBABILITY) + log_likelihood
+        log_joint = jnp.log(prior + LEAST_PROBABILITY) + log_likelihood
         log_evidence = jax.nn.logsumexp(log_joint)
         return jax.nn.softmax(log_joint), log_evidence
 
@@ -198,3 +215,21 @@ class Model(NamedTuple):
         """
         posterior, _ = self.filter_step(belief, seen.last_action, self.log_likelihood(seen))
         return posterior
+
+
+@jax.jit
+def filter_sequences(model: Model, sequences: Seen) -> tuple[Array, Array]:
+    """Filters `[T, columns]` observations, in which each first measurement starts a section.
+
+    Returns:
+        `[T, columns, S]` beliefs, and each measurement's log-density given those before it.
+    """
+
+    def step(beliefs: Array, seen: Seen) -> tuple[Array, tuple[Array, Array]]:
+        log_likelihoods = jax.vmap(model.log_likelihood)(seen)
+        beliefs, evidence = jax.vmap(model.filter_step)(beliefs, seen.last_action, log_likelihoods)
+        return beliefs, (beliefs, evidence)
+
+    columns = sequences.measurement.shape[1]
+    _, filtered = jax.lax.scan(step, jnp.tile(model.start(), (columns, 1)), sequences)
+    return filtered

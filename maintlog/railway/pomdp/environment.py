@@ -16,6 +16,15 @@ from maintlog.railway.pomdp import student
 from maintlog.railway.pomdp.belief import NO_ACTION, Model, Seen
 from maintlog.railway.pomdp.problem import Problem
 
+_MODEL_STREAM = 1  # Keeps the draw of an episode's model apart from that of its first state.
+
+
+class Posterior(NamedTuple):
+    """The `model` and the `quantiles` of `Params`, with a leading axis of the posterior's."""
+
+    model: Model
+    quantiles: Array | np.ndarray
+
 
 class Params(NamedTuple):
     """A problem as the arrays that `Track` reads.
@@ -24,11 +33,13 @@ class Params(NamedTuple):
         model: The transitions and the measurements' distributions.
         reward: `[A, S]`, by action and state.
         quantiles: The `student.quantile_table` of the model's `df`.
+        posterior: If the problem has one, episodes follow its models, of which `model` is the mean.
     """
 
     model: Model
     reward: Array | np.ndarray
     quantiles: Array | np.ndarray
+    posterior: Posterior | None = None
 
 
 def make_params(problem: Problem, reward_scale: float = 1.0) -> Params:
@@ -39,11 +50,16 @@ def make_params(problem: Problem, reward_scale: float = 1.0) -> Params:
         reward_scale: The problem's rewards are divided by this.
 
     Returns:
-        NumPy arrays: the `model`, the `[A, S]` `reward`, and a table for drawing measurements.
+        NumPy arrays: the `model`, the `[A, S]` `reward`, a table for drawing measurements, and the
+        models of any `posterior`.
     """
     model = Model.of(problem)
     reward = np.array(problem.reward, np.float32) / np.float32(reward_scale)
-    return Params(model, reward, student.quantile_table(np.array(model.df, float)))
+    posterior = None
+    if problem.posterior:
+        models = Model.stacked(problem)
+        posterior = Posterior(models, student.quantile_table(np.array(models.df, float)))
+    return Params(model, reward, student.quantile_table(np.array(model.df, float)), posterior)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +68,7 @@ class Track(Environment):
 
     A step collects the reward of the action in the present condition, draws the next condition,
     and then draws its measurement. The reward gives the condition away, so no policy is shown it.
+    If the problem has a posterior, each episode follows one of its models, which is hidden too.
 
     A variant is a `core.Wrapper` of it. It may change the reward or the dynamics, keep a state of
     its own type, and observe more: in `Seen.extra`, or as a NamedTuple with `Seen`'s fields and
@@ -82,7 +99,7 @@ class Track(Environment):
 
         Args:
             params: From `make_params`.
-            key: For both draws.
+            key: For both draws, and for that of the model if there is a posterior.
 
         Returns:
             The state at time 0: a `Seen` with its `condition`.
@@ -94,6 +111,10 @@ class Track(Environment):
             time=jnp.int32(-1),
             condition=jnp.int32(0),
         )
+        if params.posterior is not None:
+            model_key = jax.random.fold_in(unrolled(key), _MODEL_STREAM)
+            model = jax.random.randint(model_key, (), 0, len(params.posterior.quantiles))
+            before_start = before_start._replace(model=model)
         return _next_state(params, before_start, jnp.int32(NO_ACTION), key)
 
     def step(self, params: Params, state: Seen, action: Array, key: Array) -> Step:
@@ -115,8 +136,8 @@ class Track(Environment):
         return Step(next_state, reward, terminated, jnp.bool_(False), info=state.condition)
 
     def observe(self, params: Params, state: Seen, level: Level) -> Seen:
-        """The state, without its `condition` below `Level.FULL`."""
-        return state if level == Level.FULL else state._replace(condition=None)
+        """The state, without its `condition` and `model` below `Level.FULL`."""
+        return state if level == Level.FULL else state._replace(condition=None, model=None)
 
     def reveal(self, params: Params, level: Level) -> Params | None:
         """All of `params` from `Level.MODEL` up, and None below."""
@@ -141,9 +162,21 @@ def choose_environment(problem: Problem, env: Environment | None) -> Environment
     return env
 
 
+def _followed_model(params: Params, state: Seen) -> tuple[Model, Array | np.ndarray, Array | int]:
+    """The episode's model, the quantile table, and where its distributions start in the tables.
+
+    The tables of a posterior stay whole, as a copy for each episode would be slow.
+    """
+    if params.posterior is None:
+        return params.model, params.quantiles, 0
+    models, quantiles = params.posterior
+    model = jax.tree.map(lambda stacked: jnp.asarray(stacked)[state.model], models)
+    return model._replace(masses=models.masses), quantiles, state.model * model.df.size
+
+
 def _next_state(params: Params, state: Seen, action: Array, key: Array) -> Seen:
     """Draws the next condition and then its measurement, each by inverting its CDF."""
-    model = params.model
+    model, quantiles, first_distribution = _followed_model(params, state)
     uniforms = jax.random.uniform(unrolled(key), (2,))
 
     condition_cdf = jnp.cumsum(jnp.asarray(model.moves), axis=-1)[action + 1, state.condition]
@@ -156,8 +189,8 @@ def _next_state(params: Params, state: Seen, action: Array, key: Array) -> Seen:
     )
     noise = student.sample_truncated(
         jnp.asarray(model.masses),
-        jnp.asarray(params.quantiles),
-        distribution,
+        jnp.asarray(quantiles),
+        first_distribution + distribution,
         bound=-centre / scale,
         uniform=uniforms[1],
     )

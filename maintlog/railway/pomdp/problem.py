@@ -4,21 +4,23 @@ import dataclasses
 import json
 import re
 from collections.abc import Sequence
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from annotated_types import Ge, Gt, Le, MaxLen, MinLen
 
-from maintlog.core.errors import InputError
+from maintlog.core.errors import InputError, check_range
 from maintlog.core.settings import Fraction, Settings
 from maintlog.io.config import as_dict, validate
 from maintlog.io.files import PathLike, read_text, write_text
 
 MOST_STATES = 64
 MOST_ACTIONS = 64
+MOST_MODELS = 256
 
 _MOST_MEGABYTES = 20
 _SUM_TOLERANCE = 2e-3  # Lets through probabilities that were rounded to three decimals.
+_MEAN_TOLERANCE = 1e-3  # Relative; it lets through a posterior's mean of four digits.
 _LEAST_PREFIX = 3  # Letters; a shorter start of a word could name an action by accident.
 _WORDS_FOR_NOTHING = ("none", "nothing", "do nothing")
 _LIST_OF_NUMBERS = r"\[[-+\d\s.,e]+\]"
@@ -68,6 +70,21 @@ class Measurements(Settings):
 
 
 @dataclasses.dataclass(frozen=True)
+class Dynamics(Settings):
+    """One model of how a track wears and is measured: the part of a `Problem` that a log tells.
+
+    Attributes:
+        initial_distribution: `[state]`, the probabilities of the first state.
+        transition: `[action][from][to]` probabilities.
+        observation: The distribution of a measurement in each state.
+    """
+
+    initial_distribution: tuple[Fraction, ...]
+    transition: tuple[tuple[tuple[Fraction, ...], ...], ...]
+    observation: Measurements
+
+
+@dataclasses.dataclass(frozen=True)
 class Problem(Settings):
     """The POMDP of a section of track (Arcieri et al.). States run from best to worst.
 
@@ -79,6 +96,9 @@ class Problem(Settings):
         observation: The distribution of a measurement in each state.
         horizon: The decisions in an episode.
         discount: Per period.
+        posterior: Equally likely models, where the true one is uncertain. Policies then plan on all
+            of them, and each simulated section follows one. `initial_distribution`, `transition`
+            and `observation` must be their mean, which `with_posterior` sees to.
     """
 
     actions: Annotated[tuple[str, ...], MinLen(2), MaxLen(MOST_ACTIONS)]
@@ -88,6 +108,7 @@ class Problem(Settings):
     observation: Measurements
     horizon: Annotated[int, Ge(1), Le(10_000)] = 50
     discount: Annotated[float, Gt(0), Le(1)] = 1.0
+    posterior: Annotated[tuple[Dynamics, ...], MinLen(1), MaxLen(MOST_MODELS)] | None = None
 
     def __post_init__(self) -> None:
         actions = len(self.actions)
@@ -106,10 +127,51 @@ class Problem(Settings):
         for action, state in np.ndindex(actions, states):
             _check_sum(f"transition[{action}][{state}]", self.transition[action][state])
 
+        if self.posterior:
+            self.models()  # Checks each of them.
+            _check_mean(self, self.posterior)
+
     @property
     def states(self) -> int:
         """The number of hidden states."""
         return len(self.initial_distribution)
+
+    def models(self) -> list["Problem"]:
+        """Each model of the posterior as a problem of its own, with this one's costs.
+
+        Returns:
+            Problems without a posterior. If this one has none, it is the only entry.
+        """
+        if not self.posterior:
+            return [self]
+        models = []
+        for number, dynamics in enumerate(self.posterior):
+            try:
+                _check_shape("initial_distribution", dynamics.initial_distribution, [self.states])
+                models.append(dataclasses.replace(self, **vars(dynamics), posterior=None))
+            except ValueError as error:
+                raise ValueError(f"posterior[{number}].{error}") from None
+        return models
+
+    def with_posterior(self, models: Sequence["Problem | Dynamics"]) -> "Problem":
+        """This problem's actions and costs, with uncertainty over several models of the track.
+
+        Args:
+            models: Equally likely, and each with this problem's numbers of states and actions.
+
+        Returns:
+            A problem whose `posterior` they are, and whose own figures are their mean.
+
+        Raises:
+            InputError: If there are none or too many, or one has another shape.
+        """
+        check_range("the number of models", len(models), 1, MOST_MODELS)
+        posterior = [as_dict(_dynamics(model)) for model in models]
+        try:
+            mean = _mean(posterior)
+        except ValueError:
+            raise InputError("the models differ in their numbers of states or actions") from None
+        return validate(Problem, as_dict(self) | mean | {"posterior": posterior}, "the models")
 
     def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
         """The problem's distributions as arrays, with each normalised to sum to exactly 1.
@@ -133,6 +195,38 @@ class Problem(Settings):
 
         text = json.dumps(as_dict(self), indent=1)
         write_text(path, re.sub(_LIST_OF_NUMBERS, on_one_line, text) + "\n")
+
+
+def rounded(values: np.ndarray) -> list:
+    """Nested lists of six significant digits, which is about all that float32 has."""
+    return np.vectorize(lambda value: float(f"{value:.6g}"))(values).tolist()
+
+
+def _dynamics(model: Problem | Dynamics) -> Dynamics:
+    return Dynamics(model.initial_distribution, model.transition, model.observation)
+
+
+def _mean(parts: Sequence[Any]) -> Any:
+    """Of pieces of plain data with the same keys and shapes."""
+    if isinstance(parts[0], dict):
+        return {key: _mean([part[key] for part in parts]) for key in parts[0]}
+    return rounded(np.mean(parts, axis=0))
+
+
+def _check_mean(problem: Problem, posterior: Sequence[Dynamics]) -> None:
+    """Refuses an edit of the problem's own figures, which would be ignored in planning."""
+
+    def compare(name: str, stated: Any, mean: Any) -> None:
+        if isinstance(mean, dict):
+            for key in mean:
+                compare(f"{name}.{key}".lstrip("."), stated[key], mean[key])
+        elif not np.allclose(stated, mean, rtol=_MEAN_TOLERANCE, atol=0):
+            raise ValueError(
+                f"{name} is not the mean of the models in posterior; to plan on these figures "
+                "alone, remove posterior"
+            )
+
+    compare("", as_dict(_dynamics(problem)), _mean([as_dict(model) for model in posterior]))
 
 
 def _check_shape(name: str, values: object, shape: list[int]) -> None:

@@ -13,7 +13,6 @@ from jax import Array
 # The mass table spans asinh(x) from -12 to 12, which is |x| up to 81,000.
 _MOST_ASINH = 12.0
 _PIECES = 512
-_PIECE_WIDTH = 2 * _MOST_ASINH / _PIECES
 _COEFFICIENTS = 4  # Each piece is a cubic.
 
 # The quantile table spans log-odds from -30 to 30, as truncation can leave only a far tail.
@@ -30,7 +29,7 @@ def log_kernel(x: Array, df: Array) -> Array:
     return -(df + 1) / 2 * jnp.log1p(x * x / df)
 
 
-def mass_table(df: Array) -> Array:
+def mass_table(df: Array, pieces: int = _PIECES) -> Array:
     """A cubic Hermite spline of the log-mass below `x`, over `asinh(x)`, differentiable in `df`.
 
     Returns:
@@ -41,19 +40,19 @@ def mass_table(df: Array) -> Array:
         log_jacobian = np.log(np.cosh(asinh_x))
         return log_kernel(jnp.asarray(np.sinh(asinh_x)), df[..., None]) + log_jacobian
 
-    knots = np.linspace(-_MOST_ASINH, _MOST_ASINH, _PIECES + 1)
+    knots, width = np.linspace(-_MOST_ASINH, _MOST_ASINH, pieces + 1, retstep=True)
     at_knots = log_integrand(knots)
-    at_midpoints = log_integrand(knots[1:] - _PIECE_WIDTH / 2)
+    at_midpoints = log_integrand(knots[1:] - width / 2)
 
     # Simpson's rule, (f(a) + 4 f(m) + f(b)) h / 6, in logarithms.
     weighted_midpoints = at_midpoints + np.log(4)
     simpson_terms = jnp.stack([at_knots[..., :-1], weighted_midpoints, at_knots[..., 1:]])
-    log_piece_mass = jax.nn.logsumexp(simpson_terms, axis=0) + np.log(_PIECE_WIDTH / 6)
+    log_piece_mass = jax.nn.logsumexp(simpson_terms, axis=0) + np.log(width / 6)
     # Below the first knot the integrand falls off exponentially, at the rate `df`.
     log_tail_mass = at_knots[..., :1] - jnp.log(df[..., None])
     log_mass_below = _accumulate_logs(log_tail_mass, log_piece_mass)
 
-    slope = _PIECE_WIDTH * jnp.exp(at_knots - log_mass_below)
+    slope = width * jnp.exp(at_knots - log_mass_below)
     rise = jnp.diff(log_mass_below)
     left_slope = slope[..., :-1]
     right_slope = slope[..., 1:]
@@ -66,10 +65,11 @@ def mass_table(df: Array) -> Array:
 def log_mass(table: Array, distribution: Array, x: Array) -> Array:
     """The logarithm of the kernel's integral up to `x`, from a `mass_table`."""
     asinh_x = jnp.clip(jnp.arcsinh(x), -_MOST_ASINH, _MOST_ASINH)
-    position = (asinh_x + _MOST_ASINH) / _PIECE_WIDTH
-    piece = jnp.minimum(position.astype(int), _PIECES - 1)
+    pieces = table.shape[-2]
+    position = (asinh_x + _MOST_ASINH) / (2 * _MOST_ASINH / pieces)
+    piece = jnp.minimum(position.astype(int), pieces - 1)
     constant, linear, quadratic, cubic = (
-        table.ravel()[_COEFFICIENTS * (distribution * _PIECES + piece) + power]
+        table.ravel()[_COEFFICIENTS * (distribution * pieces + piece) + power]
         for power in range(_COEFFICIENTS)
     )
     offset = position - piece
@@ -82,8 +82,8 @@ def quantile_table(df: np.ndarray) -> np.ndarray:
 
     logits = np.linspace(-_MOST_LOGIT, _MOST_LOGIT, _QUANTILES)
     # Probabilities near 1 lose their digits, so the upper half mirrors the lower.
-    lower_quantiles = stdtrit(df[..., None], expit(-np.abs(logits)))
-    return (-np.sign(logits) * np.arcsinh(lower_quantiles)).astype(np.float32)
+    lower = np.arcsinh(stdtrit(df[..., None], expit(logits[: _QUANTILES // 2])))
+    return np.concatenate([lower, -lower[..., ::-1]], axis=-1, dtype=np.float32)
 
 
 def sample_truncated(

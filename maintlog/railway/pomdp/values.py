@@ -34,6 +34,11 @@ def advantages(q_values: np.ndarray) -> np.ndarray:
     return (q_values - q_values.max(axis=1, keepdims=True)).astype(np.float32)
 
 
+def advantages_by_model(problem: Problem) -> np.ndarray:
+    """`float32[model, time, action, state]`: the `advantages` in each of `problem.models()`."""
+    return np.stack([advantages(action_values(model)) for model in problem.models()])
+
+
 def exact_reward(problem: Problem, always: int | None = None) -> float:
     """The optimum of one who sees the condition, or the value of a fixed action.
 
@@ -44,8 +49,11 @@ def exact_reward(problem: Problem, always: int | None = None) -> float:
         always: The number of the action to take in every period; by default the best is taken.
 
     Returns:
-        The expected total discounted reward of an episode.
+        The expected total discounted reward of an episode. With a posterior it is the mean over the
+        models, so the optimum is that of one who also knows which is true.
     """
+    if problem.posterior:
+        return float(np.mean([exact_reward(model, always) for model in problem.models()]))
     initial, _ = problem.probabilities()
     first_q_values = action_values(problem, always=always)[0]
     return float(initial @ _state_values(first_q_values, always))
