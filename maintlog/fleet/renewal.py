@@ -8,7 +8,8 @@ import numpy as np
 from maintlog import rul
 from maintlog.core.errors import InputError, check_range, check_seed, listing
 from maintlog.core.evaluator import OnProgress
-from maintlog.dispatch.problem.network_files import read_assets
+from maintlog.dispatch.problem.components import Component
+from maintlog.dispatch.problem.network_files import assets_in, open_unvisited, own_rows
 from maintlog.dispatch.timing import renewal as timing
 from maintlog.fleet.forecasts.records import record_forecasts
 from maintlog.fleet.forecasts.timescale import Timescale
@@ -25,9 +26,11 @@ from maintlog.fleet.inputs.history import (
 )
 from maintlog.fleet.inputs.sites import component, period_length
 from maintlog.fleet.inputs.situation import match_readings
+from maintlog.fleet.inputs.territory import HOURS_COLUMNS, repair_hours
 from maintlog.fleet.validation.completion import complete_lives
 from maintlog.fleet.validation.renewal_reward import TimingPolicy
 from maintlog.fleet.validation.results import Imputation, PolicyCost, total_costs
+from maintlog.io.spreadsheets import units
 from maintlog.io.spreadsheets.tables import Source
 from maintlog.io.spreadsheets.units import Amount
 from maintlog.rul.data.lives import total_counts
@@ -259,18 +262,34 @@ def _read_costs(
     if sites is not None and pm_cost is None and cm_cost is None:
         length = period_length(in_service.schema, period)
         part = component(in_service.component, components)
-        assets = read_assets(sites, wearing=False, visited=False, period=length, component=part)
-        names = [asset.name for asset in assets]
-        rows = [[getattr(asset, field) for field in _SiteCosts._fields] for asset in assets]
+        names, costs = _read_sites(sites, length, part)
     elif sites is None and pm_cost is not None and cm_cost is not None:
         check_range("--pm-cost", pm_cost, 0, _MOST_COST)
         check_range("--cm-cost", cm_cost, 0, _MOST_COST)
         names = in_service.units[in_service.current].tolist()
         rows = [[pm_cost, cm_cost, 0, 0, 0]] * len(names)  # Repairs take no time.
+        costs = _SiteCosts._make(np.array(rows, float).T)
     else:
         raise InputError("give either --pm-cost and --cm-cost, or --sites")
     site_of = {name: index for index, name in enumerate(names)}
-    return site_of, _SiteCosts._make(np.array(rows, float).T)
+    return site_of, costs
+
+
+def _read_sites(sites: Source, period: str, part: Component | None) -> tuple[list[str], _SiteCosts]:
+    """A table for crews with shifts gives repairs in hours, which count as parts of a period."""
+    table = own_rows(open_unvisited(sites, HOURS_COLUMNS), part)
+    assets = assets_in(table, wearing=False, period=period, length="")
+    rows = [[getattr(asset, field) for field in _SiteCosts._fields] for asset in assets]
+    costs = _SiteCosts._make(np.array(rows, float).T)
+    if "pm_hours" in table.columns and "pm_time" not in table.columns and costs.downtime_cost.any():
+        if not period:
+            raise InputError(
+                f"{table.path}: {table.heading('pm_hours')} cannot be converted, as the readings' "
+                "times have no unit of time; give pm_time and cm_time, in periods"
+            )
+        pm_time, cm_time = np.array(repair_hours(table)) * units.factor("h", period)
+        costs = costs._replace(pm_time=pm_time, cm_time=cm_time)
+    return [asset.name for asset in assets], costs
 
 
 def _choose_steps(lives: rul.Lives, period: float) -> Timescale:

@@ -7,6 +7,8 @@ import pytest
 from scipy import integrate, optimize, stats
 
 from maintlog import InputError, fleet, rul
+from maintlog.dispatch.timing.renewal import repair_costs
+from maintlog.fleet import renewal
 from maintlog.fleet.validation.simulator import BacktestSimulator
 from maintlog.io.spreadsheets.output import write_table
 
@@ -38,6 +40,16 @@ def test_wear_out_is_due_at_its_best_age_and_costs_what_theory_says(history):
     cost = {one.policy: one.cost / 4 for one in found.results}
     assert cost["planner"] == pytest.approx(BEST.fun, rel=0.08)
     assert cost["reactive"] == pytest.approx(500 / (WEAR_OUT.mean() + 0.5), rel=0.04)
+
+
+def test_due_charges_downtime_for_the_hours_of_a_repair_and_not_for_whole_days():
+    hours = {"downtime_cost": [240] * 4, "pm_hours": [2] * 4, "cm_hours": [9] * 4}
+    _, costs = renewal._read_sites(SITES | hours, "1d", None)
+    renewal_cost, premium = repair_costs(costs)
+    np.testing.assert_allclose(renewal_cost, 100 + 20)
+    np.testing.assert_allclose(renewal_cost + premium, 500 + 90)
+    with pytest.raises(InputError, match="pm_hours cannot be converted"):
+        renewal._read_sites(SITES | hours, "", None)
 
 
 @pytest.mark.parametrize("shape", [0.7, 1])

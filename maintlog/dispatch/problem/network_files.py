@@ -105,10 +105,13 @@ def read_assets(
     required = ["asset", "advance", "pm_cost", "cm_cost", "downtime_cost"]
     if not wearing:
         required.remove("advance")
-    if not visited:
-        required.remove("downtime_cost")
-    table = open_assets(source, required, MOST_ASSETS if visited else _MOST_UNVISITED)
+    table = open_assets(source, required, MOST_ASSETS) if visited else open_unvisited(source)
     return assets_in(own_rows(table, component), wearing, period, length)
+
+
+def open_unvisited(source: Source, more: Columns | None = None) -> Table:
+    """A table of assets for which no travel is planned."""
+    return open_assets(source, ("asset", "pm_cost", "cm_cost"), _MOST_UNVISITED, more)
 
 
 def open_assets(

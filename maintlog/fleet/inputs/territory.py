@@ -34,9 +34,12 @@ MOST_TECHNICIANS = 200
 MOST_MONEY = 1e12
 
 _MOST_HOURS = 1000  # Of one job: half a year of shifts.
-_SITE_COLUMNS = {
+HOURS_COLUMNS = {
     "pm_hours": ("pm hours", "renewal hours", "pm duration"),
     "cm_hours": ("cm hours", "repair hours", "cm duration"),
+}
+_SITE_COLUMNS = {
+    **HOURS_COLUMNS,
     "skill": WORK_COLUMNS["skill"],
     "open": ("open", "opens", "opening time"),
     "close": ("close", "closes", "closing time"),
@@ -294,24 +297,34 @@ def _read_sites(
     return parts, _places(table, [*ids, *homes], on_map, axes == ("lat", "lon"))
 
 
-def _work(table: Table) -> tuple[np.ndarray, ...]:
-    """The fields of `Parts` from `pm_hours` on."""
-    names, clock = table.text("asset"), Times("h", clock=True)
+def repair_hours(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The hours of work on each row's renewal, and on its failure: by default the same."""
+    names = table.text("asset")
     pm_hours = amounts(table, "pm_hours", "h", names, blank=np.nan)
     cm_hours = amounts(table, "cm_hours", "h", names, blank=np.nan)
     cm_hours = np.where(np.isnan(cm_hours), pm_hours, cm_hours)
+    for name, hours in zip(HOURS_COLUMNS, (pm_hours, cm_hours), strict=True):
+        is_valid = (hours > 0) & (hours <= _MOST_HOURS)
+        _require(table, is_valid, f"{name} must be above 0 and at most {_MOST_HOURS:,}")
+    return pm_hours, cm_hours
+
+
+def _require(table: Table, holds: np.ndarray, cause: str) -> None:
+    if not holds.all():
+        raise table.refuse(int(holds.argmin()), cause)
+
+
+def _work(table: Table) -> tuple[np.ndarray, ...]:
+    """The fields of `Parts` from `pm_hours` on."""
+    names, clock = table.text("asset"), Times("h", clock=True)
+    pm_hours, cm_hours = repair_hours(table)
     opens = clock.column(table, "open", names, blank=0)
     closes = clock.column(table, "close", names, blank=np.inf)
-    limits = f"must be above 0 and at most {_MOST_HOURS:,}"
-    checks = {
-        f"pm_hours {limits}": (pm_hours > 0) & (pm_hours <= _MOST_HOURS),
-        f"cm_hours {limits}": (cm_hours > 0) & (cm_hours <= _MOST_HOURS),
-        "open must be a time of day, such as 08:00": (opens >= 0) & (opens < HOURS_A_DAY),
-        "it closes before it opens; after midnight count on, as in 26:00": closes > opens,
-    }
-    for cause, holds in checks.items():
-        if not holds.all():
-            raise table.refuse(holds.argmin(), cause)
+    is_time_of_day = (opens >= 0) & (opens < HOURS_A_DAY)
+    _require(table, is_time_of_day, "open must be a time of day, such as 08:00")
+    _require(
+        table, closes > opens, "it closes before it opens; after midnight count on, as in 26:00"
+    )
     skills = table.text("skill") if "skill" in table.columns else [""] * len(table)
     return pm_hours, cm_hours, opens, closes, np.array(skills, object)
 
