@@ -58,6 +58,9 @@ from maintlog.routing.problem.stops import MAX_MATRIX_STOPS
 from maintlog.rul.data.lives import total_counts
 from maintlog.rul.data.readings import Data
 
+# Where this share of the lives fail, small models forecast well. Censored fleets need the full one.
+_RUN_TO_FAILURE = 0.9
+
 
 @dataclasses.dataclass(frozen=True)
 class Backtest:
@@ -138,8 +141,8 @@ def backtest(
         replay_lives: Without shifts, about how many each policy plays, up to 20,000; by default 30
             for each recorded one. A larger crew plays fewer.
         cap: The models' cap on remaining life, as in `rul.train`.
-        samples: The training budget of each, as in `rul.train`. With neither this nor shifts, they
-            are smaller than that command's and are trained more briefly.
+        samples: The training budget of each, as in `rul.train`. With neither this nor shifts, and
+            nine in ten lives run to failure, they are smaller and are trained more briefly.
         seed: Decides the folds, the training and the random numbers of the replay.
         on_progress: Is called during training and simulation.
 
@@ -166,6 +169,7 @@ def backtest(
 
     # Beside a replay of working days, the training takes little time.
     is_light = samples is None and isinstance(replay, _Rounds)
+    is_light &= all(lives.failed.mean() >= _RUN_TO_FAILURE for lives in past.values())
     fit_folds = functools.partial(cross_fit, cap=cap, samples=samples, is_light=is_light)
     by_component = [
         fit_folds(lives, replay.period, seed, part_of(on_progress, index, 2 * len(past)))
