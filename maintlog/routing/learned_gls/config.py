@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
-from typing import Literal
+from typing import Annotated, Literal
 
 import jax
 import jax.numpy as jnp
+from annotated_types import Ge, Le
 from jax import Array
 
 from maintlog.agents.evolution import Evolution
@@ -37,6 +38,8 @@ class LightConfig(InstanceConfig):
         horizon: Moves in an episode.
         width: The hidden units of `EdgeNetwork`.
         evolution: The learner's settings.
+        segment: For the CVRP, the most stops that a move relocates, or swaps with as many others.
+            Such a move takes two or four steps. By default there are only 2-opt and 2-opt* moves.
     """
 
     method: Literal["light"] = "light"
@@ -44,6 +47,12 @@ class LightConfig(InstanceConfig):
     horizon: Count = 1000
     width: Size = 4
     evolution: Evolution = Evolution()
+    segment: Annotated[int, Ge(1), Le(16)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.segment is not None and self.problem != "cvrp":
+            raise ValueError("segment is for the problem cvrp")
 
     def network(self) -> EdgeNetwork:
         """Makes the built-in network.

@@ -18,6 +18,8 @@ from maintlog.routing.two_opt.instance import Instance
 _NEIGHBOURS = {"tsp": 5, "mtsp": 8, "cvrp": 10}
 _LENGTH_TIE_BREAK = 0.1  # Many edges have an alpha of 0, and of those the shortest come first.
 _SPACING_NEIGHBOURS = 3
+# A vehicle travels to and from the depot anyway, so that share of an edge's way there is free.
+_RADIAL_DISCOUNT = 0.3
 
 
 class StaticFeatures(NamedTuple):
@@ -65,8 +67,12 @@ def edge_index(node: Array, other: Array, count: int) -> Array:
     return jnp.minimum(node, other) * count + jnp.maximum(node, other)
 
 
-def static_features(instance: Instance) -> StaticFeatures:
-    """Computes the tables of one instance, in time that is quadratic in its nodes."""
+def static_features(instance: Instance, radial: bool) -> StaticFeatures:
+    """Computes the tables of one instance, in time that is quadratic in its nodes.
+
+    Candidate lists go by alpha-nearness. If `radial`, they go by length, favouring the edges that
+    point to the depot, and leave the depot out: its edges come with those between customers.
+    """
     alpha, mean_edge = alpha_nearness(instance.coords)
     alpha = alpha / mean_edge
     length = distance_matrix(instance.coords) / mean_edge
@@ -74,9 +80,21 @@ def static_features(instance: Instance) -> StaticFeatures:
     is_loop = nodes[:, None] == nodes
     is_depot_copy = instance.places(nodes) != nodes
     ranking = jnp.where(is_loop | is_depot_copy, jnp.inf, alpha + _LENGTH_TIE_BREAK * length)
-    neighbours = nearest_neighbours(ranking, min(_NEIGHBOURS[instance.kind], len(nodes)))
+    count = min(_NEIGHBOURS[instance.kind], len(nodes))
+    neighbours = nearest_neighbours(ranking, count)
     spacing = length[nodes, neighbours[:_SPACING_NEIGHBOURS]].mean(axis=0)
+    if radial:
+        discounted = length - _RADIAL_DISCOUNT * jnp.abs(length[0, :, None] - length[0])
+        is_depot = instance.places(nodes) == 0
+        neighbours = nearest_neighbours(jnp.where(is_loop | is_depot, jnp.inf, discounted), count)
     return StaticFeatures(instance, mean_edge, length.ravel(), alpha.ravel(), spacing, neighbours)
+
+
+def edge_demand(instance: Instance, tails: Array, heads: Array) -> Array:
+    """`[n]`: the demand at each edge's two ends, from -2 for none to 2 for twice the usual."""
+    demand = jnp.asarray(instance.demand)
+    mean_demand = demand.sum(dtype=float) / jnp.maximum(jnp.count_nonzero(demand), 1) + 1e-9
+    return jnp.minimum((demand[tails] + demand[heads]) / mean_demand - 2, 2)
 
 
 def edge_features(

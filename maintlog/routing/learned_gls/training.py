@@ -1,5 +1,7 @@
 """Trains the light policy by evolution strategies."""
 
+from collections.abc import Collection
+
 import jax
 import jax.numpy as jnp
 import optax
@@ -24,14 +26,17 @@ class LightTrainable(TwoOptTrainable[LightConfig]):
     """Evolution strategies over whole episodes, as a penalty pays off hundreds of moves later."""
 
     def initial_weights(self, key: Array) -> PyTree:
-        return initial_weights(self.network, key)
+        return initial_weights(self.network, key, has_segments=self.config.segment is not None)
+
+    def optional_weights(self) -> Collection[str]:
+        return ("prices", "slopes")
 
     def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
         config = self.config
         return [Phase(evolution(self.episode_loss, config.horizon, config.evolution, optimiser))]
 
     def restored(self, name: str, weights: PyTree) -> Policy:
-        return light_policy(name, self.network, weights, self.env)
+        return light_policy(name, self.network, weights, self.env, self.config.segment)
 
     def episode_loss(self, weights: PyTree, key: Array) -> Array:
         """The mean log cost over an episode's last two thirds, times 100 to read as a percentage.

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from maintlog.core.xla.backend import materialise_on_cpu
 from maintlog.core.xla.rows import first_max
 from maintlog.routing.two_opt import depots
+from maintlog.routing.two_opt.environment import STAY
 from maintlog.routing.two_opt.instance import Instance
 
 
@@ -21,11 +23,13 @@ class Candidates(NamedTuple):
         crossed: `bool[C, 1]`. A 2-opt move joins the two edges' tails, and their heads. A crossed
             one, 2-opt*, joins each tail to the other's head. That takes two actions, as the
             partner's route is reversed first.
+        same_route: `bool[C, n]`, whether the two edges are in one route.
     """
 
     partner: Array
     allowed: Array
     crossed: np.ndarray
+    same_route: Array
 
 
 def nearest_neighbours(costs: Array, count: int) -> Array:
@@ -40,7 +44,10 @@ def nearest_neighbours(costs: Array, count: int) -> Array:
 
 
 def candidate_moves(instance: Instance, neighbours: Array, tour: Array, focus: Array) -> Candidates:
-    """Moves that join a node to one of its `neighbours`, and all that remove the edge `focus`."""
+    """Moves that join a node to one of its `neighbours`, and all that remove the edge `focus`.
+
+    The first rows, two for each neighbour, are the 2-opt moves that join neighbours.
+    """
     count = len(tour)
     edges = jnp.arange(count)
     position = jnp.zeros_like(tour).at[tour].set(edges, unique_indices=True)
@@ -55,7 +62,8 @@ def candidate_moves(instance: Instance, neighbours: Array, tour: Array, focus: A
     partner = jnp.concatenate(two_opt)
     apart = jnp.abs(partner - edges)
     not_adjacent = (apart > 1) & (apart < count - 1)
-    return Candidates(partner, not_adjacent, np.zeros((len(partner), 1), bool))
+    crossed = np.zeros((len(partner), 1), bool)
+    return Candidates(partner, not_adjacent, crossed, jnp.ones(partner.shape, bool))
 
 
 def _with_depot(
@@ -92,7 +100,22 @@ def _with_depot(
     keeps_closing_edge = jnp.maximum(partner, edges) < count - 1
     not_adjacent = crossed | (jnp.abs(partner - edges) > 1)
     allowed = feasible & valid_ends & (keeps_closing_edge & not_adjacent)
-    return Candidates(partner, jax.lax.optimization_barrier(allowed), crossed)
+    return Candidates(partner, materialise_on_cpu(allowed), crossed, same_route)
+
+
+def move_actions(
+    instance: Instance, tour: Array, edge: Array, partner: Array, is_crossed: Array
+) -> Array:
+    """`[2, 2]`: the two actions of a 2-opt* move, or the one of a 2-opt move and then `STAY`."""
+    two_opt = jnp.stack([exchange_action(edge, partner), jnp.array(STAY)])
+    if instance.depot is None:
+        return two_opt
+    route_starts, route_ends = depots.route_ends(jnp.asarray(instance.depot)[tour])
+    start = route_starts[partner]
+    end = route_ends[partner]
+    reverse_route = jnp.stack([start + 1, end - 1])
+    exchange_after_reversal = exchange_action(edge, start + end - 1 - partner)
+    return jnp.where(is_crossed, jnp.stack([reverse_route, exchange_after_reversal]), two_opt)
 
 
 def exchange_action(edge: Array, partner: Array) -> Array:
