@@ -111,7 +111,8 @@ def load_policy(
     if source == GUIDED:
         return guided_local_search(rules)
     if source == UNTRAINED:
-        trainable = make_trainable(LightConfig(), None, env)
+        shipped = Run(locate_run("light", kind, nodes), "routing")
+        trainable = make_trainable(shipped.config(METHODS), None, env)
         return trainable.restored(UNTRAINED, trainable.initial_weights(seed_key(0)))
     if source in SHIPPED or Path(source).exists():
         return restore(source, kind=kind, nodes=nodes, env=env)

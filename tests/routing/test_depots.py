@@ -64,10 +64,11 @@ def test_a_mask_allows_exactly_the_feasible_moves(kind, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "name"), [("mtsp", "light"), ("cvrp", "light"), ("mtsp", "paper")]
+    ("kind", "name"),
+    [("mtsp", "light"), ("cvrp", "light"), ("cvrp", "guided-local-search"), ("mtsp", "paper")],
 )
 def test_shipped_policies_visit_feasible_solutions_only(kind, name):
-    policy = routing.restore(name, kind=kind)
+    policy = routing.load_policy(name, kind)
 
     @jax.jit
     def play(weights):

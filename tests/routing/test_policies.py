@@ -28,6 +28,26 @@ def test_the_light_policy_routes_vehicles_within_their_capacity(data):
     assert 784 <= solution.cost < 1.04 * 784
 
 
+@pytest.mark.slow
+def test_the_light_policy_is_within_one_and_a_half_percent_on_cvrp100():
+    random = np.random.default_rng(2)
+    demand = random.integers(1, 10, (24, 101)) * (np.arange(101) > 0)
+    instances = routing.Dataset(random.random((24, 101, 2)), demand=demand, capacity=50)
+    solutions = routing.solve([instances.stops(row) for row in range(24)], iterations=100_000)
+    (light,) = routing.evaluate(instances, ["light"], steps=2000)
+    assert light.cost < 1.015 * np.mean([solution.cost for solution in solutions])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", ["light", "guided-local-search"])
+def test_exchanges_of_segments_cope_with_few_stops_and_no_demand(policy):
+    coords = np.array([[[0, 0], [3, 4], [3, 4], [-3, -4]]] * 3, float)
+    demand = np.array([[0, 0, 0, 0], [0, 2, 2, 2], [0, 1, 1, 2]])
+    instances = routing.Dataset(coords, demand=demand, capacity=2)
+    (result,) = routing.evaluate(instances, [policy], steps=20)
+    assert result.cost == pytest.approx(np.mean([20, 30, 20]))
+
+
 def test_the_insertions_give_table_5_1(answer):
     rows = answer("reproduce 5.1 --only tsp50-paper")["rows"]
     assert all("route train --config tsp50-paper" in row["command"] for row in rows)

@@ -11,7 +11,7 @@ from maintlog.core.xla.backend import materialise_on_cpu
 from maintlog.core.xla.rows import first_max
 from maintlog.routing.learned_gls import scoring
 from maintlog.routing.learned_gls.features import StaticFeatures
-from maintlog.routing.learned_gls.scoring import Outcomes, Prices, Ranking, TourEdges
+from maintlog.routing.learned_gls.scoring import Outcomes, Prices, TourEdges
 from maintlog.routing.two_opt.candidates import Candidates, move_actions
 from maintlog.routing.two_opt.environment import STAY, Search
 from maintlog.routing.two_opt.segments import MOST_ACTIONS, segment_actions, segment_exchanges
@@ -38,8 +38,13 @@ def choose_two_opt(
 ) -> Move:
     """The best of the 2-opt and 2-opt* `moves`."""
     outcomes = scoring.two_opt_outcomes(static, costs, edges, moves)
-    ranking = scoring.plain_ranking(outcomes)
-    return _or_stay(_best_two_opt(static, search, moves, outcomes, ranking))
+    scores = scoring.plain_score(outcomes)
+    scores = scoring.with_aspiration(scores, outcomes, moves.allowed, static, search)
+    best_by_edge = functools.reduce(jnp.maximum, scores)  # Under vmap this is quicker than `max`.
+    edge = first_max(best_by_edge)
+    row = first_max(scores[:, edge])
+    actions, removed = _spell_out(static, search, moves, row, edge)
+    return _settle(Move(actions, removed, best_by_edge[edge], wait=-best_by_edge[edge]))
 
 
 def choose_any_move(
@@ -56,7 +61,9 @@ def choose_any_move(
     ranking = scoring.priced_ranking(
         outcomes, prices, 1 + jnp.int32(moves.crossed), moves.same_route
     )
-    two_opt = _best_two_opt(static, search, moves, outcomes, ranking)
+    scores = scoring.with_aspiration(ranking.score, outcomes, moves.allowed, static, search)
+    best = _highest(scores)
+    two_opt = Move(*_spell_out(static, search, moves, *best), scores[best], ranking.wait[best])
 
     # An exchange is two 2-opt moves, of which one must gain. So each edge's best is completed.
     edge = jnp.arange(len(search.tour))
@@ -64,30 +71,25 @@ def choose_any_move(
     ends = materialise_on_cpu((jnp.append(edge, partner), jnp.append(partner, edge)))
     exchange = _best_exchange(static, costs, search, edges, prices, *ends, longest)
     better = functools.partial(jnp.where, exchange.score > two_opt.score)
-    return _or_stay(jax.tree.map(better, exchange, two_opt))
+    return _settle(jax.tree.map(better, exchange, two_opt))
 
 
-def _or_stay(move: Move) -> Move:
-    """The move, unless it may not be made."""
+def _settle(move: Move) -> Move:
+    """Stays if the move may not be made, and waits only for one that needs it."""
     is_stuck = move.score == -jnp.inf
     actions = jnp.where(is_stuck, jnp.array(STAY), move.actions)
-    return move._replace(actions=actions, wait=jnp.where(is_stuck, 0, move.wait))
+    return move._replace(actions=actions, wait=jnp.where(is_stuck | (move.score > 0), 0, move.wait))
 
 
-def _best_two_opt(
-    static: StaticFeatures, search: Search, moves: Candidates, outcomes: Outcomes, ranking: Ranking
-) -> Move:
-    ranking = scoring.with_aspiration(ranking, outcomes, moves.allowed, static, search)
-    row, edge = materialise_on_cpu(_highest(ranking.score))
+def _spell_out(
+    static: StaticFeatures, search: Search, moves: Candidates, row: Array, edge: Array
+) -> tuple[Array, Array]:
+    """The actions and the removed edges of one of the candidates, as a `Move` holds them."""
     partner = moves.partner[row, edge]
     is_crossed = jnp.asarray(moves.crossed)[row, 0]
     actions = move_actions(static.instance, search.tour, edge, partner, is_crossed)
-    return Move(
-        actions=jnp.vstack([actions, jnp.array([STAY] * (MOST_ACTIONS - len(actions)))]),
-        removed=jnp.stack([edge, partner, edge, partner]),
-        score=ranking.score[row, edge],
-        wait=ranking.wait[row, edge],
-    )
+    stays = jnp.array([STAY] * (MOST_ACTIONS - len(actions)))
+    return jnp.vstack([actions, stays]), jnp.stack([edge, partner, edge, partner])
 
 
 def _best_partners(moves: Candidates, outcomes: Outcomes, rows: int) -> Array:
@@ -112,9 +114,9 @@ def _best_exchange(
     moves = segment_exchanges(static.instance, search.tour, edge, partner, longest)
     outcomes = scoring.segment_outcomes(static, costs, edges, moves)
     ranking = scoring.priced_ranking(outcomes, prices, moves.steps, moves.same_route)
-    ranking = scoring.with_aspiration(ranking, outcomes, moves.allowed, static, search)
-    scores = materialise_on_cpu(ranking.score).reshape(-1, len(edge))
-    row, column = materialise_on_cpu(_highest(scores))
+    scores = scoring.with_aspiration(ranking.score, outcomes, moves.allowed, static, search)
+    scores = materialise_on_cpu(scores).reshape(-1, len(edge))
+    row, column = _highest(scores)
     ahead, behind = jnp.divmod(row, longest + 1)
     edge, partner = edge[column], partner[column]
     removed = materialise_on_cpu(jnp.stack([edge, edge + ahead, partner - behind, partner]))
@@ -129,4 +131,4 @@ def _best_exchange(
 def _highest(scores: Array) -> tuple[Array, Array]:
     """The row and column of the highest score, by two short searches in place of one long one."""
     column = first_max(materialise_on_cpu(scores.max(axis=0)))
-    return first_max(scores[:, column]), column
+    return materialise_on_cpu((first_max(scores[:, column]), column))

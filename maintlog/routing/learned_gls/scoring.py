@@ -198,12 +198,6 @@ def plain_score(outcomes: Outcomes) -> Array:
     return jnp.where(gain > _MIN_GAIN, gain, (gain - _MIN_GAIN) / outcomes.gain_rate)
 
 
-def plain_ranking(outcomes: Outcomes) -> Ranking:
-    """Ranks moves by `plain_score`."""
-    score = plain_score(outcomes)
-    return Ranking(score, jnp.maximum(-score, 0))
-
-
 def priced_ranking(outcomes: Outcomes, prices: Prices, steps: Array, same_route: Array) -> Ranking:
     """Ranks moves by their gain per step after paying the prices, or else by their wait."""
     gain, gain_rate, shortening, _ = outcomes
@@ -216,13 +210,9 @@ def priced_ranking(outcomes: Outcomes, prices: Prices, steps: Array, same_route:
 
 
 def with_aspiration(
-    ranking: Ranking, outcomes: Outcomes, allowed: Array, static: StaticFeatures, search: Search
-) -> Ranking:
+    score: Array, outcomes: Outcomes, allowed: Array, static: StaticFeatures, search: Search
+) -> Array:
     """Puts first any move that makes the best tour yet, and last those that may not be made."""
     gain_on_best = outcomes.shortening - (search.length - search.best_length) / static.mean_edge
-    is_new_best = gain_on_best > _MIN_GAIN
-    score = jnp.where(is_new_best, _NEW_BEST_SCORE * (1 + gain_on_best), ranking.score)
-    return Ranking(
-        score=jnp.where(allowed & outcomes.changes_tour, score, -jnp.inf),
-        wait=jnp.where(is_new_best, 0, ranking.wait),
-    )
+    score = jnp.where(gain_on_best > _MIN_GAIN, _NEW_BEST_SCORE * (1 + gain_on_best), score)
+    return jnp.where(allowed & outcomes.changes_tour, score, -jnp.inf)
