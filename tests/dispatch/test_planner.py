@@ -1,15 +1,63 @@
 import dataclasses
 
+import numpy as np
 import pytest
 
-from maintlog import dispatch
+from maintlog import InputError, dispatch
+from maintlog.dispatch.exact.chains import choose_chains
+from maintlog.dispatch.exact.value_iteration import relative_advantages
 
 HEURISTICS = ["tmh", "greedy", "reactive"]
+OPTIMA_WITH_ALERTS = {
+    "M4-Q2Q3-C1": 84.31,
+    "M4-Q2Q3-C2": 465.26,
+    "M4-Q2Q3-C3": 103.14,
+    "M6-Q2Q3Q4-C1": 161.2,
+    "M6-Q2Q3Q4-C2": 685.0,
+    "M6-Q2Q3Q4-C3": 153.7,
+    "M6-Q2Q3Q4-C": 319.4,
+}
 
 
 def test_the_shipped_planner_is_near_the_optimum_of_four_machines():
     (result,) = dispatch.evaluate("M4-Q2Q3-C3", ["planner"], episodes=256, bound=True)
     assert 0.99 < result.refined_cost / 103.139 < 1.02
+
+
+@pytest.mark.slow
+def test_the_shipped_planner_is_within_two_percent_on_the_larger_networks_and_four_on_each():
+    gaps = {}
+    for network, optimum in OPTIMA_WITH_ALERTS.items():
+        (result,) = dispatch.evaluate(network, ["planner"], episodes=1024, bound=True)
+        gaps[network] = result.refined_cost / optimum - 1
+    assert np.mean(list(gaps.values())) < 0.02, gaps
+    assert max(gaps.values()) < 0.04, gaps
+
+
+def test_the_teacher_prices_leaving_a_failed_machine_as_the_published_optimum_implies():
+    network = dispatch.load_network("M1-Q1-C1")
+    advantages = relative_advantages(network, choose_chains(network, "alerts"))
+    (wait, repair), healthy, alert, failed = advantages[0], 0, 1, 2
+    new_value = 16.36 / 0.99  # Table 7.2 discounts the first period too.
+    failed_value = 9 + 1 + 0.99 * new_value
+    cost_of_waiting = 1 + 0.99 * failed_value - failed_value
+    assert wait[failed] == pytest.approx(cost_of_waiting / (0.01 * new_value), rel=0.01)
+    assert wait[healthy] == repair[alert] == repair[failed] == 0
+
+
+@pytest.mark.slow
+def test_imitation_alone_teaches_random_weights_to_beat_the_rules(tmp_path):
+    small = {"imitation.solved": [[3, 40]], "imitation.kept": [[3, 1]], "imitation.kept_weight": 0}
+    overrides = small | {"fresh": True, "networks": 4}
+    dispatch.train(None, tmp_path, "planner-imitation", overrides, samples=200_000)
+    (result,) = dispatch.evaluate("M4-Q2Q3-C1", [tmp_path], episodes=256, bound=True)
+    assert result.refined_cost < 92.654  # The thesis's agent; its heuristics cost over 111.
+
+
+def test_imitation_refuses_a_network_of_the_users(tmp_path):
+    with pytest.raises(InputError, match="imitation is for `generated` networks"):
+        dispatch.train("M1-Q1-C1", tmp_path / "run", "planner-imitation")
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.slow

@@ -26,6 +26,11 @@ _MOST_FINE_STATES = 2_000_000
 _LEAST_COST_SHARE = 1e-4  # Of the first gap between the bounds, so that a cost of 0 converges too.
 _TIE_MARGIN = 1e-9  # Another action must beat waiting by more, or ties would be needless trips.
 
+# `relative_advantages` stops at this share of a period's cost. Where it pays to give an asset up
+# that takes many hundreds of iterations, although the best picks settle long before.
+_ADVANTAGE_ERROR = 5e-3
+_MOST_ADVANTAGE_ITERATIONS = 150
+
 
 class Optimum(NamedTuple):
     """The outcome of value iteration.
@@ -118,6 +123,24 @@ def value_iteration(
                 # The gap shrinks geometrically.
                 done = math.log(first_gap / gap) / math.log(max(first_gap / wanted_gap, 2))
                 on_progress(max(0, done), {})
+
+
+def relative_advantages(network: Network, chains: list[Chain]) -> Array:
+    """`[M, M + 1, joint conditions]`: what each pick at each location costs above the best one.
+
+    The unit is the optimal policy's cost for a period, so that a policy whose picks average 0.01
+    is about 1% above the optimum. They are rough, and quick to find for many networks: those with
+    chains of the same lengths share a few compiled programs.
+    """
+    model = _make_model(network, chains)
+    assets, journeys = len(chains), len(model.destinations)
+    round_count = assets * 2 ** math.ceil(math.log2(journeys / assets))
+    repeated = np.arange(round_count) % journeys
+    model = model._replace(
+        journeys=jax.tree.map(lambda leaf: leaf[repeated], model.journeys),
+        destinations=model.destinations[repeated],
+    )
+    return _relative_advantages(model, tuple(map(count_conditions, chains)))
 
 
 def _make_model(network: Network, chains: list[Chain]) -> _Model:
@@ -232,6 +255,24 @@ def _bellman_update(
     advantages = _advantages(model, values, sizes)
     change = jnp.stack([functools.reduce(jnp.minimum, by_pick) for by_pick in advantages])
     return values + change - change[start, 0], (change.min(), change.max())
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _relative_advantages(model: _Model, sizes: tuple[int, ...]) -> Array:
+    def is_unsettled(carry: PyTree) -> Array:
+        iterations, _, (low, high) = carry
+        return (high - low > _ADVANTAGE_ERROR * high) & (iterations < _MOST_ADVANTAGE_ITERATIONS)
+
+    def iterate(carry: PyTree) -> PyTree:
+        iterations, values, _ = carry
+        return iterations + 1, *_bellman_update(model, values, 0, sizes)
+
+    start = 0, jnp.zeros((len(sizes), math.prod(sizes))), (jnp.zeros(()), jnp.ones(()))
+    _, values, _ = jax.lax.while_loop(is_unsettled, iterate, start)
+    advantages = jnp.array(_advantages(model, values, sizes))
+    least = advantages.min(axis=1, keepdims=True)
+    period_cost = least[0, 0, 0]  # Values are relative to this state's.
+    return (advantages - least) / period_cost
 
 
 @functools.partial(jax.jit, static_argnums=2)

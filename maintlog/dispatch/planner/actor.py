@@ -38,7 +38,7 @@ def planner_actor(module: nn.Module, *, learning: bool) -> Actor:
         def turn(current: Observation, engineer: Array) -> tuple[Observation, PyTree]:
             inputs = batch_inputs(current, engineer)
             logits, _ = apply(weights, inputs)
-            mask = _pick_mask(current, inputs, engineer)
+            mask = pick_mask(current, inputs, engineer)
             if forced is not None:
                 given = forced[:, engineer]
             elif learning:
@@ -80,7 +80,7 @@ def check_outputs(inputs: Inputs, outputs: PyTree) -> None:
         ) from error
 
 
-def _pick_mask(observation: Observation, inputs: Inputs, engineer: Array) -> Array:
+def pick_mask(observation: Observation, inputs: Inputs, engineer: Array) -> Array:
     """`bool[B, M + 1]`: the allowed picks, without journeys to assets that do not count."""
     allowed = jax.vmap(allowed_picks, (0, None))(observation, engineer)
     counts = jnp.pad(inputs.present, ((0, 0), (0, 1)), constant_values=True)

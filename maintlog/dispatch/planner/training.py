@@ -11,11 +11,13 @@ from jax import Array
 
 from maintlog.agents.actor_critic import actor_critic
 from maintlog.core.environment import Environment, PyTree
+from maintlog.core.errors import InputError
 from maintlog.core.learner import Learner, Phase, interleave
 from maintlog.core.policy import Policy
 from maintlog.dispatch.own_modules import choose_module
 from maintlog.dispatch.planner.actor import check_outputs, planner_actor
 from maintlog.dispatch.planner.config import Planning
+from maintlog.dispatch.planner.imitation import imitation
 from maintlog.dispatch.planner.inputs import blank_inputs
 from maintlog.dispatch.planner.network import PlannerNetwork
 from maintlog.dispatch.planner.static_features import StaticFeatures, choose_stride, static_features
@@ -55,6 +57,7 @@ class PlannerMethod(Trainable[Policy]):
         self.env = env
         self.module = choose_module(module, PlannerNetwork(config.width))
         self.has_own_module = module is not None
+        self.first_weights: PyTree = None
 
     def initial_weights(self, key: Array) -> PyTree:
         inputs = blank_inputs()
@@ -68,7 +71,13 @@ class PlannerMethod(Trainable[Policy]):
             return start_from
         return SHIPPED
 
+    def start(self, weights: PyTree) -> PyTree:
+        self.first_weights = weights
+        return weights
+
     def phases(self, optimiser: optax.GradientTransformation | None) -> list[Phase]:
+        if self.config.imitation.solved:
+            return [Phase(self._imitation_learner(optimiser))]
         if self.network is None:
             return [Phase(self._generated_learner(optimiser))]
         return [Phase(self._network_learner(make_params(self.network), optimiser))]
@@ -98,6 +107,13 @@ class PlannerMethod(Trainable[Policy]):
         )
         task = network_task(self.module, self.env, self.config.horizon * stride, params, stride)
         return actor_critic(task, stretched, optimiser=optimiser)
+
+    def _imitation_learner(self, optimiser: optax.GradientTransformation | None) -> Learner:
+        if self.network is not None or self.env is not None:
+            raise InputError(
+                "imitation.solved: imitation is for `generated` networks in the stock environment"
+            )
+        return imitation(self.module, self.first_weights, self.config, optimiser)
 
     def _generated_learner(self, optimiser: optax.GradientTransformation | None) -> Learner:
         config = self.config

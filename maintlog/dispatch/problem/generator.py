@@ -3,7 +3,7 @@
 Ranges are drawn from log-uniformly. They are wide, so that users' networks fall inside them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,22 +13,66 @@ from maintlog.dispatch.problem.environment import Params, make_params
 from maintlog.dispatch.problem.network import Asset, Network
 from maintlog.dispatch.wear.hidden_chain import HiddenChain
 
+
+class Family(NamedTuple):
+    """The ranges that set one family of networks apart.
+
+    Attributes:
+        adjacent_share: Of networks in which every journey takes one period, as in the thesis.
+        longest_journey: In the other networks.
+        quick_share: Of networks in which every repair takes one period.
+        same_costs_share: Of networks in which all assets have the same costs, by design.
+        memoryless_share: Of assets with one healthy state. The others have two, and so age.
+        load: The work that the assets ask for, over the time that the crew has.
+        warning: The mean periods from an alert to the failure.
+        most_kinds: Of wear, and of costs, in one network.
+    """
+
+    adjacent_share: float
+    longest_journey: tuple[float, float]
+    quick_share: float
+    same_costs_share: float
+    memoryless_share: float
+    load: tuple[float, float]
+    warning: tuple[float, float]
+    most_kinds: int
+
+
+VARIED = Family(
+    adjacent_share=0.25,
+    longest_journey=(2, 16),
+    quick_share=0.0,
+    same_costs_share=0.0,
+    memoryless_share=0.9,
+    load=(0.15, 3.0),
+    warning=(3, 40),
+    most_kinds=6,
+)
+"""Any layout, from idle to overloaded."""
+
+BUSY = Family(
+    adjacent_share=0.7,
+    longest_journey=(2, 4),
+    quick_share=0.7,
+    same_costs_share=0.3,
+    memoryless_share=1.0,
+    load=(0.9, 2.4),
+    warning=(3, 24),
+    most_kinds=4,
+)
+"""One site with more work than time. Visits are short there, so that a cheap asset is often worth
+one that it would not be elsewhere. Only about one in a thousand of `VARIED` is like this."""
+
 # The layout.
 _CLUSTERED_SHARE = 0.5
 _CLUSTERS = (2, 7)
 _CLUSTER_SPREAD = (0.02, 0.15)  # Of the unit square.
-_ADJACENT_SHARE = 0.25  # Of networks in which every journey takes one period, as in the thesis.
-_LONGEST_JOURNEY = (2, 16)
 
 # Wear.
-_MOST_KINDS = 6  # Of wear, and of costs, in one network.
-_LOAD = (0.15, 3.0)  # The work that the assets ask for, over the time that the crew has.
 _TYPICAL_REPAIR = 2
 _LIFE_FACTOR = (0.6, 1.7)  # An asset's life, over the network's typical one.
 _LEAST_HEALTHY_PERIODS = 3.0
-_MEMORYLESS_SHARE = 0.9  # Of assets with one healthy state. The others have two, and so age.
 _ALERT_STATES = (1, 2, 3, 3, 4, 5, 6, 9)
-_WARNING = (3, 40)  # The mean periods from an alert to the failure.
 _MOST_ADVANCE_CHANCE = 0.95
 
 # Costs.
@@ -50,20 +94,26 @@ _HEALTHY_AGES = 6
 _ALERT_AGES = 64
 
 
-def random_network(rng: np.random.Generator, count: int, engineers: int) -> Network:
-    """A network of `count` assets: of any layout, wear and costs, and from idle to overloaded."""
-    travel = _random_travel(rng, count)
+def random_network(
+    rng: np.random.Generator, count: int, engineers: int, family: Family = VARIED
+) -> Network:
+    """A network of `count` assets, with a few kinds of wear and of costs mixed among them."""
+    travel = _random_travel(rng, count, family)
     mean_journey = travel.sum() / max(count * (count - 1), 1)
-    load = _log_uniform(rng, _LOAD)
+    load = _log_uniform(rng, family.load)
     typical_life = count * (mean_journey + _TYPICAL_REPAIR) / (engineers * load)
-    kinds = int(rng.integers(1, _MOST_KINDS + 1))
-    alert_chains = [_random_alert_chain(rng) for _ in range(kinds)]
+    kinds = int(rng.integers(1, family.most_kinds + 1))
+    alert_chains = [_random_alert_chain(rng, family) for _ in range(kinds)]
     cost_kinds = [_random_costs(rng) for _ in range(kinds)]
+    if _happens(rng, family.same_costs_share):
+        cost_kinds = cost_kinds[:1] * kinds
+    if _happens(rng, family.quick_share):
+        cost_kinds = [costs | {"pm_time": 1, "cm_time": 1} for costs in cost_kinds]
 
     assets = []
     for number in range(count):
         alert_chain = alert_chains[rng.integers(kinds)]
-        healthy_chain = _random_healthy_chain(rng, typical_life, alert_chain)
+        healthy_chain = _random_healthy_chain(rng, family, typical_life, alert_chain)
         costs = cost_kinds[rng.integers(kinds)]
         advance = (*healthy_chain, *alert_chain)
         assets.append(Asset(str(number), advance, alert_state=len(healthy_chain), **costs))
@@ -96,12 +146,17 @@ def random_pool(size: int, assets: int, engineers: int) -> tuple[Params, np.ndar
     return jax.tree.map(lambda *leaves: np.stack(leaves), *pool), crews
 
 
+def _happens(rng: np.random.Generator, chance: float) -> bool:
+    """Draws no number for what cannot happen, so that it leaves a family's networks as they are."""
+    return chance > 0 and rng.random() < chance
+
+
 def _log_uniform(rng: np.random.Generator, bounds: tuple[float, float]) -> float:
     low, high = bounds
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def _random_travel(rng: np.random.Generator, count: int) -> np.ndarray:
+def _random_travel(rng: np.random.Generator, count: int, family: Family) -> np.ndarray:
     """`[count, count]` periods between points that are spread evenly, or lie in clusters."""
     points = rng.random((count, 2))
     if rng.random() < _CLUSTERED_SHARE:
@@ -110,25 +165,26 @@ def _random_travel(rng: np.random.Generator, count: int) -> np.ndarray:
         offsets = rng.normal(0, _log_uniform(rng, _CLUSTER_SPREAD), (count, 2))
         points = centres[cluster] + offsets
     distances = np.linalg.norm(points[:, None] - points, axis=-1)
-    longest = 1 if rng.random() < _ADJACENT_SHARE else _log_uniform(rng, _LONGEST_JOURNEY)
+    is_adjacent = rng.random() < family.adjacent_share
+    longest = 1 if is_adjacent else _log_uniform(rng, family.longest_journey)
     return np.ceil(distances / max(distances.max(), 1e-9) * longest).astype(int)
 
 
-def _random_alert_chain(rng: np.random.Generator) -> tuple[float, ...]:
+def _random_alert_chain(rng: np.random.Generator, family: Family) -> tuple[float, ...]:
     """The chain from the alert on. Many quick states make a failure that is well foretold."""
     states = int(rng.choice(_ALERT_STATES))
-    chance = min(_MOST_ADVANCE_CHANCE, states / _log_uniform(rng, _WARNING))
+    chance = min(_MOST_ADVANCE_CHANCE, states / _log_uniform(rng, family.warning))
     return (chance,) * states
 
 
 def _random_healthy_chain(
-    rng: np.random.Generator, typical_life: float, alert_chain: tuple[float, ...]
+    rng: np.random.Generator, family: Family, typical_life: float, alert_chain: tuple[float, ...]
 ) -> tuple[float, ...]:
     """The chain up to the alert, for an asset that is repaired half-way through its warning."""
     life = typical_life * _log_uniform(rng, _LIFE_FACTOR)
     mean_warning = sum(1 / chance for chance in alert_chain)
     healthy_periods = max(life - mean_warning / 2, _LEAST_HEALTHY_PERIODS)
-    states = 1 if rng.random() < _MEMORYLESS_SHARE else 2
+    states = 1 if rng.random() < family.memoryless_share else 2
     return (states / healthy_periods,) * states
 
 

@@ -100,26 +100,40 @@ def moments(stay: np.ndarray) -> tuple[float, float]:
 
 
 def shorten(stay: np.ndarray, tolerance: float) -> np.ndarray:
-    """The fewest hazards that misplace at most `tolerance` of the chance of leaving.
-
-    All ages from the last on share one hazard, which keeps the mean stay as it was. (Keeping the
-    hazard at the cut would make wearing assets look longer-lived.)
-    """
-    periods_at_age = _survival_of(stay)
-    periods_at_age[-1] /= max(stay[-1], 1e-12)
+    """The fewest hazards that misplace at most `tolerance` of the chance of leaving."""
+    periods_at_age = _periods_at_age(stay)
     later_periods = _tail_sums(periods_at_age)
     later_hazards = _tail_sums(periods_at_age * stay)
     later_squares = _tail_sums(periods_at_age * stay**2)
     # By Cauchy-Schwarz this bounds the sum over later ages of P(reached) |hazard - shared one|.
     error = np.sqrt((later_squares * later_periods - later_hazards**2).clip(0))
     error[-1] = 0
-    cut = int(np.argmax(error <= tolerance))
-    return np.append(stay[:cut], later_hazards[cut] / later_periods[cut])
+    return lump(stay, ages=1 + int(np.argmax(error <= tolerance)))
+
+
+def lump(stay: np.ndarray, ages: int) -> np.ndarray:
+    """Hazards for exactly that many ages, which keep the mean stay as it was.
+
+    All ages from the last on share one hazard. (Keeping the hazard at the cut would make wearing
+    assets look longer-lived.)
+    """
+    if ages >= len(stay):
+        return pad(stay, ages)
+    cut = ages - 1
+    periods_at_age = _periods_at_age(stay)[cut:]
+    return np.append(stay[:cut], np.average(stay[cut:], weights=periods_at_age))
 
 
 def pad(stay: np.ndarray, ages: int) -> np.ndarray:
     """Hazards for exactly that many ages."""
     return stay[np.minimum(np.arange(ages), len(stay) - 1)]
+
+
+def _periods_at_age(stay: np.ndarray) -> np.ndarray:
+    """The expected periods spent at each age. The last stands for all later ones too."""
+    periods = _survival_of(stay)
+    periods[-1] /= max(stay[-1], 1e-12)
+    return periods
 
 
 def _tail_sums(terms: Sequence[float] | np.ndarray) -> np.ndarray:
