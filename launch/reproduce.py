@@ -42,7 +42,9 @@ _TABLES = {
     "6.1": _Table(
         "routing", "Policy gradient, with and without cloning", "5 to 40 minutes for each model"
     ),
-    "7.2": _Table("dispatch", "Costs of the dispatch policies on the 16 networks", "a few minutes"),
+    "7.2": _Table(
+        "dispatch", "Costs of the dispatch policies on the 16 networks", "10 core-minutes"
+    ),
     "rail": _Table("railway", "Arcieri et al.'s Table 1: the MDP, QMDP and SAC", "a minute"),
 }
 # The flags that every domain's `reproduce_table` takes, and those that only some do.
