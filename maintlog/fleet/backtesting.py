@@ -37,7 +37,7 @@ from maintlog.fleet.inputs.territory import (
     load_territory,
     open_shifts,
 )
-from maintlog.fleet.validation.folds import Fold, cross_fit, interleave
+from maintlog.fleet.validation.folds import Fold, cross_fit, interleave, suits_light_models
 from maintlog.fleet.validation.results import (
     Comparison,
     Imputation,
@@ -57,9 +57,6 @@ from maintlog.io.spreadsheets.units import Amount
 from maintlog.routing.problem.stops import MAX_MATRIX_STOPS
 from maintlog.rul.data.lives import total_counts
 from maintlog.rul.data.readings import Data
-
-# Where this share of the lives fail, small models forecast well. Censored fleets need the full one.
-_RUN_TO_FAILURE = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,8 +138,8 @@ def backtest(
         replay_lives: Without shifts, about how many each policy plays, up to 20,000; by default 30
             for each recorded one. A larger crew plays fewer.
         cap: The models' cap on remaining life, as in `rul.train`.
-        samples: The training budget of each, as in `rul.train`. With neither this nor shifts, and
-            nine in ten lives run to failure, they are smaller and are trained more briefly.
+        samples: The training budget of each, as in `rul.train`. With neither this nor shifts, they
+            are smaller where nine in ten lives fail and there are no alarm codes.
         seed: Decides the folds, the training and the random numbers of the replay.
         on_progress: Is called during training and simulation.
 
@@ -169,7 +166,7 @@ def backtest(
 
     # Beside a replay of working days, the training takes little time.
     is_light = samples is None and isinstance(replay, _Rounds)
-    is_light &= all(lives.failed.mean() >= _RUN_TO_FAILURE for lives in past.values())
+    is_light = is_light and all(map(suits_light_models, past.values()))
     fit_folds = functools.partial(cross_fit, cap=cap, samples=samples, is_light=is_light)
     by_component = [
         fit_folds(lives, replay.period, seed, part_of(on_progress, index, 2 * len(past)))

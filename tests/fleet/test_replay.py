@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from maintlog import dispatch
+from maintlog import dispatch, rul
 from maintlog.core import rollout
 from maintlog.core.environment import Instances
 from maintlog.core.keys import seed_key
@@ -18,7 +18,7 @@ from maintlog.fleet.forecasts.records import Records, Spans
 from maintlog.fleet.forecasts.timescale import CostRates, Timescale
 from maintlog.fleet.inputs.sites import load_sites, staffed
 from maintlog.fleet.validation.completion import complete_lives
-from maintlog.fleet.validation.folds import Fold
+from maintlog.fleet.validation.folds import Fold, suits_light_models
 from maintlog.fleet.validation.results import compared
 from maintlog.fleet.validation.rules import RULES
 from maintlog.fleet.validation.simulator import SHORT_REPLAY, BacktestSimulator, ReplayBudget
@@ -207,3 +207,14 @@ def test_accruals_keep_the_cost_and_narrow_the_interval_of_a_saving(sites, folds
 def test_a_short_replay_has_fewer_folds_where_five_episodes_are_too_long(sites, engineers, count):
     network = staffed(load_sites(sites, None, 0.0), 1, 60)
     assert SHORT_REPLAY.folds(dataclasses.replace(network, engineers=engineers), 60) == count
+
+
+@pytest.mark.parametrize(
+    ("last", "alarms", "suits"), [(99, 0, True), (50, 0, False), (99, 1, False)]
+)
+def test_small_models_are_only_for_whole_lives_without_alarm_codes(watch, last, alarms, suits):
+    table = watch(np.arange(40, 80), last=last)
+    random = np.random.default_rng(0)
+    table["wear"] = table["age"] + random.normal(size=len(table["age"]))
+    table["code"] = alarms * (random.random(len(table["age"])) < 0.05)
+    assert suits_light_models(rul.read_lives(table)) == suits

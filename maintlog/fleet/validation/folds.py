@@ -23,8 +23,9 @@ GROUPS = 64
 FOLDS = 5
 """Unless the failures are too few for so many, or a short replay has no time for them."""
 
-# With `all_gauges`, a sensor that barely drifts cannot give some folds another program to compile.
-_LIGHT_MODEL = {"members": 4, "samples": 200_000, "landmarks": 5000, "all_gauges": True}
+# With `all_sensors`, a sensor that barely drifts cannot give some folds another program to compile.
+_LIGHT_MODEL = {"members": 4, "samples": 200_000, "landmarks": 5000, "all_sensors": True}
+_RUN_TO_FAILURE = 0.9  # The share of lives that must fail, for that model to do.
 _FAILURES_FOR_FEWER_FOLDS = 60  # Half of them then still tune a rule fairly well.
 
 
@@ -107,6 +108,13 @@ def cross_fit(
         return Fold.of(scale, bins, training_records, test_records, assets[in_test], seed)
 
     return map_folds(fit_fold, len(test_masks), on_progress, lives.values.nbytes)
+
+
+def suits_light_models(lives: rul.Lives) -> bool:
+    """Whether lives run to failure, with no input that rests at zero as an alarm code does."""
+    rests_at_zero = np.mean(lives.values == 0, axis=0) > 0.5
+    has_codes = (rests_at_zero & lives.varying()).any()
+    return bool(lives.failed.mean() >= _RUN_TO_FAILURE and not has_codes)
 
 
 def split_records(history: HeldOut, wanted: int, seed: int) -> list[Fold]:

@@ -62,13 +62,13 @@ class SurvivalConfig(DriftSettings):
         method: Names this config in a TOML file.
         landmarks: The readings from which the hazard networks, the trees and the stacking learn.
             More are taken where there are many failures.
-        all_gauges: Whether the drift networks also see the gauges that warn without drifting.
+        all_sensors: Whether the drift networks also see the sensors that warn without drifting.
         hazard: The hazard networks.
         trees: The boosted trees.
     """
 
     method: Literal["survival"] = "survival"
     landmarks: Annotated[int, Ge(1000), Le(MOST_LANDMARKS)] = 10_000
-    all_gauges: bool = False
+    all_sensors: bool = False
     hazard: HazardSettings = HazardSettings()
     trees: TreeSettings = TreeSettings()

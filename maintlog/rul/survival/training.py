@@ -151,7 +151,7 @@ def _for_own_fleet(config: SurvivalConfig, task: Task) -> SurvivalTrainable:
 
     drift_examples = None
     if from_new and (len(gauges) or task.module is not None):
-        also = covariates.gauges if config.all_gauges else ()
+        also = covariates.sensors if config.all_sensors else ()
         drift, examples, folds = set_up_drift(config, dataclasses.replace(task, source=lives), also)
         if drift.fitted.sensors:
             fitted = dataclasses.replace(fitted, drift=drift.fitted)
