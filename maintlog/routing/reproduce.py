@@ -18,7 +18,7 @@ from maintlog.routing.baselines.insertion import INSERTIONS
 from maintlog.routing.evaluation import measure
 from maintlog.routing.formats.datasets import load_dataset
 from maintlog.routing.policies import load_policy
-from maintlog.routing.shipped import locate_run
+from maintlog.routing.shipped import locate_run, training_size
 from maintlog.routing.solving import solve
 
 _SIZES = (20, 50, 100)
@@ -26,7 +26,6 @@ _STEPS = (500, 1000, 2000)
 _EPOCH_SAMPLES = 1_024_000
 _CLONING_SAMPLES = 13_000_000
 _VALIDATION_INSTANCES = 512
-_MODEL_NAME = re.compile(r"[a-z]+(?P<nodes>\d+)-(?P<variant>[a-z]+)")
 
 # The published costs. Each innermost triple is by size, and the rows are by method or by steps.
 _INSERTED = ((4.33, 6.78, 9.46), (4.00, 6.13, 8.52), (3.93, 6.01, 8.35))
@@ -194,9 +193,7 @@ def reproduce_table(
     seed: int = 0,
     on_progress: OnProgress | None = None,
 ) -> list[Row]:
-    """Measures each row with its model from `runs`, or else with the nearest shipped weights.
-
-    The ablations of Table 5.4 and the early epochs of Table 6.1 have no shipped weights.
+    """Measures each row with its model from `runs`, or with shipped weights of that size.
 
     Args:
         table: As numbered in the thesis, or `figure-5.5`, whose boxes are given as quartiles.
@@ -250,10 +247,9 @@ def _find_model(case: _Case, kind: str, runs: PathLike, policy: PathLike | None)
         return policy
     if not policy and Path(runs, case.model).exists():
         return Path(runs, case.model)
-    preset = _MODEL_NAME.match(case.model)
-    assert preset is not None
-    if policy or preset["variant"] == "paper":
-        return locate_run("paper", kind, int(preset["nodes"]))
+    shipped = locate_run("paper", kind, int(re.findall(r"\d+", case.model)[0]))
+    if policy or case.model == f"{kind}{training_size(shipped)}-paper":
+        return shipped
     return None
 
 

@@ -26,7 +26,11 @@ def locate_run(source: PathLike, kind: str, nodes: int | None = None) -> PathLik
         return [run.path for run in runs if run.identity.problem["kind"] == wanted]
 
     def misfit(path: Path) -> float:
-        trained_on = read_toml(path / "config.toml")["nodes"]
-        return abs(math.log(trained_on / (nodes or 1)))
+        return abs(math.log(training_size(path) / (nodes or 1)))
 
     return min(of_kind(kind) or of_kind("tsp"), key=misfit)
+
+
+def training_size(run: PathLike) -> int:
+    """The stops of the instances that a run was trained on."""
+    return read_toml(Path(run, "config.toml"))["nodes"]

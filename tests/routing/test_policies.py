@@ -1,10 +1,12 @@
 import itertools
 import math
+import shutil
 
 import numpy as np
 import pytest
 
 from maintlog import InputError, routing
+from maintlog.routing import shipped
 
 
 @pytest.mark.slow
@@ -98,3 +100,15 @@ def test_a_set_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "set.npz", coords=np.array([{}], object))
     with pytest.raises(InputError, match="cannot be read"):
         routing.load_dataset(tmp_path / "set.npz")
+
+
+def test_shipped_weights_are_chosen_by_kind_and_then_by_size(tmp_path, monkeypatch):
+    for name, nodes in [("paper", 20), ("paper-50", 50), ("paper-100", 100), ("paper-cvrp", 20)]:
+        original = shipped.locate_run("paper", "cvrp" if "cvrp" in name else "tsp")
+        (tmp_path / name).mkdir()
+        shutil.copy(original / "run.json", tmp_path / name)
+        (tmp_path / name / "config.toml").write_text(f"nodes = {nodes}")
+    monkeypatch.setattr(shipped, "_WEIGHTS", tmp_path)
+    wanted = [("tsp", None), ("tsp", 30), ("tsp", 35), ("tsp", 500), ("cvrp", 100), ("mtsp", 60)]
+    chosen = [shipped.locate_run("paper", *problem).name for problem in wanted]
+    assert chosen == ["paper", "paper", "paper-50", "paper-100", "paper-cvrp", "paper-50"]

@@ -48,8 +48,16 @@ def lock_run(path: PathLike, identity: Identity, config: Any) -> Iterator[Run]:
             write_text(settings, tomli_w.dumps(as_dict(config)))
         run = Run(folder, identity.domain)
         _check_same(path, as_dict(run.identity), as_dict(identity))
-        _check_same(path, read_toml(settings), as_dict(config))
+        _check_same(path, _stored_settings(run, type(config)), as_dict(config))
         yield run
+
+
+def _stored_settings(run: Run, kind: type) -> dict[str, Any]:
+    """The run's config, in which a setting that is newer than the run has its default."""
+    try:
+        return as_dict(run.config([kind]))
+    except InputError:  # It is of another method, which the comparison will name.
+        return read_toml(run.path / "config.toml")
 
 
 def _check_same(path: PathLike, old: dict[str, Any], new: dict[str, Any]) -> None:
